@@ -1,0 +1,1 @@
+"""The processes of the fleet, and the supervisor that keeps them running."""

@@ -1,0 +1,56 @@
+"""What every actor has around it: its identity, a line to its supervisor, and a link to the coordinator.
+
+An actor is a module with `async def serve(actor: Actor) -> None`, which runs until the process ends.
+"""
+
+import asyncio
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+from inspan.bus.home import Home
+from inspan.bus.sockets import Link, Routes
+from inspan.bus.wire import Greeting
+from inspan.bus.workers import Hello
+
+
+class Actor:
+    def __init__(self, home: Home, slot: str, epoch: int, report: Callable[[bytes], object] = len) -> None:
+        self.home, self.slot, self.epoch = home, slot, epoch
+        self.incarnation = f"{slot}/{os.urandom(6).hex()}"
+        self.busy: Callable[[], bool] = bool  # a fleet that nobody manages exits once no actor is busy
+        self.draining = asyncio.Event()  # set when asked to finish up; only an executor is given the time
+        self._report = report
+
+    def beat(self) -> None:
+        self._tell(b"busy\n" if self.busy() else b"idle\n")
+
+    def watch_group(self, group: int) -> None:
+        """If this process dies, the supervisor ends that process group."""
+        self._tell(b"+%d\n" % group)
+
+    def unwatch_group(self, group: int) -> None:
+        self._tell(b"-%d\n" % group)
+
+    def _tell(self, line: bytes) -> None:
+        with suppress(BlockingIOError, BrokenPipeError):
+            self._report(line)
+
+    def hello(self, role: Literal["gateway", "executor", "compactor"]) -> Hello:
+        return Hello(role, self.slot, self.incarnation, os.getpid(), self.draining.is_set())
+
+    def join(
+        self,
+        role: Literal["gateway", "executor", "compactor"],
+        routes: Routes,
+        on_greeting: Callable[[Greeting], object] = id,
+    ) -> Link:
+        """Dials the coordinator as a worker, and does so again whenever the connection is new."""
+
+        def greeted(greeting: Greeting) -> None:
+            on_greeting(greeting)
+            link.send(self.hello(role))
+
+        link = Link(asyncio.get_running_loop(), self.home.endpoint("coordinator"), routes, on_greeting=greeted)
+        return link

@@ -1,0 +1,30 @@
+"""What a session takes from the shell that prompted it. It is kept in memory and never logged."""
+
+import os
+from collections.abc import Mapping
+from functools import lru_cache
+
+from inspan.bus.conversation import Shape
+
+
+class Caller(Shape, frozen=True):
+    environ: bytes  # NUL-separated NAME=value: an environment need not be text
+    umask: int = 0o022
+    api_key: str | None = None  # from --api-key
+    api_key_provider: str | None = None  # the only provider that gets it; None until a model is chosen
+
+    def __repr__(self) -> str:
+        return "Caller(...)"
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        return _parse(self.environ)
+
+    @classmethod
+    def of(cls, variables: Mapping[str, str], umask: int = 0o022, api_key: str | None = None) -> "Caller":
+        return cls(b"\0".join(os.fsencode(f"{name}={value}") for name, value in variables.items()), umask, api_key)
+
+
+@lru_cache(maxsize=64)
+def _parse(environ: bytes) -> dict[str, str]:
+    return dict(pair.split("=", 1) for pair in os.fsdecode(environ).split("\0") if "=" in pair)

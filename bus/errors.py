@@ -1,0 +1,20 @@
+"""The one expected failure. Anything else that is raised is a bug."""
+
+from typing import Literal
+
+Code = Literal[
+    "",
+    "gone",  # the connection ended before the answer came
+    "missing",  # no such session
+    "stale",  # the sender's idea of a session is out of date
+    "no_model",  # nothing was asked for and no provider has credentials
+    "unsaved",  # the database could not be written
+]
+
+
+class InspanError(Exception):
+    """A refusal whose message is one line for a person: the cause, then the cure. It crosses the bus."""
+
+    def __init__(self, message: str, code: Code = "") -> None:
+        super().__init__(message)
+        self.code: Code = code

@@ -1,0 +1,52 @@
+"""What the gateway is asked. No provider's own shape appears here."""
+
+from inspan.bus.caller import Caller
+from inspan.bus.conversation import AssistantMessage, ModelMessage, Shape, ThinkingLevel
+from inspan.bus.models import Model, ModelRef
+from inspan.bus.wire import Notice, Request
+
+
+class Resolved(Shape, frozen=True):
+    model: Model
+    thinking: ThinkingLevel | None = None  # from a `:level` suffix
+    unusable: str | None = None  # why no request can be made yet (no key, say), and the cure
+    secrets: tuple[str, ...] = ()  # the provider keys known for this caller, to mask in tool output
+
+
+class ResolveModel(Request[Resolved], frozen=True):
+    """Picks a model: `pattern`, else `current`, else the scope, the saved default or whatever has a key."""
+
+    caller: Caller
+    pattern: str | None = None  # [provider/]name[:level], exact or fuzzy
+    provider: str | None = None
+    current: ModelRef | None = None  # the session's own
+    scope: tuple[str, ...] = ()  # patterns and globs from --models
+
+
+class ListModels(Request[list[Model]], frozen=True):
+    caller: Caller
+    search: str = ""
+    usable_only: bool = True
+    scope: tuple[str, ...] = ()  # if given, only the models that match, in this order
+
+
+class Generate(Request[AssistantMessage], frozen=True):
+    """One model request. A provider's failure is an answer too: a message that ends in `error`.
+
+    The gateway remembers each `conversation`, so the history is its first `keep` messages and then
+    `messages`. If it holds fewer than `keep`, the request fails with the code `stale`.
+    """
+
+    work: str
+    caller: Caller
+    model: ModelRef
+    messages: tuple[ModelMessage, ...]
+    thinking: ThinkingLevel = "off"
+    conversation: str | None = None  # None: a one-off request that writes to no prompt cache
+    keep: int = 0
+    context_tokens: int = 0  # an estimate, to fit the output limit into the window
+    live: bool = False  # send `Progress`
+
+
+class Forget(Notice, frozen=True):
+    conversation: str

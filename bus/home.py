@@ -1,0 +1,69 @@
+"""The agent directory: where a user's settings, database and running fleet are found."""
+
+import fcntl
+import os
+import stat
+import zlib
+from pathlib import Path
+
+from inspan.bus.errors import InspanError
+
+_MAX_SOCKET_PATH = 103  # sun_path on macOS, the shortest of the platforms
+
+
+class Home:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = Path(path or os.environ.get("INSPAN_DIR") or "~/.inspan").expanduser().resolve()
+        self.settings = self.path / "settings.json"
+        self.models = self.path / "models.json"
+        self.auth = self.path / "auth.json"
+        self.database = self.path / "inspan.db"
+        self.log = self.path / "fleet.log"
+        self.run = self.path / "run"  # locks and sockets
+
+    def prepare(self) -> None:
+        try:
+            self.path.mkdir(0o700, parents=True, exist_ok=True)
+            for folder in (self.path, self.run, self.sockets):
+                _make_private(folder)
+        except OSError as error:
+            raise InspanError(
+                f"Cannot use {error.filename} for inspan's files ({error.strerror}); set INSPAN_DIR to another folder."
+            ) from error
+
+    @property
+    def sockets(self) -> Path:
+        """A path that is too long for a socket is traded for a short one, linked from `run`."""
+        if len(os.fsencode(self.run / "coordinator.sock")) <= _MAX_SOCKET_PATH:
+            return self.run
+        name = os.fsencode(self.path)
+        return Path(f"/tmp/inspan-{os.getuid()}-{zlib.crc32(name):08x}{zlib.adler32(name):08x}")
+
+    def endpoint(self, role: str) -> str:
+        return f"ipc://{self.sockets}/{role}.sock"
+
+
+def _make_private(folder: Path) -> None:
+    folder.mkdir(0o700, exist_ok=True)
+    found = folder.lstat()
+    if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode):
+        raise InspanError(f"{folder} is not a folder of yours; remove it or set INSPAN_DIR to another folder.")
+    if found.st_mode & 0o077:
+        folder.chmod(0o700)
+
+
+def lock(path: Path, *, shared: bool = False, wait: bool = False) -> int | None:
+    """Returns a descriptor that holds the lock until closed, or None if it is taken. It survives a fork."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def filesystem_view() -> str:
+    """Equal for two processes only if a path means the same file to both."""
+    mounts = "/proc/self/ns/mnt"
+    return os.readlink(mounts) if os.path.exists(mounts) else ""

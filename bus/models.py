@@ -1,0 +1,67 @@
+"""What is known about a model, apart from how to reach it: that stays in the gateway."""
+
+from inspan.bus.conversation import THINKING_LEVELS, Shape, ThinkingLevel
+
+
+class ModelRef(Shape, frozen=True):
+    provider: str
+    id: str
+
+    def __str__(self) -> str:
+        return f"{self.provider}/{self.id}"
+
+
+class PriceTier(Shape, frozen=True, omit_defaults=False):
+    input_tokens_above: int
+    input: float = 0
+    output: float = 0
+    cache_read: float = 0
+    cache_write: float = 0
+
+
+class Prices(Shape, frozen=True, omit_defaults=False):
+    """US dollars per million tokens."""
+
+    input: float = 0
+    output: float = 0
+    cache_read: float = 0
+    cache_write: float = 0
+    tiers: tuple[PriceTier, ...] = ()
+
+
+class ImageLimits(Shape, frozen=True):
+    max_width: int = 2000
+    max_height: int = 2000
+    max_bytes: int = 4_718_592  # of base64
+
+
+class Model(Shape, frozen=True, omit_defaults=False):
+    provider: str
+    id: str
+    name: str
+    api: str
+    base_url: str
+    reasoning: bool = False
+    input: tuple[str, ...] = ("text",)
+    context_window: int = 128_000
+    max_tokens: int = 16_384
+    cost: Prices = Prices()
+    thinking_level_map: dict[str, str | None] = {}  # None hides a level
+    image_limits: ImageLimits = ImageLimits()
+
+    @property
+    def ref(self) -> ModelRef:
+        return ModelRef(self.provider, self.id)
+
+    @property
+    def thinking_levels(self) -> list[ThinkingLevel]:
+        if not self.reasoning:
+            return ["off"]
+        mapped = self.thinking_level_map
+        return [level for level in THINKING_LEVELS if mapped.get(level, None if level in ("xhigh", "max") else level)]
+
+    def nearest_level(self, wanted: ThinkingLevel) -> ThinkingLevel:
+        """The wanted level if the model has it, else the nearest higher one, else its highest."""
+        levels = self.thinking_levels or ["off"]
+        rank = THINKING_LEVELS.index
+        return next((level for level in levels if rank(level) >= rank(wanted)), levels[-1])

@@ -1,0 +1,34 @@
+"""Text from outside, made safe to encode or to show."""
+
+import json
+import re
+from typing import Any
+
+_CONTROLS = (
+    r"\x1b\[[0-?]*[ -/]*[@-~]"  # CSI: colours and cursor movement
+    r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # OSC and other strings: titles, links, the clipboard
+    r"|\x1b[ -/]*[0-~]"
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+)
+
+
+def well_formed(text: str) -> str:
+    """Replaces lone surrogates, which UTF-8 cannot hold and msgspec refuses."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def loads_lenient(data: str | bytes) -> Any:
+    """Parses JSON that msgspec refused: lone surrogates, bad UTF-8, raw control characters in strings."""
+    text = data if isinstance(data, str) else data.decode(errors="replace")
+    value = json.loads(text, strict=False, parse_constant=lambda _: None)
+    return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
+
+
+def printable(text: str) -> str:
+    """Removes escape sequences and every control character but tab and line feed."""
+    return re.sub(_CONTROLS, "", text)
+
+
+def one_line(text: str, width: int) -> str:
+    line = " ".join(printable(text[: width * 8]).split())
+    return line if len(line) <= width else line[: width - 1] + "…"

@@ -1,0 +1,136 @@
+"""What an executor is asked. A program that lends tools or hooks to a session is asked the same way."""
+
+from typing import Any
+
+from inspan.bus.caller import Caller
+from inspan.bus.conversation import Content, FileStamp, JsonObject, Shape, Text, ToolDeclaration, Usage
+from inspan.bus.models import ImageLimits
+from inspan.bus.wire import Notice, Request
+
+
+class Tool(Shape, frozen=True):
+    declaration: ToolDeclaration
+    snippet: str = ""  # its line in the system prompt
+    guidelines: tuple[str, ...] = ()
+    read_only: bool = False  # changes nothing, so it may start before its dispatch is on disk
+    sequential: bool = False  # a batch that calls it runs one call at a time
+    checks_stamps: bool = False  # needs `RunTool.seen`
+    on_by_default: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.declaration.name
+
+
+class ToolResult(Shape, frozen=True):
+    content: Content
+    is_error: bool = False
+    details: Any = None
+    structured_content: Any = None
+    usage: Usage | None = None
+    terminate: bool = False  # if every result of a batch says so, the model is not asked again
+    duration_ms: int | None = None
+    file_stamp: FileStamp | None = None
+
+    @classmethod
+    def text(cls, text: str) -> "ToolResult":
+        return cls((Text(text),))
+
+    @classmethod
+    def error(cls, text: str) -> "ToolResult":
+        return cls((Text(text),), is_error=True)
+
+
+class Workspace(Shape, frozen=True):
+    """Where and how a session's calls run."""
+
+    session: str
+    cwd: str
+    caller: Caller
+    variables: dict[str, str] = {}  # added to the environment of the model's commands, not the user's
+    shell_path: str | None = None
+    shell_prefix: str | None = None
+    image_limits: ImageLimits | None = None  # None: images are not resized
+
+
+class _Call(Shape, frozen=True):
+    """Runs at most once however often it is sent: a repeat gets the first one's result."""
+
+    work: str
+    epoch: int  # the coordinator's; a call from an earlier one than the last greeting is refused
+    incarnation: str  # the worker's; a call meant for another is refused
+    workspace: Workspace
+
+
+class RunTool(Request[ToolResult], _Call, frozen=True):
+    name: str
+    arguments: JsonObject  # already valid for the tool's schema
+    seen: dict[str, str] = {}  # real path to stamp, for the files that the model has seen
+
+
+class ShellResult(Shape, frozen=True):
+    output: str
+    cancelled: bool
+    truncated: bool
+    exit_code: int | None = None
+    full_output_path: str | None = None
+    full_output_error: str | None = None
+
+
+class RunShell(Request[ShellResult], _Call, frozen=True):
+    """A user's `!` command."""
+
+    command: str
+
+
+class Release(Notice, frozen=True):
+    """These results are in the log, so the worker may forget them."""
+
+    works: tuple[str, ...]
+
+
+class Instructions(Shape, frozen=True):
+    path: str
+    text: str
+
+
+class Surveyed(Shape, frozen=True):
+    tools: tuple[Tool, ...]
+    instructions: tuple[Instructions, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class Survey(Request[Surveyed], frozen=True):
+    """What a workspace offers. Fails if its folder is gone."""
+
+    cwd: str
+    agent_dir: str
+    instructions: bool = True
+
+
+class FitImages(Request[Content], frozen=True):
+    """Makes the images in `content` fit to send; one that cannot be is replaced by a note."""
+
+    content: Content
+    limits: ImageLimits | None
+
+
+class Verdict(Shape, frozen=True):
+    block: str | None = None  # the reason
+    arguments: JsonObject | None = None  # replaces the call's, without another validation
+    terminate: bool = False
+
+
+class BeforeTool(Request[Verdict], frozen=True):
+    session: str
+    call_id: str
+    name: str
+    arguments: JsonObject
+
+
+class AfterTool(Request[ToolResult], frozen=True):
+    session: str
+    call_id: str
+    name: str
+    arguments: JsonObject
+    result: ToolResult

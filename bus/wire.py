@@ -1,0 +1,72 @@
+"""How a message becomes bytes.
+
+A frame is one line of header, then JSON: `PROTOCOL TOKEN KIND NUMBER`. The token names the
+connection, the kind is a message class (or `ok` or `failed` for an answer), and the number pairs an
+answer with its request (0 for a notice). The header and `Greeting` must stay readable by every
+version, since they are how two versions find out that they differ.
+"""
+
+from functools import cache
+from typing import Any, Generic, TypeVar, get_args
+
+import msgspec
+
+from inspan.bus.conversation import Shape
+from inspan.bus.errors import Code, InspanError
+
+PROTOCOL = 1
+MAX_FRAME_BYTES = 256 << 20
+
+Answer = TypeVar("Answer")
+encode = msgspec.json.Encoder().encode
+
+
+class Notice(Shape, frozen=True):
+    """A message that gets no answer."""
+
+
+class Request(Shape, Generic[Answer], frozen=True):
+    """A message that is answered with an `Answer` or an `InspanError`. It may be sent more than once."""
+
+
+class Greeting(Notice, frozen=True):
+    """What a hub says first on every connection."""
+
+    protocol: int
+    version: str
+    epoch: int  # rises with each restart of the hub's process
+    busy: bool = False
+
+
+class Beat(Notice, frozen=True):
+    pass
+
+
+class Failure(Shape, frozen=True):
+    message: str
+    code: Code = ""
+
+
+def pack(token: bytes, kind: bytes, number: int, body: object) -> bytes:
+    frame = b"%d %b %b %d\n%b" % (PROTOCOL, token, kind, number, encode(body))
+    if len(frame) > MAX_FRAME_BYTES:
+        raise InspanError(f"A message of {len(frame) >> 20} MiB is over the limit of {MAX_FRAME_BYTES >> 20} MiB.")
+    return frame
+
+
+def unpack(frame: bytes) -> tuple[int, bytes, bytes, int, memoryview]:
+    """Protocol, token, kind, number and body. Raises ValueError for anything else."""
+    end = frame.index(b"\n", 0, 128)
+    protocol, token, kind, number = frame[:end].split(b" ")
+    return int(protocol), token, kind, int(number), memoryview(frame)[end + 1 :]
+
+
+@cache
+def decoder(shape: Any) -> msgspec.json.Decoder[Any]:
+    """Built on first use: a short-lived frontend meets few of the kinds."""
+    return msgspec.json.Decoder(shape)
+
+
+@cache
+def answer_type(request: Any) -> Any:
+    return get_args(request.__orig_bases__[0])[0]

@@ -1,0 +1,39 @@
+"""What every worker says to the coordinator. A worker dials it and says `Hello` on each greeting."""
+
+from typing import Literal
+
+from inspan.bus.conversation import Shape
+from inspan.bus.wire import Notice
+
+
+class Hello(Notice, frozen=True):
+    role: Literal["gateway", "executor", "compactor"]
+    slot: str  # the same for a process and its replacement
+    incarnation: str  # different for every process
+    pid: int
+    draining: bool = False  # it finishes what it has and takes nothing new
+
+
+class Cancel(Notice, frozen=True):
+    """Ends a piece of work early. Its request is still answered, with what there is so far."""
+
+    work: str
+
+
+class Delta(Shape, frozen=True):
+    """More of one block of a reply. A block's first delta opens it, and may be empty."""
+
+    index: int  # the block's place in the finished message's content
+    kind: Literal["text", "thinking", "toolcall"]
+    text: str
+    call_id: str = ""  # these two come with a call's first delta
+    tool_name: str = ""
+
+
+class Progress(Notice, frozen=True):
+    """Work under way. It is shown live and never logged."""
+
+    work: str
+    part: int  # counts from 0 within the work, so that a gap or a repeat shows
+    deltas: tuple[Delta, ...] = ()  # of a reply, or of the output of a user's command
+    tail: str | None = None  # a tool's latest output, which replaces the one before

@@ -1,0 +1,1 @@
+"""Views of the log and senders of commands, all on one client core."""

@@ -1,0 +1,136 @@
+"""A model whose replies are written in advance, served over real HTTP on loopback.
+
+It speaks Chat Completions, so everything from the gateway up runs as it does with a provider. The
+demo uses it, and so can any test of something built on inspan.
+"""
+
+import json
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+from inspan.bus.conversation import JsonObject
+
+
+@dataclass
+class Response:
+    """Each part is sent as it is produced, so a generator can hold the stream open."""
+
+    parts: Iterable[bytes]
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+    cut: bool = False  # drop the connection instead of ending the body
+
+
+@dataclass
+class Received:
+    path: str
+    headers: dict[str, str]  # names in lower case
+    body: bytes
+
+    @cached_property
+    def json(self) -> JsonObject:
+        return dict(json.loads(self.body))
+
+    def texts(self, role: str) -> list[str]:
+        contents = (message.get("content") or "" for message in self.json["messages"] if message["role"] == role)
+        return [c if isinstance(c, str) else "".join(part.get("text", "") for part in c) for c in contents]
+
+
+def chunk(delta: JsonObject, finish: str | None = None, **extra: Any) -> bytes:
+    event = {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}], **extra}
+    return b"data: %b\n\n" % json.dumps(event).encode()
+
+
+def ending(finish: str = "stop", prompt_tokens: int = 10) -> bytes:
+    return chunk({}, finish, usage={"prompt_tokens": prompt_tokens, "completion_tokens": 5}) + b"data: [DONE]\n\n"
+
+
+def call_chunks(*calls: tuple[str, JsonObject | str]) -> Iterator[bytes]:
+    for index, (name, arguments) in enumerate(calls):
+        function = {"name": name, "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments)}
+        yield chunk({"tool_calls": [{"index": index, "id": f"call_{os.urandom(6).hex()}", "function": function}]})
+
+
+def say(text: str, *, finish: str = "stop", prompt_tokens: int = 10) -> Response:
+    return Response([chunk({"content": text}) + ending(finish, prompt_tokens)])
+
+
+def call(*calls: tuple[str, JsonObject | str], finish: str = "tool_calls", prompt_tokens: int = 10) -> Response:
+    """Asks for tools, each as (name, arguments). Arguments given as a string are sent as they are."""
+    return Response([b"".join(call_chunks(*calls)) + ending(finish, prompt_tokens)])
+
+
+def fail(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    return Response([json.dumps({"error": {"message": message}}).encode()], status, headers or {})
+
+
+class ScriptedModel(ThreadingHTTPServer):
+    daemon_threads = True
+    block_on_close = False
+    request_queue_size = 512
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.requests: list[Received] = []
+        self.script: Callable[[Received], Response] = lambda _: say("ok")
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.server_port}"
+
+    def provider(self, **model: Any) -> JsonObject:
+        """This server as a provider in `models.json`, with one model called `scripted`."""
+        listed = {"id": "scripted", "contextWindow": 200_000, "input": ["text", "image"], **model}
+        return {"baseUrl": f"{self.url}/v1", "api": "openai-completions", "apiKey": "none", "models": [listed]}
+
+    def play(self, *responses: Response) -> None:
+        """Answers with these in order, and forgets earlier requests."""
+        remaining = iter(responses)
+        self.follow(lambda _: next(remaining, None) or fail(400, "The script has no more replies."))
+
+    def follow(self, script: Callable[[Received], Response]) -> None:
+        self.requests, self.script = [], script
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: ScriptedModel
+
+    def handle(self) -> None:
+        try:
+            super().handle()
+        except ConnectionError:  # an aborted request hangs up
+            self.close_connection = True
+
+    def do_POST(self) -> None:
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        received = Received(self.path, headers, self.rfile.read(int(headers.get("content-length", 0))))
+        self.server.requests.append(received)
+        response = self.server.script(received)
+        self.send_response(response.status)
+        kind = "text/event-stream" if response.status == 200 else "application/json"
+        for name, value in {"Content-Type": kind, "Transfer-Encoding": "chunked", **response.headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        for part in filter(None, response.parts):
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(part), part))
+        self.close_connection = response.cut
+        if not response.cut:
+            self.wfile.write(b"0\r\n\r\n")
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Silent: the requests are in `ScriptedModel.requests`."""

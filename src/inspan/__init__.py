@@ -1,0 +1,1 @@
+"""A coding agent for the terminal, run as an event-sourced fleet of processes."""

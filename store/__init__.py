@@ -1,0 +1,1 @@
+"""The log and its projections. Everything here is pure except `db`, which only the store actor uses."""
