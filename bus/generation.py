@@ -46,7 +46,33 @@ class Generate(Request[AssistantMessage], frozen=True):
     keep: int = 0
     context_tokens: int = 0  # an estimate, to fit the output limit into the window
     live: bool = False  # send `Progress`
+    max_tokens: int | None = None  # a lower output limit than the model's own
 
 
 class Forget(Notice, frozen=True):
     conversation: str
+
+
+class ProviderStatus(Shape, frozen=True):
+    id: str
+    name: str
+    key_variable: str | None = None  # where a key is usually put
+    key_source: str | None = None  # `--api-key`, `auth.json`, `models.json` or a variable's name; never the key
+    unusable: str | None = None  # why it has no key although it needs one, and the cure
+    local: bool = False  # a server of one's own, which may not be running
+
+
+class ListProviders(Request[list[ProviderStatus]], frozen=True):
+    caller: Caller
+
+
+class Refreshed(Shape, frozen=True):
+    models: int
+    added: int  # of those, how many were not known before
+
+
+class RefreshCatalogue(Request[Refreshed], frozen=True):
+    """Downloads current limits and prices. Nothing else ever does."""
+
+    caller: Caller
+    url: str = "https://models.dev/api.json"

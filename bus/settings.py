@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from inspan.bus.configfile import read_config
-from inspan.bus.conversation import Shape, ThinkingLevel
+from inspan.bus.conversation import AssistantMessage, Shape, ThinkingLevel
 from inspan.bus.home import Home
-from inspan.bus.models import ModelRef
+from inspan.bus.models import Model
 
 Count = Annotated[int, Meta(ge=0)]
 DrainMode = Literal["one-at-a-time", "all"]
@@ -19,26 +19,32 @@ class Retry(Shape, frozen=True):
     base_delay_ms: Count = 2000
     max_delay_ms: Count = 60_000
 
+    def delay_ms(self, reply: AssistantMessage, attempt: int) -> int | None:
+        """How long to wait before retry number `attempt`, or None if there should be no such retry."""
+        asked = reply.retry_after_ms or 0
+        passing = reply.stop_reason == "error" and reply.error_kind in ("rateLimit", "transient")
+        if not (self.enabled and passing and attempt <= self.max_retries and asked <= self.max_delay_ms):
+            return None
+        return max(asked, min(self.base_delay_ms << (attempt - 1), self.max_delay_ms))
+
 
 class CompactionSizes(Shape, frozen=True):
     reserve_tokens: Count | None = None
     keep_recent_tokens: Count | None = None
 
 
-class Compaction(Shape, frozen=True):
+class Compaction(CompactionSizes, frozen=True):
     enabled: bool = True
     background: bool = True
-    reserve_tokens: Count = 16_384
-    keep_recent_tokens: Count = 20_000
     model_overrides: dict[str, CompactionSizes] = {}
 
-    def sizes(self, model: ModelRef) -> tuple[int, int]:
-        """Tokens to reserve, and recent tokens to keep."""
-        own = self.model_overrides.get(str(model), CompactionSizes())
-        return (
-            self.reserve_tokens if own.reserve_tokens is None else own.reserve_tokens,
-            self.keep_recent_tokens if own.keep_recent_tokens is None else own.keep_recent_tokens,
-        )
+    def sizes(self, model: Model) -> tuple[int, int]:
+        """The token count past which to compact, and how many recent tokens to keep. Both fit a small window."""
+        own, window = self.model_overrides.get(str(model.ref), self), model.context_window
+        reserve = self.reserve_tokens if own.reserve_tokens is None else own.reserve_tokens
+        keep = self.keep_recent_tokens if own.keep_recent_tokens is None else own.keep_recent_tokens
+        threshold = window - (min(16_384, window // 2) if reserve is None or reserve >= window else reserve)
+        return threshold, min(20_000 if keep is None else keep, threshold // 2)
 
 
 class BranchSummary(Shape, frozen=True):
@@ -73,6 +79,7 @@ class Settings(Shape, frozen=True):
     shell_command_prefix: str | None = None
     http_proxy: str | None = None
     http_idle_timeout_ms: Count = 300_000
+    cache_retention: Literal["none", "short", "long"] = "short"
     fleet_idle_seconds: Count = 600
     retry: Retry = Retry()
     compaction: Compaction = Compaction()

@@ -1,0 +1,158 @@
+"""What frontends ask of the coordinator. A command is answered once it is on disk; what comes of it is in the log."""
+
+from typing import Literal
+
+from inspan.bus.caller import Caller
+from inspan.bus.conversation import CustomMessage, Shape, ThinkingLevel, UserMessage
+from inspan.bus.entries import KnownEntry
+from inspan.bus.models import Model
+from inspan.bus.queries import Process
+from inspan.bus.records import Created, Lane
+from inspan.bus.state import SessionState
+from inspan.bus.tools import Tool
+from inspan.bus.wire import Notice, Request
+
+
+class ConfigChange(Shape, frozen=True):
+    """The parts of a session's configuration that someone named. None leaves a part as it is."""
+
+    cwd: str | None = None
+    tools: tuple[str, ...] | None = None
+    exclude_tools: tuple[str, ...] | None = None
+    builtin_tools: bool | None = None
+    system_prompt: str | None = None
+    append_system_prompt: tuple[str, ...] | None = None
+    context_files: bool | None = None
+    model_scope: tuple[str, ...] | None = None
+    max_turns: int | None = None  # 0 lifts the limit, here and for the cost
+    max_cost: float | None = None
+
+
+class Wish(Shape, frozen=True):
+    """A model as a person names it."""
+
+    pattern: str | None = None
+    provider: str | None = None
+    thinking: ThinkingLevel | None = None
+
+
+class Opened(Shape, frozen=True):
+    state: SessionState
+    model: Model | None
+
+
+class Open(Request[Opened], frozen=True):
+    session: str
+    caller: Caller
+    view: str  # `home.filesystem_view()` of the frontend
+    create: Created | None = None  # used if the session does not exist
+    change: ConfigChange = ConfigChange()
+    wish: Wish = Wish()
+
+
+Hook = Literal["tool_call", "tool_result"]
+
+
+class Attach(Request[None], frozen=True):
+    """Counts this connection as a frontend of the session, with whatever it lends, until `Detach` or its end."""
+
+    session: str
+    frontend: str  # unique; it is also the incarnation of the calls to its tools
+    kind: str
+    caller: Caller
+    tools: tuple[Tool, ...] = ()
+    hooks: tuple[Hook, ...] = ()
+
+
+class Detach(Request[None], frozen=True):
+    session: str
+    frontend: str
+
+
+class Presence(Notice, frozen=True):
+    """To a session's frontends, when something changes that is not in the log."""
+
+    session: str
+    frontends: tuple[str, ...]  # their kinds
+    waiting: str | None = None  # what holds the session up
+
+
+class Receipt(Shape, frozen=True):
+    seq: int  # everything the command did at once is at or before this record
+    disposition: Literal["started", "queued", "handled"] = "handled"
+
+
+class Submit(Shape, frozen=True, tag=True):
+    message: UserMessage | CustomMessage
+    when_busy: Lane | None = None  # None refuses
+    wake: bool = True  # when idle, start a run; otherwise only queue
+    detach: bool = False
+
+
+class Resume(Shape, frozen=True, tag=True):
+    """Goes on with what was left: a paused or failed run, or queued input."""
+
+    detach: bool = False
+
+
+class Abort(Shape, frozen=True, tag=True):
+    only: Literal["retry", "shell"] | None = None
+
+
+class ClearQueue(Shape, frozen=True, tag=True):
+    pass
+
+
+class Choose(Shape, frozen=True, tag=True):
+    """Changes the model or the thinking level, from the next request on."""
+
+    wish: Wish
+
+
+class Refresh(Shape, frozen=True, tag=True):
+    """Reads settings and instruction files again."""
+
+
+class Note(Shape, frozen=True, tag=True):
+    """Adds a draft entry that is not a message: a name, a label, a context edit, usage or custom data."""
+
+    entry: KnownEntry
+
+
+class Compact(Shape, frozen=True, tag=True):
+    instructions: str | None = None
+
+
+class Move(Shape, frozen=True, tag=True):
+    leaf: str | None
+    summarise: bool = False
+    instructions: str | None = None
+
+
+class Shell(Shape, frozen=True, tag=True):
+    command: str
+    excluded: bool = False
+
+
+Action = Submit | Resume | Abort | ClearQueue | Choose | Refresh | Note | Compact | Move | Shell
+
+
+class Command(Request[Receipt], frozen=True):
+    session: str
+    id: str  # also the id of the input, job or shell command that it starts
+    caller: Caller
+    action: Action
+
+
+class SessionLoad(Shape, frozen=True):
+    frontends: tuple[str, ...]
+    waiting: str | None
+
+
+class FleetStatus(Shape, frozen=True):
+    processes: list[Process]
+    sessions: dict[str, SessionLoad]  # those that are open
+
+
+class DescribeFleet(Request[FleetStatus], frozen=True):
+    pass

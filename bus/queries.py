@@ -1,0 +1,152 @@
+"""What the store is asked: appends by the coordinator, and reads by anyone."""
+
+from msgspec import Raw
+
+from inspan.bus.caller import Caller
+from inspan.bus.conversation import Shape
+from inspan.bus.models import ModelRef
+from inspan.bus.records import Record
+from inspan.bus.state import SessionState
+from inspan.bus.wire import Notice, Request
+from inspan.bus.workers import Progress
+
+
+class Append(Request[None], frozen=True):
+    """All of `records` or none. Fails with `stale` unless the first follows the session's last."""
+
+    session: str
+    id: str  # a repeat of the latest append lands once
+    epoch: int
+    records: list[Record]
+    sync: bool  # answer only once it is on the disk
+
+
+class Live(Notice, frozen=True):
+    """Progress, placed among a session's records."""
+
+    session: str
+    after: int
+    progress: Progress
+
+
+class Hold(Notice, frozen=True):
+    """The coordinator has this session open. The store keeps its caller in case the coordinator restarts."""
+
+    session: str
+    caller: Caller | None
+
+
+class LetGo(Notice, frozen=True):
+    session: str
+
+
+class Changed(Notice, frozen=True):
+    """To the coordinator: an idle session that it holds was deleted or imported into."""
+
+    session: str
+
+
+class BranchEntries(Shape, frozen=True):
+    """A path, from the first entry that its latest compaction keeps, and what holds at its end."""
+
+    entries: list[Raw]
+    model: ModelRef | None = None
+    thinking: str | None = None
+
+
+class Loaded(Shape, frozen=True):
+    state: SessionState
+    entries: list[Raw]  # as in `BranchEntries`
+    caller: Caller | None
+
+
+class Load(Request[Loaded], frozen=True):
+    session: str
+
+
+class ReadState(Request[SessionState], frozen=True):
+    session: str
+
+
+class ReadBranch(Request[BranchEntries], frozen=True):
+    session: str
+    leaf: str | None
+
+
+class ReadAbandoned(Request[list[Raw]], frozen=True):
+    """The entries on the path to `old` but not on the path to `new`, oldest first."""
+
+    session: str
+    old: str | None
+    new: str | None
+
+
+class ReadEntry(Request[Raw], frozen=True):
+    session: str
+    id: str
+
+
+class EntryPage(Shape, frozen=True):
+    entries: list[Raw]
+    more: bool
+
+
+class ReadEntries(Request[EntryPage], frozen=True):
+    """Entries of every branch in the order they were added, from just after the one with id `since`."""
+
+    session: str
+    since: str | None = None
+
+
+class FindSession(Request[str], frozen=True):
+    """The id of the one session that starts with `prefix`."""
+
+    prefix: str
+
+
+class ListSessions(Request[list[SessionState]], frozen=True):
+    """Latest first."""
+
+    cwd: str | None = None
+    active: bool = False  # only those working or paused
+    limit: int | None = None
+
+
+class Cursor(Shape, frozen=True):
+    seq: int
+    live: int = 0
+
+
+class Feed(Shape, frozen=True):
+    records: list[Record]
+    live: list[Live]
+    cursor: Cursor
+
+
+class Follow(Request[Feed], frozen=True):
+    """Answered as soon as there is anything past the cursor. A follower sets its own pace by asking again."""
+
+    session: str
+    cursor: Cursor
+    live: bool = True
+
+
+class Activity(Shape, frozen=True):
+    sessions: dict[str, int]  # id to the seq that it had at the cursor
+    cursor: int
+
+
+class AwaitActivity(Request[Activity], frozen=True):
+    """Answered as soon as any session has records past the cursor; with None, at once."""
+
+    cursor: int | None
+
+
+class Process(Shape, frozen=True):
+    role: str
+    pid: int
+    load: str
+
+
+class DescribeStore(Request[Process], frozen=True):
+    pass

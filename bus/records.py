@@ -1,0 +1,286 @@
+"""What a session's log is made of: tree entries, and the control facts that say how a run stands.
+
+These are a storage format. A released field keeps its name and meaning; a new one needs a default.
+"""
+
+from functools import cached_property
+from typing import Any, Literal
+
+from msgspec import Raw
+
+from inspan.bus.conversation import (
+    BashMessage,
+    CustomMessage,
+    JsonObject,
+    Shape,
+    ToolResultMessage,
+    Usage,
+    UserMessage,
+)
+from inspan.bus.entries import Entry, read_entry
+from inspan.bus.models import ModelRef
+from inspan.bus.wire import encode
+
+
+class ToolChoice(Shape, frozen=True):
+    only: tuple[str, ...] | None = None  # names or globs, or `+name` and `-name` to adjust the defaults
+    exclude: tuple[str, ...] = ()
+    builtin: bool = True
+
+
+class Config(Shape, frozen=True):
+    """What holds for a session until someone changes it on purpose."""
+
+    cwd: str
+    tools: ToolChoice = ToolChoice()
+    system_prompt: str | None = None
+    append_system_prompt: tuple[str, ...] = ()
+    context_files: bool = True
+    model_scope: tuple[str, ...] = ()
+    max_turns: int | None = None  # for each prompt, as is the cost
+    max_cost: float | None = None
+
+
+# A prompt opens a run; steering enters between turns; a follow-up waits until the model is done;
+# an aside enters like steering but asks for no turn of its own.
+Lane = Literal["prompt", "steer", "followUp", "aside"]
+
+
+class Input(Shape, frozen=True):
+    id: str
+    lane: Lane
+    message: UserMessage | CustomMessage
+
+
+class Summary(Shape, frozen=True):
+    summary: str
+    details: Any = None
+    usage: Usage | None = None
+    from_hook: bool = False
+
+
+class Compacted(Shape, frozen=True):
+    summary: str
+    first_kept_entry_id: str
+    tokens_before: int
+    estimated_tokens_after: int
+    usage: Usage | None = None
+    details: Any = None
+
+
+class Job(Shape, frozen=True):
+    """A compaction, or a move to another place in the tree. Turns wait for it."""
+
+    work: str
+    reason: Literal["manual", "threshold", "overflow", "move"]
+    instructions: str | None = None
+    will_retry: bool = False  # the request that overflowed is made again afterwards
+    leaf: str | None = None  # where to move
+    summarise: bool = False  # the branch that a move leaves
+
+
+class _Fact(Shape, frozen=True):
+    pass
+
+
+class Created(_Fact, frozen=True, tag="created"):
+    id: str
+    timestamp: str
+    config: Config
+    parent_session: str | None = None
+    ephemeral: bool = False  # kept in memory only
+
+
+class Configured(_Fact, frozen=True, tag="configured"):
+    config: Config
+
+
+class Accepted(_Fact, frozen=True, tag="accepted"):
+    """Comes before what a command did, so that a repeat of the command does nothing."""
+
+    command: str
+
+
+class Added(_Fact, frozen=True, tag="added", dict=True):
+    """A new entry, which becomes the leaf."""
+
+    raw: Raw
+
+    @cached_property
+    def entry(self) -> Entry:
+        return read_entry(self.raw)
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Added":
+        added = cls(Raw(encode(entry)))
+        added.__dict__["entry"] = entry
+        return added
+
+
+class LeafMoved(_Fact, frozen=True, tag="leaf_moved"):
+    leaf: str | None
+    model: ModelRef | None  # these two as they stand on the new path
+    thinking: str | None
+
+
+class Queued(_Fact, frozen=True, tag="queued"):
+    input: Input
+    detach: bool = False
+
+
+class Dequeued(_Fact, frozen=True, tag="dequeued"):
+    """Delivered, if their entries follow; otherwise taken back."""
+
+    inputs: tuple[str, ...]
+    delivered: bool
+
+
+class Woke(_Fact, frozen=True, tag="woke"):
+    """The session is busy from here until `Settled`."""
+
+    detached: bool  # it goes on without a frontend
+    owed: bool = False  # the model has yet to answer what is already there
+
+
+class AgentStarted(_Fact, frozen=True, tag="agent_started"):
+    pass
+
+
+class TurnStarted(_Fact, frozen=True, tag="turn_started"):
+    pass
+
+
+class ModelAsked(_Fact, frozen=True, tag="model_asked"):
+    """Twice in a row, it means that a restart cut the first request."""
+
+    work: str
+    model: ModelRef
+    api: str
+
+
+class CallOpened(_Fact, frozen=True, tag="call_opened"):
+    index: int  # among the last reply's calls
+
+
+class CallDispatched(_Fact, frozen=True, tag="call_dispatched"):
+    index: int
+    work: str
+    worker: str  # an incarnation: no other process may run the call
+    arguments: JsonObject | None = None  # if not as the model wrote them
+
+
+class CallFinished(_Fact, frozen=True, tag="call_finished"):
+    index: int
+    held: ToolResultMessage | None = None  # until its turn; None if its entry is the next record
+    structured_content: Any = None
+    terminate: bool = False
+
+
+class TurnEnded(_Fact, frozen=True, tag="turn_ended"):
+    owed: bool
+
+
+class AgentEnded(_Fact, frozen=True, tag="agent_ended"):
+    will_retry: bool = False
+
+
+class RetryScheduled(_Fact, frozen=True, tag="retry_scheduled"):
+    attempt: int
+    max_attempts: int
+    delay_ms: int
+    error_message: str
+
+
+class RetryEnded(_Fact, frozen=True, tag="retry_ended"):
+    success: bool
+    attempt: int
+    final_error: str | None = None
+
+
+class AbortAsked(_Fact, frozen=True, tag="abort_asked"):
+    pass
+
+
+class Settled(_Fact, frozen=True, tag="settled"):
+    aborted: bool = False
+    paused: str | None = None  # why the run stopped with more to do
+
+
+class JobStarted(_Fact, frozen=True, tag="job_started"):
+    job: Job
+
+
+class JobRetried(_Fact, frozen=True, tag="job_retried"):
+    """A summary request failed and will be made again; with `began`, the wait is over."""
+
+    retry: RetryScheduled
+    began: bool = False
+
+
+class JobEnded(_Fact, frozen=True, tag="job_ended"):
+    job: Job
+    result: Compacted | None = None
+    aborted: bool = False
+    error_message: str | None = None
+
+
+class Drafted(_Fact, frozen=True, tag="drafted"):
+    """A summary made ahead of need, of everything before `first_kept`. None if that failed."""
+
+    first_kept: str
+    summary: Summary | None
+
+
+class ShellStarted(_Fact, frozen=True, tag="shell_started"):
+    """A user's `!` command."""
+
+    work: str
+    command: str
+    excluded: bool
+    worker: str
+
+
+class ShellFinished(_Fact, frozen=True, tag="shell_finished"):
+    work: str
+    held: BashMessage
+
+
+class Warned(_Fact, frozen=True, tag="warned"):
+    message: str
+
+
+Fact = (
+    Created
+    | Configured
+    | Accepted
+    | Added
+    | LeafMoved
+    | Queued
+    | Dequeued
+    | Woke
+    | AgentStarted
+    | TurnStarted
+    | ModelAsked
+    | CallOpened
+    | CallDispatched
+    | CallFinished
+    | TurnEnded
+    | AgentEnded
+    | RetryScheduled
+    | RetryEnded
+    | AbortAsked
+    | Settled
+    | JobStarted
+    | JobRetried
+    | JobEnded
+    | Drafted
+    | ShellStarted
+    | ShellFinished
+    | Warned
+)
+
+
+class Record(Shape, frozen=True, array_like=True):
+    seq: int  # counts from 1 within the session, without gaps
+    at: int  # Unix milliseconds
+    fact: Fact

@@ -1,0 +1,109 @@
+"""How a session stands after some record. `store.fold` computes it; nothing else sets it."""
+
+from typing import Literal
+
+from inspan.bus.conversation import Shape, ToolCall, Usage
+from inspan.bus.models import ModelRef
+from inspan.bus.records import (
+    CallDispatched,
+    CallFinished,
+    Config,
+    Created,
+    Drafted,
+    Input,
+    Job,
+    Settled,
+    ShellFinished,
+    ShellStarted,
+)
+
+# The points at which a run can wait:
+#
+#   start --> turn --> asking --> tools --> turn ... --> closing --> (settled)
+#     ^                                       |            |
+#     +--------------- backoff <--------------+            |
+#     +------- more input, or overflow compacted <---------+
+Stage = Literal["start", "turn", "asking", "tools", "backoff", "closing"]
+Status = Literal["working", "paused", "idle"]
+
+
+class Call(Shape, frozen=True):
+    asked: ToolCall
+    opened: bool = False
+    dispatched: CallDispatched | None = None
+    finished: CallFinished | None = None
+
+
+class Run(Shape, frozen=True):
+    """Everything from a prompt until the session settles."""
+
+    since: int  # the seq at which it began
+    detached: bool
+    stage: Stage = "start"
+    owed: bool = False  # another request is due even if no input is queued
+    replied: bool = False  # the model has answered since the agent last started
+    request: str = ""  # the work id of the latest model request
+    cut_requests: int = 0  # in a row, by restarts
+    calls: tuple[Call, ...] = ()
+    written: int = 0  # how many of their results are entries
+    turns: int = 0
+    cost: float = 0
+    retries: int = 0
+    retry_at: int = 0
+    overflowed: bool = False  # the one recovery from overflow is spent
+    aborted_at: int = 0
+
+
+class UserShell(Shape, frozen=True):
+    started: ShellStarted
+    finished: ShellFinished | None = None
+
+
+class Totals(Shape, frozen=True):
+    """Over every branch."""
+
+    usage: Usage = Usage()
+    messages: int = 0
+    user_messages: int = 0
+    assistant_messages: int = 0
+    tool_calls: int = 0
+    tool_results: int = 0
+
+
+class SessionState(Shape, frozen=True):
+    header: Created
+    config: Config
+    seq: int
+    updated: int
+    leaf: str | None = None
+    borrowed: bool = False  # it has entries whose ids were made elsewhere
+    model: ModelRef | None = None
+    thinking: str | None = None
+    name: str | None = None
+    first_line: str = ""
+    last_line: str = ""
+    totals: Totals = Totals()
+    queue: tuple[Input, ...] = ()
+    run: Run | None = None
+    settled: Settled = Settled()  # how the last run ended
+    job: Job | None = None
+    draft: Drafted | None = None
+    shells: tuple[UserShell, ...] = ()
+    accepted: tuple[str, ...] = ()  # the latest commands
+
+    @property
+    def id(self) -> str:
+        return self.header.id
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.run or self.job or self.shells)
+
+    @property
+    def status(self) -> Status:
+        return "working" if self.busy else "paused" if self.settled.paused else "idle"
+
+    @property
+    def blank(self) -> bool:
+        """Opened but never used, so not worth listing or continuing."""
+        return not (self.totals.messages or self.queue or self.name)

@@ -1,0 +1,73 @@
+"""Where to cut a branch for compaction: never between a call and its result."""
+
+from typing import NamedTuple
+
+from inspan.bus.conversation import (
+    AssistantMessage,
+    CompactionSummaryMessage,
+    Message,
+    SystemMessage,
+    ToolResultMessage,
+)
+from inspan.bus.summaries import Material
+from inspan.store.branch import Branch, Item
+from inspan.store.messages import message_in
+
+
+class Cut(NamedTuple):
+    first_kept: str | None  # None keeps nothing
+    material: Material
+
+
+def find_cut(branch: Branch, keep_tokens: int, room_tokens: int) -> Cut | None:
+    """Keeps about `keep_tokens` of the end, or nothing if even the last step is over `room_tokens`."""
+    items = [item for item in branch.items if not isinstance(item.message, SystemMessage | CompactionSummaryMessage)]
+    starts = [place for place, item in enumerate(items) if not isinstance(item.message, ToolResultMessage)]
+    if not starts:
+        return None
+    reach = _reach(items, keep_tokens)
+    cut = next((place for place in starts if place >= reach), starts[-1])
+    if sum(item.tokens for item in items[cut:]) > room_tokens:
+        cut = len(items)
+    if cut == 0:
+        return None
+    messages = [item.message for item in items]
+    splits_a_turn = cut < len(items) and not _opens_a_turn(messages[cut])
+    turn = next((place for place in reversed(range(cut)) if splits_a_turn and _opens_a_turn(messages[place])), cut)
+    previous = branch.compaction
+    material = Material(
+        tuple(messages[:turn]),
+        tuple(messages[turn:cut]),
+        previous.summary if previous else None,
+        previous.details if previous and not previous.from_hook else None,
+    )
+    return Cut(_with_bookkeeping(branch, items[cut].entry_id) if cut < len(items) else None, material)
+
+
+def tokens_from(branch: Branch, first_kept: str) -> int:
+    """The estimate for what a cut at `first_kept` would keep."""
+    ids = [entry.id for entry in branch.entries]
+    kept = set(ids[ids.index(first_kept) :])
+    return sum(item.tokens for item in branch.items if item.entry_id in kept)
+
+
+def _reach(items: list[Item], keep_tokens: int) -> int:
+    total = 0
+    for place in reversed(range(len(items))):
+        total += items[place].tokens
+        if total >= keep_tokens:
+            return place
+    return 0
+
+
+def _opens_a_turn(message: Message) -> bool:
+    return not isinstance(message, AssistantMessage | ToolResultMessage)
+
+
+def _with_bookkeeping(branch: Branch, entry_id: str) -> str:
+    """Entries just before the cut that say nothing to the model stay with what follows them."""
+    entries = branch.entries
+    place = next(place for place, entry in enumerate(entries) if entry.id == entry_id)
+    while place and entries[place - 1] is not branch.compaction and message_in(entries[place - 1]) is None:
+        place -= 1
+    return entries[place].id

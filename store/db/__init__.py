@@ -1,0 +1,1 @@
+"""The SQLite file. Only the store actor imports this."""

@@ -1,0 +1,167 @@
+"""A session's state is the fold of its records. The coordinator, the store and every frontend use this one."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from inspan.bus import records as facts
+from inspan.bus.conversation import AssistantMessage, BashMessage, ToolResultMessage, UserMessage, text_of
+from inspan.bus.entries import (
+    CompactionEntry,
+    Entry,
+    MessageEntry,
+    ModelChangeEntry,
+    SessionInfoEntry,
+    ThinkingLevelEntry,
+    usage_of,
+)
+from inspan.bus.models import ModelRef
+from inspan.bus.records import Fact, Record
+from inspan.bus.state import Call, Run, SessionState, Totals, UserShell
+from inspan.bus.text import one_line
+from inspan.store.ids import short_entry_id
+
+_REMEMBERED_COMMANDS = 64
+_LINE_WIDTH = 160
+
+
+def fold(state: SessionState | None, record: Record) -> SessionState:
+    fact = record.fact
+    if state is None:
+        assert isinstance(fact, facts.Created), "a log begins with its header"
+        return SessionState(fact, fact.config, record.seq, record.at)
+    run = state.run and _fold_run(state.run, fact, record.at)
+    state = replace(state, seq=record.seq, updated=record.at, run=run)
+    match fact:
+        case facts.Added():
+            return with_entries(state, (fact.entry,))
+        case facts.Accepted():
+            return replace(state, accepted=(*state.accepted[1 - _REMEMBERED_COMMANDS :], fact.command))
+        case facts.Queued():
+            return replace(state, queue=(*state.queue, fact.input))
+        case facts.Dequeued():
+            gone = set(fact.inputs)
+            return replace(state, queue=tuple(waiting for waiting in state.queue if waiting.id not in gone))
+        case facts.Woke():
+            return replace(state, run=Run(record.seq, fact.detached, owed=fact.owed), settled=facts.Settled())
+        case facts.Settled():
+            return replace(state, run=None, settled=fact)
+        case facts.Configured():
+            return replace(state, config=fact.config)
+        case facts.LeafMoved():
+            return replace(state, leaf=fact.leaf, model=fact.model, thinking=fact.thinking, draft=None)
+        case facts.JobStarted():
+            return replace(state, job=fact.job)
+        case facts.JobEnded():
+            return replace(state, job=None)
+        case facts.Drafted():
+            return replace(state, draft=fact)
+        case facts.ShellStarted():
+            return replace(state, shells=(*state.shells, UserShell(fact)))
+        case facts.ShellFinished():
+            shells = (UserShell(s.started, fact) if s.started.work == fact.work else s for s in state.shells)
+            return replace(state, shells=tuple(shells))
+    return state
+
+
+def with_entries(state: SessionState, entries: Sequence[Entry]) -> SessionState:
+    """The state once `entries` are added, the last at `state.seq`. An import passes thousands at a time."""
+    totals = state.totals
+    usage, messages, users, replies = totals.usage, totals.messages, totals.user_messages, totals.assistant_messages
+    calls, results = totals.tool_calls, totals.tool_results
+    spoken: UserMessage | AssistantMessage | None = None
+    for entry in entries:
+        if spent := usage_of(entry):
+            usage += spent
+        if not isinstance(entry, MessageEntry):
+            state = _with_bookkeeping(state, entry)
+            continue
+        messages += 1
+        match message := entry.message:
+            case AssistantMessage():
+                replies, calls, spoken = replies + 1, calls + len(message.tool_calls), message
+            case ToolResultMessage():
+                results += 1
+            case UserMessage():
+                users, spoken = users + 1, message
+                if not state.first_line:
+                    state = replace(state, first_line=one_line(text_of(message.content), _LINE_WIDTH))
+            case BashMessage() if held := next((shell for shell in state.shells if shell.finished), None):
+                state = replace(state, shells=tuple(shell for shell in state.shells if shell is not held))
+    leaf = entries[-1].id
+    return replace(
+        state,
+        leaf=leaf,
+        borrowed=state.borrowed or leaf != short_entry_id(state.id, state.seq),
+        last_line=(spoken and one_line(text_of(spoken.content), _LINE_WIDTH)) or state.last_line,
+        totals=Totals(usage, messages, users, replies, calls, results),
+    )
+
+
+def _with_bookkeeping(state: SessionState, entry: Entry) -> SessionState:
+    match entry:
+        case ModelChangeEntry():
+            return replace(state, model=ModelRef(entry.provider, entry.model_id))
+        case ThinkingLevelEntry():
+            return replace(state, thinking=entry.thinking_level)
+        case SessionInfoEntry():
+            return replace(state, name=" ".join((entry.name or "").split()) or None)
+        case CompactionEntry():
+            return replace(state, draft=None)
+    return state
+
+
+def _fold_run(run: Run, fact: Fact, at: int) -> Run:
+    match fact:
+        case facts.Added():
+            return _run_with_entry(run, fact.entry)
+        case facts.TurnStarted():
+            return replace(run, turns=run.turns + 1)
+        case facts.ModelAsked():
+            cut = run.cut_requests + 1 if run.stage == "asking" else 0
+            return replace(run, stage="asking", request=fact.work, cut_requests=cut)
+        case facts.CallOpened():
+            return _with_call(run, fact.index, opened=True)
+        case facts.CallDispatched():
+            return _with_call(run, fact.index, dispatched=fact)
+        case facts.CallFinished():
+            return _with_call(run, fact.index, finished=fact)
+        case facts.TurnEnded():
+            return replace(run, stage="turn", owed=fact.owed, calls=(), written=0)
+        case facts.AgentStarted():
+            return replace(run, stage="turn", replied=False)
+        case facts.AgentEnded():
+            return replace(run, stage="closing")
+        case facts.RetryScheduled():
+            return replace(run, stage="backoff", owed=True, retries=fact.attempt, retry_at=at + fact.delay_ms)
+        case facts.RetryEnded():
+            waiting = run.stage == "backoff"
+            return replace(run, retries=0, stage="closing" if waiting else run.stage, owed=run.owed and not waiting)
+        case facts.JobStarted() if fact.job.will_retry:
+            return replace(run, overflowed=True)
+        case facts.JobEnded() if fact.job.will_retry and fact.result:
+            return replace(run, stage="start", owed=True)
+        case facts.Queued() if fact.detach:
+            return replace(run, detached=True)
+        case facts.AbortAsked():
+            return replace(run, aborted_at=at)
+    return run
+
+
+def _run_with_entry(run: Run, entry: Entry) -> Run:
+    if (spent := usage_of(entry)) and spent.cost.total:
+        run = replace(run, cost=run.cost + spent.cost.total)
+    match message := entry.message if isinstance(entry, MessageEntry) else None:
+        case AssistantMessage():
+            calls = () if message.failed else tuple(map(Call, message.tool_calls))
+            overflowed = run.overflowed and message.stop_reason in ("error", "length")
+            return replace(run, stage="tools", replied=True, calls=calls, written=0, overflowed=overflowed)
+        case ToolResultMessage():
+            return replace(run, written=run.written + 1)
+        case UserMessage():
+            return replace(run, overflowed=False)
+    return run
+
+
+def _with_call(run: Run, index: int, **changes: object) -> Run:
+    return replace(run, calls=(*run.calls[:index], replace(run.calls[index], **changes), *run.calls[index + 1 :]))

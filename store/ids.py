@@ -1,0 +1,34 @@
+"""Ids and timestamps, in the forms that Pi's session files use."""
+
+import os
+import time
+import zlib
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def iso_time(ms: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(ms // 1000)) + f".{ms % 1000:03}Z"
+
+
+def new_session_id() -> str:
+    """A UUIDv7."""
+    random = os.urandom(9).hex()
+    return _dashed(f"{now_ms():012x}7{random[:3]}a{random[3:]}")
+
+
+def short_entry_id(session: str, seq: int) -> str:
+    """Looks random, but multiplying by an odd number never maps two seqs to one id."""
+    return f"{(seq * 0x9E3779B1 + zlib.crc32(session.encode())) & 0xFFFFFFFF:08x}"
+
+
+def long_entry_id(session: str, seq: int) -> str:
+    """For a session with entries from elsewhere, whose short ids could be anything."""
+    name = session.encode()
+    return _dashed(f"{short_entry_id(session, seq)}{zlib.crc32(name):08x}{zlib.adler32(name):08x}{seq:08x}")
+
+
+def _dashed(digits: str) -> str:
+    return "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))
