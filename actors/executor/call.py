@@ -1,0 +1,65 @@
+"""What a tool is, and what it is given to work with."""
+
+import math
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from msgspec import Struct
+
+from inspan.actors.executor.mutations import Mutations
+from inspan.actors.executor.processes import Processes
+from inspan.bus.conversation import JsonObject, ToolDeclaration
+from inspan.bus.errors import InspanError
+from inspan.bus.loop import Future
+from inspan.bus.tools import Tool, ToolResult, Workspace
+from inspan.bus.workers import Progress
+
+# Quick work answers at once, which spares it a task and a thread. To refuse, a tool raises InspanError.
+Outcome = ToolResult | Awaitable[ToolResult]
+
+
+class Machine(Struct, frozen=True):
+    """What all calls on one executor share."""
+
+    processes: Processes
+    mutations: Mutations
+    report: Callable[[Progress], None]
+
+
+class Call(Struct, frozen=True):
+    machine: Machine
+    work: str
+    workspace: Workspace
+    cancelled: Future[None]
+    seen: dict[str, str] = {}
+
+    def stop_if_cancelled(self) -> None:
+        """Work on a thread cannot be interrupted, so it asks between steps."""
+        if self.cancelled.done():
+            raise InspanError("The call was cancelled.")
+
+
+class Builtin(Struct, frozen=True):
+    tool: Tool
+    arguments: type[Struct]
+    run: Callable[[Any, Call], Outcome]
+
+
+def declare(name: str, description: str, required: JsonObject, optional: JsonObject | None = None) -> ToolDeclaration:
+    return ToolDeclaration(name, description, object_of(required, optional))
+
+
+def object_of(required: JsonObject, optional: JsonObject | None = None) -> JsonObject:
+    return {"type": "object", "properties": required | (optional or {}), "required": list(required)}
+
+
+def parameter(kind: str, description: str) -> JsonObject:
+    return {"type": kind, "description": description}
+
+
+def whole(number: float | None, default: int, minimum: int = 1) -> int:
+    """A count from the model, who may send any number."""
+    return default if number is None else max(minimum, math.floor(min(number, 2**53)))
+
+
+PATH = parameter("string", "Absolute, or relative to the working directory")

@@ -1,0 +1,73 @@
+"""Opening, stamping and rewriting regular files. A file is changed in place, so its links and mode hold."""
+
+import os
+import stat
+import zlib
+from typing import BinaryIO
+
+from inspan.bus.conversation import FileStamp
+from inspan.bus.errors import InspanError
+from inspan.bus.text import well_formed
+
+SMALL_BYTES = 256 << 10  # quicker to handle on the event loop than to hand to a thread
+
+
+def open_regular(path: str, *, writable: bool = False) -> BinaryIO:
+    """Refuses pipes and devices before opening them: they may block, or never end."""
+    mode = os.stat(path).st_mode
+    if not stat.S_ISREG(mode):
+        raise InspanError(f"{path} is {'a directory' if stat.S_ISDIR(mode) else 'not a regular file'}.")
+    if writable and not mode & 0o222:  # the system would let root through
+        raise InspanError(f"{path} is read-only.")
+    return open(path, "r+b" if writable else "rb", buffering=0, opener=_open_without_waiting)
+
+
+def _open_without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
+def size_of(file: BinaryIO) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def stamp(path: str, file: BinaryIO) -> FileStamp:
+    """A small file is known by its content, as two saves can fall within one tick of the clock."""
+    found = os.fstat(file.fileno())
+    if found.st_size > SMALL_BYTES:
+        version = f"{found.st_ino}@{found.st_mtime_ns}"
+    else:
+        version = f"{zlib.crc32(os.pread(file.fileno(), found.st_size, 0)):08x}"
+    return FileStamp(well_formed(os.path.realpath(path)), f"{found.st_size}:{version}")
+
+
+def rewrite(file: BinaryIO, data: bytes) -> None:
+    """Writes what the file grows by first, so that a full disk is met while the old content is whole."""
+    size, view = size_of(file), memoryview(data)
+    try:
+        _write_at(file, size, view[size:])
+    except OSError:
+        file.truncate(size)
+        raise
+    _write_at(file, 0, view[:size])
+    file.truncate(len(data))
+
+
+def _write_at(file: BinaryIO, position: int, data: memoryview) -> None:
+    file.seek(position)
+    while data:
+        data = data[file.write(data) :]
+
+
+def create(path: str, umask: int) -> BinaryIO:
+    """Sets modes outright, because the process has one umask and each caller has another."""
+    _create_folder(os.path.dirname(path), umask)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    os.fchmod(descriptor, 0o666 & ~umask)
+    return open(descriptor, "r+b", buffering=0)
+
+
+def _create_folder(path: str, umask: int) -> None:
+    if not os.path.exists(path):
+        _create_folder(os.path.dirname(path), umask)
+        os.makedirs(path, 0o700, exist_ok=True)  # a command of the same reply may get there first
+        os.chmod(path, os.stat(path).st_mode & stat.S_ISGID | 0o777 & ~umask)

@@ -1,0 +1,55 @@
+"""Finds the instruction files that apply to a folder, from the most general to the most particular."""
+
+import os
+from pathlib import Path
+
+from inspan.actors.executor.files import open_regular
+from inspan.actors.executor.truncation import size_in_words, with_notices
+from inspan.actors.executor.workspace import explain
+from inspan.bus.text import well_formed
+from inspan.bus.tools import Instructions
+
+NAMES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
+_MAX_BYTES = 1 << 20
+
+
+def find_instructions(cwd: str, agent_dir: str) -> tuple[tuple[Instructions, ...], tuple[str, ...]]:
+    """The files, and warnings about those that could not be loaded whole."""
+    folders = [*reversed(Path(cwd).parents), Path(cwd)]
+    warnings: list[str] = []
+    loaded = dict(found for folder in (Path(agent_dir), *folders) if (found := _first_readable(folder, warnings)))
+    # A worktree has its own copy of the file at the top of its main checkout.
+    hidden = {main / path.name for path in loaded if (main := _main_checkout(path.parent))}
+    by_real_path: dict[Path, Instructions] = {}
+    for path, text in loaded.items():
+        if path.parent.resolve() / path.name not in hidden:
+            by_real_path.setdefault(path.resolve(), Instructions(str(path), text))
+    return tuple(by_real_path.values()), tuple(dict.fromkeys(warnings))
+
+
+def _first_readable(folder: Path, warnings: list[str]) -> tuple[Path, str] | None:
+    for path in filter(os.path.isfile, (f"{folder}/{name}" for name in NAMES)):
+        try:
+            with open_regular(path) as file:
+                data = file.read(_MAX_BYTES + 1)
+        except OSError as error:
+            warnings.append(f"Instructions were skipped: {explain(error)}")
+            continue
+        text = data[:_MAX_BYTES].decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        if len(data) > _MAX_BYTES:
+            warnings.append(well_formed(f"Only the first {size_in_words(_MAX_BYTES)} of {path} were loaded."))
+            text = with_notices(text, "The rest of this file was cut.")
+        return Path(path), text
+    return None
+
+
+def _main_checkout(folder: Path) -> Path | None:
+    """If `folder` is the top of a linked git worktree, the checkout that it belongs to."""
+    if not os.path.isfile(folder / ".git"):
+        return None
+    try:
+        git_dir = folder / os.fsdecode((folder / ".git").read_bytes()).removeprefix("gitdir:").strip()
+        common_dir = (git_dir / os.fsdecode((git_dir / "commondir").read_bytes()).strip()).resolve()
+    except (OSError, ValueError):  # a submodule has no commondir
+        return None
+    return common_dir.parent if common_dir.name == ".git" else None

@@ -1,0 +1,174 @@
+"""Runs a program in its own session, with no input and no terminal, and hands on what it prints.
+
+`Popen` spawns with vfork, whose cost does not grow with this process; the event loop's own
+subprocesses fork. A thread waits for each exit, which works alike on Linux and macOS.
+"""
+
+import asyncio
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Literal
+
+from msgspec import Struct
+
+from inspan.actors.runtime import Actor
+from inspan.bus.loop import Future, resolve
+
+# Once a program has exited, children that it left behind may still hold its pipe.
+_QUIET_SECONDS = 0.1
+_LINGER_SECONDS = 1.0
+_DEFAULT_PIPE_BYTES = 64 << 10
+_WIDE_PIPE_BYTES = 1 << 20
+_MAX_PROCESSES = 4096
+
+Sink = Callable[[bytes], bool | None]  # returns True when it has had enough
+KillReason = Literal["cancelled", "timeout", "enough"]
+
+
+class Command(Struct, frozen=True):
+    argv: Sequence[str]
+    cwd: str
+    environment: Mapping[str, str]
+    umask: int
+    timeout: float | None = None
+
+
+class Exit(Struct, frozen=True):
+    status: int  # negative for death by that signal
+    killed_for: KillReason | None = None
+
+    @property
+    def code(self) -> int:
+        """As a shell would report it."""
+        return self.status if self.status >= 0 else 128 - self.status
+
+
+class Processes:
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
+        self._children: set[_Child] = set()
+        self._waiters = ThreadPoolExecutor(_MAX_PROCESSES, "waiter")
+
+    async def run(self, command: Command, sink: Sink, cancelled: Future[None]) -> Exit:
+        if cancelled.done():
+            return Exit(-signal.SIGKILL, "cancelled")
+        loop = asyncio.get_running_loop()
+        child = _Child(command, sink)
+        self._actor.watch_group(child.process.pid)
+        self._children.add(child)
+        cancelled.add_done_callback(lambda _: child.kill("cancelled"))
+        deadline = loop.call_later(command.timeout, child.kill, "timeout") if command.timeout else None
+        try:
+            status = await loop.run_in_executor(self._waiters, child.process.wait)
+            if deadline:
+                deadline.cancel()
+            await child.last_words()
+            return Exit(status, child.killed_for)
+        except BaseException:
+            child.kill("cancelled")
+            raise
+        finally:
+            child.let_go()
+            self._children.remove(child)
+            self._actor.unwatch_group(child.process.pid)
+
+    def kill_all(self) -> None:
+        for child in self._children:
+            child.kill("cancelled")
+
+
+class _Child:
+    """A process group and the pipe that takes its stdout and stderr."""
+
+    def __init__(self, command: Command, sink: Sink) -> None:
+        self._pipe, write_end = os.pipe()
+        try:
+            self.process = subprocess.Popen(
+                command.argv,
+                stdin=subprocess.DEVNULL,
+                stdout=write_end,
+                stderr=write_end,
+                cwd=command.cwd,
+                env=command.environment,
+                umask=command.umask,
+                start_new_session=True,
+            )
+        except BaseException:
+            os.close(self._pipe)
+            raise
+        finally:
+            os.close(write_end)
+        self.killed_for: KillReason | None = None
+        self._sink: Sink | None = sink
+        self._loop = asyncio.get_running_loop()
+        self._closed: asyncio.Future[None] = self._loop.create_future()
+        self._read_size = _DEFAULT_PIPE_BYTES
+        self._reads = 0
+        os.set_blocking(self._pipe, False)
+        self._loop.add_reader(self._pipe, self._read)
+
+    def kill(self, reason: KillReason) -> None:
+        if self._sink and not self.killed_for:
+            self.killed_for = reason
+            with suppress(ProcessLookupError, PermissionError):  # macOS says EPERM for a group of zombies
+                os.killpg(self.process.pid, signal.SIGKILL)
+
+    async def last_words(self) -> None:
+        """Reads on until the pipe closes or falls silent, but not for long."""
+        self._read()
+        give_up, heard = self._loop.time() + _LINGER_SECONDS, -1
+        while not self._closed.done() and heard != self._reads and self._loop.time() < give_up:
+            heard = self._reads
+            await asyncio.wait([self._closed], timeout=_QUIET_SECONDS)
+
+    def let_go(self) -> None:
+        self._sink = None
+        if not self._closed.done():
+            self._loop.remove_reader(self._pipe)
+            self._discard()
+
+    def _discard(self) -> None:
+        """Closing the pipe would kill a server in the background with its next log line."""
+        self._read()
+        if not self._closed.done():
+            self._loop.call_later(_QUIET_SECONDS, self._discard)
+
+    def _read(self) -> None:
+        if self._closed.done():
+            return
+        try:
+            chunk = os.read(self._pipe, self._read_size)
+        except BlockingIOError:
+            return
+        if not chunk:
+            self._loop.remove_reader(self._pipe)
+            os.close(self._pipe)
+            resolve(self._closed, None)
+            return
+        self._reads += 1
+        if len(chunk) == self._read_size < _WIDE_PIPE_BYTES:
+            self._widen()
+        if self._sink and self._sink(chunk):
+            self.kill("enough")
+
+    def _widen(self) -> None:
+        """Only for a program that fills its pipe, since a user's pipes share a quota."""
+        self._read_size = _WIDE_PIPE_BYTES
+        if sys.platform == "linux":
+            with suppress(PermissionError):
+                fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, _WIDE_PIPE_BYTES)
+
+
+def stop_passing_on_ignored_signals() -> None:
+    """An ignored signal stays ignored in a child, while a handled one goes back to its default."""
+    reset_by_popen = {signal.SIGPIPE, signal.SIGXFSZ}
+    terminal_only = {signal.SIGTTIN, signal.SIGTTOU}
+    for number in set(signal.Signals) - reset_by_popen - terminal_only:
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)

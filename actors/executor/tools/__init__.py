@@ -1,0 +1,62 @@
+"""The built-in tools. Whatever goes wrong in one, the model gets a result that it can read."""
+
+import logging
+import time
+from collections.abc import Awaitable
+
+import msgspec
+from msgspec.structs import replace
+
+from inspan.actors.executor.call import Call
+from inspan.actors.executor.tools import bash, edit, find, grep, ls, read, write
+from inspan.actors.executor.workspace import explain
+from inspan.bus.conversation import JsonObject
+from inspan.bus.errors import InspanError
+from inspan.bus.ledger import Eventually
+from inspan.bus.text import well_formed
+from inspan.bus.tools import ToolResult
+
+_BUILTINS = {
+    builtin.tool.name: builtin
+    for builtin in (read.READ, bash.BASH, edit.EDIT, write.WRITE, grep.GREP, find.FIND, ls.LS)
+}
+TOOLS = tuple(builtin.tool for builtin in _BUILTINS.values())
+CANCELLED = replace(ToolResult.error("The call was cancelled before it started."), duration_ms=0)
+
+
+def is_read_only(name: str) -> bool:
+    return name in _BUILTINS and _BUILTINS[name].tool.read_only
+
+
+def run_tool(name: str, arguments: JsonObject, call: Call) -> Eventually[ToolResult]:
+    started = time.monotonic()
+    try:
+        if not (builtin := _BUILTINS.get(name)):
+            raise InspanError(f"This executor has no tool called {name}.")
+        outcome = builtin.run(msgspec.convert(arguments, builtin.arguments), call)
+    except Exception as error:
+        outcome = _failure(error)
+    return _timed(outcome, started) if isinstance(outcome, ToolResult) else _finish(outcome, started)
+
+
+async def _finish(outcome: Awaitable[ToolResult], started: float) -> ToolResult:
+    try:
+        return _timed(await outcome, started)
+    except Exception as error:
+        return _timed(_failure(error), started)
+
+
+def _timed(result: ToolResult, started: float) -> ToolResult:
+    return replace(result, duration_ms=round((time.monotonic() - started) * 1000))
+
+
+def _failure(error: Exception) -> ToolResult:
+    match error:
+        case InspanError():
+            return ToolResult.error(well_formed(str(error)))
+        case OSError():
+            return ToolResult.error(explain(error))
+        case msgspec.ValidationError():  # a hook may replace arguments after they were validated
+            return ToolResult.error(f"Invalid arguments: {error}")
+    logging.getLogger("inspan.executor").error("a tool failed", exc_info=error)
+    return ToolResult.error(f"The tool failed with {type(error).__name__}; `inspan logs` has the details.")

@@ -1,0 +1,103 @@
+"""Runs one of the model's commands and reports the end of its output."""
+
+import signal
+import time
+
+from inspan.actors.executor.call import Builtin, Call, declare, parameter
+from inspan.actors.executor.capture import Capture
+from inspan.actors.executor.processes import Exit
+from inspan.actors.executor.shell import Pacer, shell_command
+from inspan.actors.executor.truncation import MAX_LINES, MAX_SIZE, Truncation, size_in_words, with_notices
+from inspan.actors.executor.workspace import model_environment
+from inspan.bus.conversation import Shape, Text
+from inspan.bus.errors import InspanError
+from inspan.bus.tools import Tool, ToolResult
+from inspan.bus.workers import Progress
+
+_MAX_TIMEOUT_SECONDS = 2_147_483.647
+
+
+class Arguments(Shape, frozen=True):
+    command: str
+    timeout: float | None = None
+
+
+class Details(Shape, frozen=True):
+    truncation: Truncation
+    full_output_path: str | None = None
+    full_output_error: str | None = None
+
+
+class Structured(Shape, frozen=True, rename=None):
+    output: str
+    truncated: bool
+    exit_code: int
+    wall_time_seconds: float
+    full_output_path: str | None = None
+    full_output_error: str | None = None
+
+
+async def _run(arguments: Arguments, call: Call) -> ToolResult:
+    def take(chunk: bytes) -> None:
+        capture.add(chunk)
+        pacer.news()
+
+    if arguments.timeout is not None and not 0 < arguments.timeout <= _MAX_TIMEOUT_SECONDS:
+        raise InspanError(f"timeout must be above 0 and at most {_MAX_TIMEOUT_SECONDS} seconds.")
+    command = shell_command(arguments.command, call.workspace, model_environment(call.workspace), arguments.timeout)
+    capture, started = Capture(call.workspace), time.monotonic()
+    pacer = Pacer(lambda part: call.machine.report(Progress(call.work, part, tail=capture.so_far())))
+    try:
+        ended = await call.machine.processes.run(command, take, call.cancelled)
+    finally:
+        pacer.stop()
+    seconds = round(time.monotonic() - started, 3)
+    kept, failure = capture.finish(), _failure(ended, arguments.timeout)
+    notices = [_cut_notice(kept, capture)] if kept.truncated else []
+    text = with_notices(kept.content if kept.content.strip() else "(no output)", *notices, *filter(None, [failure]))
+    spill = capture.spill_path, capture.spill_error
+    return ToolResult(
+        (Text(text),),
+        is_error=failure is not None,
+        details=Details(kept, *spill) if kept.truncated else None,
+        structured_content=Structured(capture.both_ends(), capture.overflowed, ended.code, seconds, *spill),
+    )
+
+
+def _failure(ended: Exit, timeout: float | None) -> str | None:
+    if ended.killed_for == "timeout":
+        return f"The command timed out after {timeout:g} seconds and was killed."
+    if ended.killed_for == "cancelled":
+        return "The command was aborted."
+    if ended.status < 0:
+        name = next((known.name for known in signal.Signals if known == -ended.status), f"signal {-ended.status}")
+        return f"The command was killed by {name} (exit code {ended.code})."
+    return f"The command failed with exit code {ended.code}." if ended.code else None
+
+
+def _cut_notice(kept: Truncation, capture: Capture) -> str:
+    first = kept.total_lines - kept.output_lines + 1
+    if kept.last_line_partial:
+        shown = f"the last {size_in_words(kept.output_bytes)}, from within line {first}"
+    else:
+        shown = f"lines {first}-{kept.total_lines}"
+    saved = f"All of it is in {capture.spill_path}"
+    if capture.spill_error:
+        saved = f"The rest could not be saved: {capture.spill_error}"
+    return f"Output cut to {shown} of {kept.total_lines}. {saved}"
+
+
+BASH = Builtin(
+    Tool(
+        declare(
+            "bash",
+            "Run a command in a fresh shell in the working directory, with no input. Returns stdout and stderr. "
+            f"Beyond {MAX_LINES} lines or {MAX_SIZE} you get the end, and the path of a file with all of it.",
+            {"command": {"type": "string"}},
+            {"timeout": parameter("number", "Seconds until it is killed; none by default")},
+        ),
+        snippet="Run a shell command",
+    ),
+    Arguments,
+    _run,
+)

@@ -1,0 +1,66 @@
+"""Replaces pieces of a file: all of them, or none."""
+
+from inspan.actors.executor import files, matching
+from inspan.actors.executor.call import PATH, Builtin, Call, Outcome, declare, object_of, parameter
+from inspan.actors.executor.diffs import describe
+from inspan.actors.executor.truncation import size_in_words
+from inspan.actors.executor.workspace import existing
+from inspan.bus.conversation import Shape, Text
+from inspan.bus.errors import InspanError
+from inspan.bus.tools import Tool, ToolResult
+
+_MAX_FILE_BYTES = 64 << 20
+
+
+class Arguments(Shape, frozen=True):
+    path: str
+    edits: tuple[matching.Edit, ...]
+
+
+def _run(arguments: Arguments, call: Call) -> Outcome:
+    added = sum(len(edit.new_text) for edit in arguments.edits)
+    path = existing(arguments.path, call.workspace)
+    return call.machine.mutations.in_order(path, added, lambda: _edit(arguments, call))
+
+
+def _edit(arguments: Arguments, call: Call) -> ToolResult:
+    call.stop_if_cancelled()
+    mutations, session = call.machine.mutations, call.workspace.session
+    path = existing(arguments.path, call.workspace)  # again: a write that was ahead may have made it
+    with files.open_regular(path, writable=True) as file:
+        if files.size_of(file) > _MAX_FILE_BYTES:
+            raise InspanError(f"{path} is over {size_in_words(_MAX_FILE_BYTES)}; change it with a shell command.")
+        changed_unseen = mutations.changed_unseen(session, call.seen, files.stamp(path, file))
+        before = file.read()
+        try:
+            splices = matching.plan(before, arguments.edits)
+        except InspanError as error:
+            raise InspanError(f"{arguments.path} was not changed: {error}") from error
+        if (after := matching.apply(before, splices)) == before:
+            raise InspanError(f"{arguments.path} was not changed: the new text is the same as the old.")
+        details = describe(arguments.path, before, after, splices)
+        files.rewrite(file, after)
+        # An edit shows the model nothing of what someone else changed, so a later write must still be refused.
+        stamp = None if changed_unseen else mutations.record(session, files.stamp(path, file))
+    summary = f"Made {len(splices)} replacement{'s' * (len(splices) > 1)} in {arguments.path}."
+    return ToolResult((Text(summary),), details=details, file_stamp=stamp)
+
+
+_EDIT = object_of(
+    {"oldText": parameter("string", "Exact text that occurs once in the file"), "newText": {"type": "string"}}
+)
+EDIT = Builtin(
+    Tool(
+        declare(
+            "edit",
+            "Replace text in a file. Every oldText is matched against the file as it was before the call, "
+            "and none may overlap. If one fails, nothing changes.",
+            {"path": PATH, "edits": {"type": "array", "items": _EDIT}},
+        ),
+        snippet="Replace exact text in a file",
+        guidelines=("Put all changes to one file in one edit call, each oldText just long enough to be unique.",),
+        checks_stamps=True,
+    ),
+    Arguments,
+    _run,
+)

@@ -1,0 +1,64 @@
+"""Finds files and folders by name."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from itertools import islice
+
+from inspan.actors.executor.call import Builtin, Call, Outcome, declare, parameter, whole
+from inspan.actors.executor.globs import Glob
+from inspan.actors.executor.tools.listing import listing
+from inspan.actors.executor.walking import walk
+from inspan.actors.executor.workspace import existing
+from inspan.bus.conversation import Shape
+from inspan.bus.tools import Tool, ToolResult
+
+_DEFAULT_LIMIT = 1000
+
+
+class Arguments(Shape, frozen=True):
+    pattern: str
+    path: str | None = None
+    limit: float | None = None
+
+
+def _run(arguments: Arguments, call: Call) -> Outcome:
+    folder = existing(arguments.path or ".", call.workspace)
+    os.scandir(folder).close()  # raises the reason if it cannot be searched
+    return asyncio.to_thread(_find, os.path.realpath(folder), arguments, call)
+
+
+def _find(folder: str, arguments: Arguments, call: Call) -> ToolResult:
+    limit = whole(arguments.limit, _DEFAULT_LIMIT)
+    paths = list(islice(_matches(folder, arguments.pattern, call), limit + 1))
+    if not paths:
+        return ToolResult.text("Nothing has such a name.")
+    return listing(paths[:limit], limit_reached=limit if len(paths) > limit else None, limit_key="resultLimitReached")
+
+
+def _matches(folder: str, pattern: str, call: Call) -> Iterator[str]:
+    glob, prefix = Glob(pattern), os.path.join(folder, "")
+    for path in walk(folder, require_git=False):
+        call.stop_if_cancelled()
+        if path != folder and glob.matches(relative := path.removeprefix(prefix)):
+            yield relative + "/" * os.path.isdir(path)
+
+
+FIND = Builtin(
+    Tool(
+        declare(
+            "find",
+            "Find files and folders by glob, leaving out what .gitignore names.",
+            {"pattern": parameter("string", "Such as *.py (any depth) or src/**/*.{ts,tsx} (from path)")},
+            {
+                "path": parameter("string", "Folder to search; default: the working directory"),
+                "limit": parameter("number", f"Most results; default {_DEFAULT_LIMIT}"),
+            },
+        ),
+        snippet="Find files by name",
+        read_only=True,
+        on_by_default=False,
+    ),
+    Arguments,
+    _run,
+)

@@ -1,0 +1,59 @@
+"""Lists one folder."""
+
+import asyncio
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from inspan.actors.executor.call import Builtin, Call, Outcome, declare, parameter, whole
+from inspan.actors.executor.tools.listing import listing
+from inspan.actors.executor.workspace import existing
+from inspan.bus.conversation import Shape
+from inspan.bus.tools import Tool, ToolResult
+
+_DEFAULT_LIMIT = 500
+
+
+class Arguments(Shape, frozen=True):
+    path: str | None = None
+    limit: float | None = None
+
+
+def _run(arguments: Arguments, call: Call) -> Outcome:
+    folder = existing(arguments.path or ".", call.workspace)
+    return asyncio.to_thread(_list, folder, whole(arguments.limit, _DEFAULT_LIMIT))
+
+
+def _list(folder: str, limit: int) -> ToolResult:
+    names = list(islice(_entries(folder), limit + 1))
+    if not names:
+        return ToolResult.text("The folder is empty.")
+    return listing(names[:limit], limit_reached=limit if len(names) > limit else None, limit_key="entryLimitReached")
+
+
+def _entries(folder: str) -> Iterator[str]:
+    for name in sorted(os.listdir(folder), key=lambda name: (name.casefold(), name)):
+        with suppress(OSError):
+            yield name + "/" * stat.S_ISDIR(os.stat(os.path.join(folder, name)).st_mode)
+
+
+LS = Builtin(
+    Tool(
+        declare(
+            "ls",
+            "List a folder, dotfiles included. Folders end in /.",
+            {},
+            {
+                "path": parameter("string", "Default: the working directory"),
+                "limit": parameter("number", f"Most entries; default {_DEFAULT_LIMIT}"),
+            },
+        ),
+        snippet="List a folder",
+        read_only=True,
+        on_by_default=False,
+    ),
+    Arguments,
+    _run,
+)

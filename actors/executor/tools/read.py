@@ -1,0 +1,139 @@
+"""Reads a stretch of a text file, or an image. Time and memory follow the stretch, not the file."""
+
+import asyncio
+import os
+import shlex
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from inspan.actors.executor import files, images
+from inspan.actors.executor.call import PATH, Builtin, Call, Outcome, declare, parameter, whole
+from inspan.actors.executor.truncation import (
+    MAX_BYTES,
+    MAX_LINES,
+    MAX_SIZE,
+    WINDOW_BYTES,
+    count_lines,
+    keep_head,
+    size_in_words,
+    with_notices,
+)
+from inspan.actors.executor.workspace import existing
+from inspan.bus.conversation import Shape, Text
+from inspan.bus.errors import InspanError
+from inspan.bus.media import SNIFF_BYTES, sniff_image
+from inspan.bus.text import well_formed
+from inspan.bus.tools import Tool, ToolResult
+
+_LOOKAHEAD_BYTES = 16 << 20  # how far lines are counted for the sake of a total
+_SKIP_BYTES = 1 << 20
+
+
+class Arguments(Shape, frozen=True):
+    path: str
+    offset: float | None = None
+    limit: float | None = None
+
+
+def _run(arguments: Arguments, call: Call) -> Outcome:
+    path = existing(arguments.path, call.workspace)
+    file = files.open_regular(path)
+    try:
+        size, mime_type = files.size_of(file), sniff_image(os.pread(file.fileno(), SNIFF_BYTES, 0))
+    except OSError:
+        file.close()
+        raise
+
+    def read() -> ToolResult:
+        with file:
+            stamp = files.stamp(path, file)  # before the content, so that a save in between counts as unseen
+            if mime_type:
+                return replace(_read_image(file, size, f"{arguments.path} ({mime_type})", call), file_stamp=stamp)
+            return replace(_read_text(file, size, path, arguments, call), file_stamp=stamp)
+
+    # A size of 0 says nothing about a file in /proc.
+    return read() if 0 < size <= files.SMALL_BYTES and not mime_type else asyncio.to_thread(read)
+
+
+def _read_image(file: BinaryIO, size: int, label: str, call: Call) -> ToolResult:
+    if size > images.MAX_FILE_BYTES:
+        content = images.left_out(f"the file is {size_in_words(size)}")
+    else:
+        content = images.fit_image(file.read(), call.workspace.image_limits)
+    return ToolResult((Text(f"Image file {label}"), *content))
+
+
+def _read_text(file: BinaryIO, size: int, path: str, arguments: Arguments, call: Call) -> ToolResult:
+    first = whole(arguments.offset, 1)
+    _seek_line(file, first, call)
+    data = file.read(min(size, _LOOKAHEAD_BYTES)) if size else _read_unsized(file)
+    total = first + data.count(b"\n") if len(data) < _LOOKAHEAD_BYTES else None
+    selected = data if arguments.limit is None else _first_lines(data, whole(arguments.limit, 1))
+    kept = keep_head(selected[:WINDOW_BYTES].decode(errors="replace"))
+    if not kept.truncated and len(selected) == len(data):
+        return ToolResult.text(kept.content)
+    if kept.first_line_exceeds_limit:
+        notice = _long_line_notice(path, first, data)
+    else:
+        last = first + kept.content.count("\n")
+        extent = f"{total}, with {total - last} more" if total else f"a file of {size_in_words(size)}"
+        notice = f"Lines {first}-{last} of {extent}. Read on with offset={last + 1}."
+    result = ToolResult.text(with_notices(kept.content, notice))
+    if not kept.truncated:
+        return result
+    kept = replace(kept, total_lines=count_lines(selected), total_bytes=len(selected))
+    return replace(result, details={"truncation": kept})
+
+
+def _first_lines(data: bytes, count: int) -> bytes:
+    """Without the last one's line feed, unless that ends the data."""
+    end = -1
+    for _ in range(count):
+        if (end := data.find(b"\n", end + 1)) in (-1, len(data) - 1):
+            return data
+    return data[:end]
+
+
+def _read_unsized(file: BinaryIO) -> bytes:
+    """The kernel hands out its own files a page at a time."""
+    data = bytearray()
+    while len(data) < _LOOKAHEAD_BYTES and (chunk := file.read(WINDOW_BYTES)):
+        data += chunk
+    return bytes(data)
+
+
+def _seek_line(file: BinaryIO, wanted: int, call: Call) -> None:
+    line = 1
+    while line < wanted:
+        call.stop_if_cancelled()
+        if not (chunk := file.read(_SKIP_BYTES)):
+            raise InspanError(f"offset {wanted} is past the end of the file, which has {line} lines.")
+        line_feeds = chunk.count(b"\n")
+        if line + line_feeds >= wanted:
+            file.seek(-len(chunk.split(b"\n", wanted - line)[-1]), os.SEEK_CUR)
+        line += line_feeds
+
+
+def _long_line_notice(path: str, number: int, data: bytes) -> str:
+    length = len(data.partition(b"\n")[0])
+    size = f"{'at least ' if length >= _LOOKAHEAD_BYTES else ''}{size_in_words(length)}"
+    command = f"sed -n '{number}{{p;q;}}' {shlex.quote(well_formed(path))} | head -c {MAX_BYTES}"
+    return f"Line {number} is {size}, too long for the limit of {MAX_SIZE}. See its start with: {command}"
+
+
+READ = Builtin(
+    Tool(
+        declare(
+            "read",
+            f"Read a text file or view an image. Text stops at {MAX_LINES} lines or {MAX_SIZE}; go on with offset.",
+            {"path": PATH},
+            {"offset": parameter("number", "First line, from 1"), "limit": parameter("number", "Number of lines")},
+        ),
+        snippet="Read a file or view an image",
+        guidelines=("Look at files with read, not cat or sed.",),
+        read_only=True,
+    ),
+    Arguments,
+    _run,
+)

@@ -1,0 +1,52 @@
+"""Writes a whole file, unless that would wipe out a change that the model has not seen."""
+
+import os
+
+from inspan.actors.executor import files
+from inspan.actors.executor.call import PATH, Builtin, Call, Outcome, declare
+from inspan.actors.executor.workspace import absolute, require_folder
+from inspan.bus.conversation import Shape, Text
+from inspan.bus.errors import InspanError
+from inspan.bus.tools import Tool, ToolResult
+
+
+class Arguments(Shape, frozen=True):
+    path: str
+    content: str
+
+
+def _run(arguments: Arguments, call: Call) -> Outcome:
+    require_folder(call.workspace.cwd)  # or its parents would quietly be made again
+    path = absolute(arguments.path, call.workspace)
+    if path.endswith("/"):
+        raise InspanError(f"{path} names a directory; give the path of a file.")
+    return call.machine.mutations.in_order(path, len(arguments.content), lambda: _write(path, arguments, call))
+
+
+def _write(path: str, arguments: Arguments, call: Call) -> ToolResult:
+    call.stop_if_cancelled()
+    mutations, session, data = call.machine.mutations, call.workspace.session, arguments.content.encode()
+    is_new = not os.path.exists(path)
+    umask = call.workspace.caller.umask
+    with files.create(os.path.realpath(path), umask) if is_new else files.open_regular(path, writable=True) as file:
+        if not is_new and mutations.changed_unseen(session, call.seen, files.stamp(path, file)):
+            raise InspanError(f"{arguments.path} has changed since you last saw it. Read it again before writing it.")
+        files.rewrite(file, data)
+        stamp = mutations.record(session, files.stamp(path, file))
+    return ToolResult((Text(f"Wrote {len(data)} bytes to {arguments.path}."),), file_stamp=stamp)
+
+
+WRITE = Builtin(
+    Tool(
+        declare(
+            "write",
+            "Create a file, with any missing folders, or replace all of its content.",
+            {"path": PATH, "content": {"type": "string"}},
+        ),
+        snippet="Create or overwrite a file",
+        guidelines=("Keep write for new files and full rewrites.",),
+        checks_stamps=True,
+    ),
+    Arguments,
+    _run,
+)

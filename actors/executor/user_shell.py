@@ -1,0 +1,58 @@
+"""A user's `!` command. Its output is cleaned of terminal codes and streamed as it comes."""
+
+import codecs
+
+from inspan.actors.executor.call import Call
+from inspan.actors.executor.capture import Capture, split_unfinished
+from inspan.actors.executor.shell import Pacer, shell_command
+from inspan.actors.executor.workspace import explain, user_environment
+from inspan.bus.errors import InspanError
+from inspan.bus.text import printable
+from inspan.bus.tools import ShellResult
+from inspan.bus.workers import Delta, Progress
+
+UNSTARTED = ShellResult("", cancelled=True, truncated=False)
+_MAX_DELTA_CHARACTERS = 256 << 10
+_SKIPPED = "\n[output skipped]\n"
+
+
+class Cleaner:
+    """Turns chunks into printable text, holding back a character or a code that a read has split."""
+
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._held = ""
+
+    def feed(self, chunk: bytes, *, last: bool = False) -> str:
+        text, self._held = split_unfinished(self._held + self._decoder.decode(chunk, last))
+        return printable(text)
+
+
+async def run_user_command(script: str, call: Call) -> ShellResult:
+    unsent = ""
+
+    def take(text: str) -> None:
+        nonlocal unsent
+        if text:
+            capture.add(text.encode())
+            unsent += text
+            if len(unsent) > _MAX_DELTA_CHARACTERS:  # no screen could keep up, and the spill file has it
+                unsent = _SKIPPED + unsent[-_MAX_DELTA_CHARACTERS // 2 :]
+            pacer.news()
+
+    def report(part: int) -> None:
+        nonlocal unsent
+        call.machine.report(Progress(call.work, part, (Delta(0, "text", unsent),)))
+        unsent = ""
+
+    capture, cleaner, pacer = Capture(call.workspace), Cleaner(), Pacer(report)
+    command = shell_command(script, call.workspace, user_environment(call.workspace))
+    try:
+        ended = await call.machine.processes.run(command, lambda chunk: take(cleaner.feed(chunk)), call.cancelled)
+    except OSError as error:
+        raise InspanError(f"The command could not be started: {explain(error)}") from error
+    take(cleaner.feed(b"", last=True))
+    pacer.flush()
+    kept, cancelled = capture.finish(), ended.killed_for == "cancelled"
+    exit_code = None if cancelled else ended.code
+    return ShellResult(kept.content, cancelled, kept.truncated, exit_code, capture.spill_path, capture.spill_error)

@@ -1,0 +1,75 @@
+"""Paths and environments as a session's caller means them. The executor's own play no part."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from urllib.parse import unquote, urlsplit
+
+from inspan.bus.errors import InspanError
+from inspan.bus.text import well_formed
+from inspan.bus.tools import Workspace
+
+UNUSUAL_SPACES = "\u00a0\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
+
+# Nobody is there to answer. Git gets an editor that accepts its draft, so a merge goes on and a commit
+# without a message fails.
+_UNATTENDED = {
+    "EDITOR": "false",
+    "VISUAL": "false",
+    "GIT_EDITOR": "true",
+    "GIT_SEQUENCE_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GPG_TTY": "",  # names the user's terminal, where pinentry would draw
+}
+
+
+def require_folder(cwd: str) -> None:
+    if not os.path.isdir(cwd):
+        raise InspanError(f"The working directory {cwd} is gone; restore it or start a session in another folder.")
+
+
+def user_environment(workspace: Workspace) -> dict[str, str]:
+    return {**workspace.caller.variables, **_UNATTENDED, "PWD": workspace.cwd}
+
+
+def model_environment(workspace: Workspace) -> dict[str, str]:
+    return user_environment(workspace) | workspace.variables
+
+
+def absolute(path: str, workspace: Workspace) -> str:
+    """Leaves `..` to the file system, which knows where a link leads."""
+    if path.startswith("file://"):
+        path = unquote(urlsplit(path).path, errors="surrogateescape")
+    elif path == "~" or path.startswith("~/"):
+        if not (home := workspace.caller.variables.get("HOME")):
+            raise InspanError("HOME is not set, so ~ means nothing here. Give the full path.")
+        path = home + path[1:]
+    if "\0" in path:
+        raise InspanError("A path cannot contain a NUL character.")
+    return os.path.join(workspace.cwd, path)
+
+
+def existing(path: str, workspace: Workspace) -> str:
+    """The path as given or, only if there is no such file, a spelling that looks the same."""
+    exact = absolute(path, workspace)
+    if os.path.exists(exact):
+        return exact
+    return next(filter(os.path.exists, (absolute(twin, workspace) for twin in _lookalikes(path))), exact)
+
+
+def _lookalikes(path: str) -> Iterator[str]:
+    """The names that macOS gives to screenshots, which nobody can type."""
+    for spelling in (path, re.sub(f"[{UNUSUAL_SPACES}]", " ", path)):
+        decomposed = unicodedata.normalize("NFD", spelling)
+        yield spelling
+        yield re.sub(r" (?=[AP]M\.)", "\u202f", spelling)
+        yield decomposed
+        yield spelling.replace("'", "\u2019")
+        yield decomposed.replace("'", "\u2019")
+
+
+def explain(error: OSError) -> str:
+    reason = error.strerror or str(error)
+    return well_formed(f"{error.filename}: {reason}" if error.filename else reason)
