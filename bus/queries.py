@@ -11,6 +11,12 @@ from inspan.bus.wire import Notice, Request
 from inspan.bus.workers import Progress
 
 
+class Claim(Notice, frozen=True):
+    """The coordinator's first word on each connection. Appends of earlier epochs are refused from then on."""
+
+    epoch: int
+
+
 class Append(Request[None], frozen=True):
     """All of `records` or none. Fails with `stale` unless the first follows the session's last."""
 
@@ -99,9 +105,9 @@ class ReadEntries(Request[EntryPage], frozen=True):
 
 
 class FindSession(Request[str], frozen=True):
-    """The id of the one session that starts with `prefix`."""
+    """The id of the one session that has this id or name, or whose id starts or ends with it."""
 
-    prefix: str
+    handle: str
 
 
 class ListSessions(Request[list[SessionState]], frozen=True):

@@ -107,3 +107,12 @@ class SessionState(Shape, frozen=True):
     def blank(self) -> bool:
         """Opened but never used, so not worth listing or continuing."""
         return not (self.totals.messages or self.queue or self.name)
+
+    @property
+    def works_under_way(self) -> set[str]:
+        """The ids of the request, calls and commands that may report progress."""
+        works = {shell.started.work for shell in self.shells if not shell.finished}
+        if run := self.run:
+            works.update(call.dispatched.work for call in run.calls if call.dispatched and not call.finished)
+            works.update([run.request] if run.stage == "asking" else [])
+        return works

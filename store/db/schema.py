@@ -33,11 +33,12 @@ def m001_log(db: Database) -> None:
         )"""
     )
     db.execute("CREATE UNIQUE INDEX records_in_order ON records (session, seq)")
-    db.execute("CREATE UNIQUE INDEX entries ON records (session, entry_id, parent_id) WHERE entry_id IS NOT NULL")
+    db.execute("CREATE UNIQUE INDEX entries ON records (session, entry_id) WHERE entry_id IS NOT NULL")
+    db.execute("CREATE INDEX sessions_by_folder ON sessions (cwd, updated)")
 
 
 def migrate(db: Database) -> None:
-    known = {migration.name for migration in migrations._migrations}
-    if any(applied.name not in known for applied in migrations.applied(db)):
+    applied = {migration.name for migration in migrations.applied(db)}
+    if applied - {migration.name for migration in migrations._migrations}:
         raise InspanError("The database was written by a newer inspan and is left as it is; upgrade inspan.")
     migrations.apply(db)

@@ -1,0 +1,92 @@
+"""Followers pull: each asks for what is past its cursor and is answered when there is some.
+
+So the store keeps no queue for a follower, and one that stalls costs nothing. Progress is kept only
+while its work is under way; whoever missed some finds the whole of it in the record that ends the work.
+"""
+
+import asyncio
+from contextlib import suppress
+from itertools import count
+
+from msgspec import Raw
+
+from inspan.actors.store.shelf import Shelf
+from inspan.bus.conversation import Shape
+from inspan.bus.queries import Activity, AwaitActivity, Cursor, Follow, Live
+from inspan.bus.state import SessionState
+from inspan.store.db import reads
+
+_POLL_SECONDS = 20  # then an empty answer, which frees the request of a follower that has gone
+_ANY_SESSION = ""
+
+
+class RawFeed(Shape, frozen=True):
+    """A `Feed` whose records are passed on as they are stored."""
+
+    records: list[Raw]
+    live: list[Live]
+    cursor: Cursor
+
+
+class Feeds:
+    def __init__(self, shelf: Shelf, epoch: int) -> None:
+        self._shelf = shelf
+        self._numbers = count(epoch << 32)  # above those of any earlier store, so old cursors miss nothing
+        self._tapes: dict[str, dict[tuple[str, int], tuple[int, Live]]] = {}
+        self._news: dict[str, asyncio.Event] = {}
+        self.followers = 0
+
+    def show(self, live: Live) -> None:
+        progress, tape = live.progress, self._tapes.setdefault(live.session, {})
+        slot = (progress.work, progress.part if progress.tail is None else -1)
+        tape.pop(slot, None)
+        tape[slot] = next(self._numbers), live
+        self.wake(live.session)
+
+    def appended(self, state: SessionState) -> None:
+        if tape := self._tapes.pop(state.id, None):
+            under_way = state.works_under_way
+            kept = {slot: item for slot, item in tape.items() if slot[0] in under_way or item[1].after > state.seq}
+            if kept:
+                self._tapes[state.id] = kept
+        self.wake(state.id)
+        self.wake(_ANY_SESSION)
+
+    def wake(self, session: str) -> None:
+        if news := self._news.pop(session, None):
+            news.set()
+
+    async def follow(self, request: Follow) -> RawFeed:
+        while (feed := self._feed(request)).cursor == request.cursor and await self._wait(request.session):
+            pass
+        return feed
+
+    async def await_activity(self, request: AwaitActivity) -> Activity:
+        if reads.activity(self._shelf.disk.sql, request.cursor).cursor == request.cursor:
+            await self._wait(_ANY_SESSION)
+        return reads.activity(self._shelf.disk.sql, request.cursor)
+
+    def _feed(self, request: Follow) -> RawFeed:
+        log, head = self._shelf.find(request.session)
+        cursor = request.cursor
+        records = reads.records(log.sql, head.key, cursor.seq) if head.state.seq > cursor.seq else []
+        seq, fresh = cursor.seq + len(records), []
+        for number, live in reversed(self._tapes.get(request.session, {}).values()) if request.live else ():
+            if number <= cursor.live:
+                break
+            if live.after <= seq:
+                fresh.append((number, live))
+        latest = fresh[0][0] if fresh else cursor.live
+        return RawFeed(records, [live for _, live in reversed(fresh)], Cursor(seq, latest))
+
+    async def _wait(self, session: str) -> bool:
+        news = self._news.setdefault(session, asyncio.Event())
+        self.followers += 1
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_POLL_SECONDS):
+                await news.wait()
+        self.followers -= 1
+        if woken := news.is_set():
+            return woken
+        self.wake(session)  # or the event of a session that nobody follows any more would stay
+        return False

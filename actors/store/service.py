@@ -1,0 +1,76 @@
+"""What the store answers about the log itself."""
+
+import os
+import sqlite3
+from collections.abc import Callable
+from typing import TypeVar
+
+from inspan.actors.store.feeds import Feeds
+from inspan.actors.store.shelf import Shelf
+from inspan.bus import queries
+from inspan.bus.errors import InspanError
+from inspan.bus.records import Created
+from inspan.bus.sockets import Peer, Routes
+from inspan.store.db import reads
+
+T = TypeVar("T")
+
+
+class Service:
+    def __init__(self, shelf: Shelf, feeds: Feeds) -> None:
+        self._shelf, self._feeds = shelf, feeds
+        self._epoch = 0  # of the latest coordinator
+
+    def listen(self, routes: Routes) -> None:
+        shelf, feeds, read = self._shelf, self._feeds, self._read
+        routes.on(queries.Claim, self._claim)
+        routes.on(queries.Append, self._append)
+        routes.on(queries.Live, lambda _, live: feeds.show(live))
+        routes.on(queries.Hold, lambda _, hold: shelf.hold(hold.session, hold.caller))
+        routes.on(queries.LetGo, lambda _, notice: shelf.let_go(notice.session))
+        routes.on(queries.Load, self._load)
+        routes.on(queries.Follow, lambda _, q: feeds.follow(q))
+        routes.on(queries.AwaitActivity, lambda _, q: feeds.await_activity(q))
+        routes.on(queries.ReadState, lambda _, q: shelf.find(q.session)[1].state)
+        routes.on(queries.ReadBranch, lambda _, q: read(q.session, reads.branch, q.leaf))
+        routes.on(queries.ReadAbandoned, lambda _, q: read(q.session, reads.abandoned, q.old, q.new))
+        routes.on(queries.ReadEntry, lambda _, q: read(q.session, reads.entry, q.id))
+        routes.on(queries.ReadEntries, lambda _, q: read(q.session, reads.entries, q.since))
+        routes.on(queries.FindSession, lambda _, q: reads.find(shelf.log_of(q.handle).sql, q.handle))
+        routes.on(queries.ListSessions, self._list)
+        routes.on(queries.DescribeStore, self._describe)
+
+    def _claim(self, peer: Peer, claim: queries.Claim) -> None:
+        if claim.epoch >= self._epoch:
+            self._epoch, self._shelf.coordinator = claim.epoch, peer
+
+    def _append(self, _: Peer, append: queries.Append) -> None:
+        if append.epoch < self._epoch:
+            raise InspanError("The append came from a coordinator that has been replaced.", "stale")
+        opening = append.records[0].fact if append.records else None
+        ephemeral = isinstance(opening, Created) and opening.ephemeral
+        log = self._shelf.memory if ephemeral else self._shelf.log_of(append.session)
+        self._feeds.appended(log.append(append.session, append.id, append.records, sync=append.sync))
+
+    def _load(self, _: Peer, load: queries.Load) -> queries.Loaded:
+        log, head = self._shelf.find(load.session)
+        path = reads.kept_path(log.sql, head.key, head.state.leaf)
+        return queries.Loaded(head.state, path, self._shelf.callers.get(load.session))
+
+    def _list(self, _: Peer, wanted: queries.ListSessions) -> object:
+        disk = self._shelf.disk
+        if wanted.limit == 1 or wanted.active:
+            return reads.sessions(disk.sql, wanted)
+        return self._shelf.read(disk, lambda sql: reads.sessions(sql, wanted))
+
+    async def _read(self, session: str, query: Callable[..., T], *arguments: object) -> T:
+        log, head = self._shelf.find(session)
+
+        def run(sql: sqlite3.Connection) -> T:
+            return query(sql, head.key, *arguments)
+
+        return await self._shelf.read(log, run)
+
+    def _describe(self, _: Peer, __: queries.DescribeStore) -> queries.Process:
+        (pages,), (size,) = (self._shelf.disk.sql.execute(f"PRAGMA page_{n}").fetchone() for n in ("count", "size"))
+        return queries.Process("store", os.getpid(), f"{pages * size / 1e6:.1f} MB, {self._feeds.followers} following")

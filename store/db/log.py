@@ -1,0 +1,142 @@
+"""Writes the log. Each append is one transaction: its records, and the state row that they fold to."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlite_utils import Database
+
+from inspan.bus.errors import InspanError
+from inspan.bus.records import Added, Record
+from inspan.bus.state import SessionState
+from inspan.bus.wire import decoder, encode
+from inspan.store.db.schema import migrate
+from inspan.store.fold import fold
+
+# seq, at, entry id, parent id, and the fact as JSON
+RecordRow = tuple[int, int, str | None, str | None, bytes]
+
+
+class Head(NamedTuple):
+    """Where a session's log ends."""
+
+    key: int
+    state: SessionState
+    last_append: str
+
+
+class Log:
+    def __init__(self, path: Path | None) -> None:
+        """With no path, the log is kept in memory."""
+        self.path = path
+        self._heads: dict[str, Head] = {}  # of the sessions being written
+        self._syncing: bool | None = None
+        try:
+            if path and not path.exists():
+                path.touch(0o600)
+            self.sql = sqlite3.connect(path or ":memory:", isolation_level=None)
+            self.db = Database(self.sql, execute_plugins=False)
+            self.db.enable_wal()
+            self.sql.executescript("PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 16777216")
+            self.sql.execute("PRAGMA temp_store = MEMORY")  # nothing of a session is written outside this file
+            migrate(self.db)
+        except (sqlite3.Error, OSError) as error:
+            raise explain(path, error) from error
+
+    def head(self, session: str) -> Head | None:
+        if head := self._heads.get(session):
+            return head
+        row = self.sql.execute("SELECT key, state, last_append FROM sessions WHERE id = ?", (session,)).fetchone()
+        return Head(row[0], decoder(SessionState).decode(row[1]), row[2]) if row else None
+
+    def append(self, session: str, append_id: str, records: list[Record], *, sync: bool) -> SessionState:
+        head = self.head(session)
+        if head and head.last_append == append_id:
+            return head.state
+        state = head.state if head else None
+        for record in records:
+            if record.seq != (state.seq if state else 0) + 1:
+                raise InspanError(f"Session {session} has changed since record {record.seq - 1}.", "stale")
+            state = fold(state, record)
+        if state is None:
+            raise missing(session)
+        with self.transaction(sync=sync):
+            key = head.key if head else self.reserve_key()
+            self.insert(key, map(_row, records))
+            self.save_state(key, state, append_id)
+        self._heads[session] = Head(key, state, append_id)
+        return state
+
+    @contextmanager
+    def transaction(self, *, sync: bool = False) -> Iterator[None]:
+        """With `sync`, this commit and all before it are on the disk when it ends."""
+        try:
+            if sync != self._syncing:
+                self.sql.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+                self._syncing = sync
+            self.sql.execute("BEGIN IMMEDIATE")
+            yield
+            self.sql.execute("COMMIT")
+        except sqlite3.Error as error:
+            raise explain(self.path, error) from error
+        finally:
+            if self.sql.in_transaction:
+                with suppress(sqlite3.Error):
+                    self.sql.execute("ROLLBACK")
+
+    def reserve_key(self) -> int:
+        """A place for records. It is no session, and nobody sees it, until `save_state`."""
+        key: int = self.sql.execute("INSERT INTO sessions DEFAULT VALUES").lastrowid or 0
+        return key
+
+    def insert(self, key: int, rows: Iterable[RecordRow]) -> None:
+        self.sql.executemany(
+            "INSERT INTO records (session, seq, at, entry_id, parent_id, fact)"
+            f" VALUES ({key:d}, ?, ?, ?, ?, CAST(? AS TEXT))",
+            rows,
+        )
+
+    def save_state(self, key: int, state: SessionState, append_id: str = "") -> None:
+        self._heads.pop(state.id, None)
+        status = "blank" if state.blank and not state.busy else state.status
+        self.sql.execute(
+            "UPDATE sessions SET id = ?, cwd = ?, updated = ?, status = ?, last_append = ?, state = CAST(? AS TEXT)"
+            " WHERE key = ?",
+            (state.id, state.config.cwd, state.updated, status, append_id, encode(state), key),
+        )
+
+    def let_go(self, session: str) -> None:
+        self._heads.pop(session, None)
+
+    def discard(self, session: str) -> None:
+        """For a session that holds nothing of the user's, or that was never on the disk."""
+        if head := self.head(session):
+            self.let_go(session)
+            with self.transaction():
+                self.sql.execute("DELETE FROM records WHERE session = ?", (head.key,))
+                self.sql.execute("DELETE FROM sessions WHERE key = ?", (head.key,))
+
+
+def _row(record: Record) -> RecordRow:
+    if isinstance(fact := record.fact, Added):
+        return record.seq, record.at, fact.entry.id, fact.entry.parent_id, encode(fact)
+    return record.seq, record.at, None, None, encode(fact)
+
+
+def missing(session: str) -> InspanError:
+    return InspanError(f"There is no session {session!r}; `inspan sessions list --all` shows them.", "missing")
+
+
+def explain(path: Path | None, error: sqlite3.Error | OSError) -> InspanError:
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        cure = "it is left as it is; restore a backup, or move it aside to start afresh"
+    elif name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+        cure = "free some space on its disk"
+    elif name.startswith("SQLITE_BUSY"):
+        cure = "close the other program that is writing to it"
+    else:
+        cure = "check that it and its folder can be written"
+    return InspanError(f"Cannot use the database {path} ({error}); {cure}.", "unsaved")
