@@ -1,0 +1,31 @@
+"""The gateway: credentials, HTTP and the wire APIs. Nothing above it knows a provider's shape.
+
+It keeps nothing that matters. After a restart the coordinator repeats the request that was cut,
+with the whole history.
+
+    service      answers the coordinator
+    catalogue    which models exist: data/, then models.json, then what local servers say
+    choice       which of them a person means
+    transcript   a conversation, repaired and encoded once
+    generation   one request, from its first byte to the finished message
+    apis/        the four wire formats, without I/O
+"""
+
+import asyncio
+from importlib import import_module
+
+from inspan.actors.gateway.service import Gateway
+from inspan.actors.runtime import Actor
+
+
+async def serve(actor: Actor) -> None:
+    gateway = Gateway(actor.home)
+    actor.busy = gateway.is_busy
+    link = actor.join("gateway", gateway.routes(), lambda _: gateway.start_over())
+    try:
+        # The slowest import is not needed to pick a model, so it goes on behind the first answers.
+        await asyncio.to_thread(import_module, "inspan.actors.gateway.transport")
+        await asyncio.Future()
+    finally:
+        link.close()
+        await gateway.close()

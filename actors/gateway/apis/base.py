@@ -1,0 +1,166 @@
+"""What an adapter is: a way to write a request and a way to read the stream. Neither does I/O."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from inspan.actors.gateway.failures import Failure, without_markup
+from inspan.actors.gateway.reply import Reply
+from inspan.actors.gateway.specs import ModelSpec
+from inspan.bus.conversation import (
+    Image,
+    JsonObject,
+    ModelMessage,
+    ReplyBlock,
+    SystemMessage,
+    Thinking,
+    ThinkingLevel,
+    ToolDeclaration,
+)
+from inspan.bus.text import loads_lenient
+from inspan.bus.wire import decoder
+
+Event = TypeVar("Event")
+T = TypeVar("T")
+Caching = Literal["none", "short", "long"]
+_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192}
+
+
+class Wire(Struct, gc=False):
+    """Part of a provider's event. Any field may be missing or null, and unknown ones are skipped."""
+
+
+class Options(Struct, frozen=True):
+    """What a request says apart from the history."""
+
+    spec: ModelSpec
+    system: str
+    tools: Sequence[ToolDeclaration]
+    max_tokens: int
+    thinking: ThinkingLevel = "off"
+    budgets: Mapping[str, int] = {}
+    caching: Caching = "none"
+    cache_key: str | None = None
+
+    @property
+    def thinks(self) -> bool:
+        return self.thinking != "off"
+
+    @property
+    def effort(self) -> str | None:
+        """The model's own word for the level. None for `off`, unless it has a word for that."""
+        return self.spec.thinking_level_map.get(self.thinking, self.thinking if self.thinks else None)
+
+    @property
+    def budget(self) -> int:
+        """Tokens to think with, leaving some for the answer."""
+        wanted = self.budgets.get(self.thinking, _BUDGETS.get(self.thinking, self.budgets.get("high", 16_384)))
+        return max(0, min(wanted, self.max_tokens - 1024))
+
+    def sampling(self, *, allowed: bool = True) -> JsonObject:
+        given = self.spec.sampling_params
+        if allowed and self.spec.compat.supports_temperature:
+            return given
+        return {name: value for name, value in given.items() if name not in ("temperature", "top_p", "top_k")}
+
+
+class Reader(ABC, Generic[Event]):
+    """Builds a `Reply` from one stream. Raises `Failure` if the provider reports one."""
+
+    event_type: ClassVar[type]
+
+    def __init__(self, reply: Reply) -> None:
+        self.reply = reply
+
+    def read(self, events: Iterable[bytes]) -> None:
+        decode, take, reply = decoder(self.event_type).decode, self.take, self.reply
+        for data in events:
+            try:
+                event = decode(data)
+            except (ValueError, RecursionError):
+                event = self._decode_leniently(data)
+            if event is not None:
+                take(event)
+            if reply.closed:
+                return
+
+    @abstractmethod
+    def take(self, event: Event) -> None: ...
+
+    def done(self) -> None:
+        """`[DONE]` ends Chat Completions. Some proxies add it to other APIs, where it proves nothing."""
+        self.reply.closed = True
+
+    def _decode_leniently(self, data: bytes) -> Any:
+        if data.strip() == b"[DONE]":
+            return self.done()
+        try:
+            return msgspec.convert(loads_lenient(data), self.event_type, strict=False) if data.strip() else None
+        except (ValueError, RecursionError) as error:
+            shown = without_markup(data[:20_000].decode(errors="replace"))
+            raise Failure("transient", f"The response is not the stream that was expected: {shown}") from error
+
+
+class Api(ABC):
+    history_field: ClassVar[str]
+    reader: ClassVar[type[Reader[Any]]]
+    key_header: ClassVar[str] = "authorization"
+    call_ids: ClassVar[str] = r"[A-Za-z0-9_-]{1,64}"
+
+    @abstractmethod
+    def path(self, spec: ModelSpec) -> str:
+        """What follows the base URL."""
+
+    def headers(self, options: Options) -> dict[str, str]:
+        return {}
+
+    @abstractmethod
+    def envelope(self, options: Options) -> JsonObject:
+        """The body without the history. Items under `history_field` go before the history."""
+
+    @abstractmethod
+    def encode(self, exchange: Sequence[ModelMessage], spec: ModelSpec, caching: Caching) -> list[JsonObject]:
+        """One repaired exchange as items of the history. `caching` is `none` for all but the last."""
+
+
+def cache_marker(caching: Caching) -> JsonObject:
+    """Anthropic's, to merge into the block where a cached prefix ends."""
+    if caching == "none":
+        return {}
+    return {"cache_control": {"type": "ephemeral"} | ({"ttl": "1h"} if caching == "long" else {})}
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.mime_type};base64,{image.data}"
+
+
+def json_text(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def unpack_signature(signature: str | None, shape: type[T]) -> T | None:
+    """Some signatures are JSON. One that is not, from an imported session say, counts as missing."""
+    try:
+        return msgspec.json.decode(signature or "", type=shape)
+    except (ValueError, RecursionError):
+        return None
+
+
+def without_trailing_thinking(blocks: Iterable[ReplyBlock]) -> list[ReplyBlock]:
+    """Anthropic and OpenAI refuse thinking that leads to nothing."""
+    kept = list(blocks)
+    while kept and isinstance(kept[-1], Thinking):
+        kept.pop()
+    return kept
+
+
+def patch_text(patch: SystemMessage) -> str:
+    """A change to the system prompt, worded for the middle of a conversation."""
+    changes = [
+        f'The "{name}" section of your instructions ' + ("no longer applies." if text is None else f"is now:\n{text}")
+        for name, text in (patch.sections or {}).items()
+    ]
+    return "\n\n".join(part for part in (patch.content.strip(), *changes) if part)

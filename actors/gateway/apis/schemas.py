@@ -1,0 +1,84 @@
+"""Tool schemas in the forms that providers insist on."""
+
+from typing import Any
+
+from inspan.bus.conversation import JsonObject, ToolDeclaration
+from inspan.store.repair import tool_name
+
+_UNIONS = ("anyOf", "oneOf", "allOf")
+_BOUNDS = {
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "minItems", "maxItems", "default"),
+}
+_PLAIN = {"type", "description", "title", "enum", "const", "properties", "required", "items", "anyOf"}
+
+
+def declarable(tool: ToolDeclaration) -> ToolDeclaration:
+    """A valid name, and an object at the root. The executor still checks calls against the real schema."""
+    schema = {word: value for word, value in tool.parameters.items() if word not in _UNIONS}
+    properties = dict(_members(schema))
+    for union in _UNIONS:
+        for branch in _listed(tool.parameters.get(union)):
+            properties = _members(branch) | properties
+    return ToolDeclaration(
+        tool_name(tool.name), tool.description, schema | {"type": "object", "properties": properties}
+    )
+
+
+def strict(schema: JsonObject, *, all_required: bool) -> JsonObject | None:
+    """The schema for constrained decoding, or None if it cannot be put that way.
+
+    OpenAI wants every property required, so an optional one becomes nullable. Validation drops those nulls.
+    """
+    try:
+        return _strict(schema, all_required)
+    except ValueError:
+        return None
+
+
+def const_as_enum(schema: Any) -> Any:
+    """Gemini ignores `const`."""
+    if isinstance(schema, list):
+        return [const_as_enum(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    changed = dict(schema)
+    for word, value in schema.items():
+        if word in ("properties", "$defs", "definitions") and isinstance(value, dict):
+            changed[word] = {name: const_as_enum(member) for name, member in value.items()}
+        elif word in ("items", "prefixItems", "additionalProperties", *_UNIONS):
+            changed[word] = const_as_enum(value)
+    if "const" in changed:
+        changed["enum"] = [changed.pop("const")]
+    return changed
+
+
+def _strict(schema: Any, all_required: bool) -> JsonObject:
+    if not isinstance(schema, dict) or not schema.keys() & {"type", "anyOf"} or schema.get("additionalProperties"):
+        raise ValueError("it allows anything")
+    if schema.keys() - _PLAIN - _BOUNDS - {"additionalProperties", "$schema"}:
+        raise ValueError("it uses a keyword that strict mode lacks")
+    changed = {word: value for word, value in schema.items() if word in _PLAIN}
+    if "items" in schema:
+        changed["items"] = _strict(schema["items"], all_required)
+    if "anyOf" in schema:
+        changed["anyOf"] = [_strict(branch, all_required) for branch in _listed(schema["anyOf"])]
+    if schema.get("type") == "object":
+        if "properties" not in schema:
+            raise ValueError("it allows any object")
+        members = {name: _strict(member, all_required) for name, member in _members(schema).items()}
+        if all_required:
+            needed = _listed(schema.get("required"))
+            members = {name: m if name in needed else {"anyOf": [m, {"type": "null"}]} for name, m in members.items()}
+            changed["required"] = list(members)
+        changed |= {"properties": members, "additionalProperties": False}
+    return changed
+
+
+def _members(schema: Any) -> JsonObject:
+    members = schema.get("properties") if isinstance(schema, dict) else None
+    return members if isinstance(members, dict) else {}
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

@@ -1,0 +1,122 @@
+"""Which providers and models exist.
+
+From the bottom up: the vendor table and snapshot in data/, the last refresh, and `models.json`.
+Layers are merged as plain JSON and then typed. A provider's models are built when first asked for,
+so a session on a model from `models.json` never decodes the snapshot.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import cache, cached_property
+from pathlib import Path
+
+import msgspec
+
+from inspan.actors.gateway.specs import ModelsFile, ModelSpec, ProviderSpec, Target, overlay
+from inspan.bus.configfile import read_config
+from inspan.bus.conversation import JsonObject
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+
+_DATA = Path(__file__).parent / "data"
+_INHERITED = ("api", "baseUrl", "headers", "compat")
+_UNLISTED = {"maxTokens": 8192}  # with the defaults of ModelSpec: text only, no thinking, no price
+
+
+@cache
+def vendors() -> dict[str, JsonObject]:
+    return msgspec.json.decode((_DATA / "vendors.json").read_bytes(), type=dict[str, JsonObject])
+
+
+@cache
+def _snapshot() -> dict[str, msgspec.Raw]:
+    return msgspec.json.decode((_DATA / "catalogue.json").read_bytes(), type=dict[str, msgspec.Raw])
+
+
+def refreshed_path(home: Home) -> Path:
+    return home.path / "catalogue.json"
+
+
+class Catalogue:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        read_config(home.models, ModelsFile)  # for its error, which names the field at fault
+        self._custom: dict[str, JsonObject] = read_config(home.models, JsonObject).get("providers", {})
+        self._models: dict[str, dict[str, Target]] = {}
+        self.providers = {  # the user's own come first
+            name: msgspec.convert(overlay(vendors().get(name, {}), self._custom.get(name, {})), ProviderSpec)
+            for name in (*self._custom, *vendors())
+        }
+        for name in self._custom:
+            self._check(name)
+
+    def is_customised(self, provider: str) -> bool:
+        return provider in self._custom
+
+    def has_own_address(self, provider: str) -> bool:
+        return "baseUrl" in self._custom.get(provider, {})
+
+    def models(self, provider: str) -> dict[str, Target]:
+        if provider not in self._models:
+            own = {entry["id"]: entry for entry in self._custom.get(provider, {}).get("models", ())}
+            entries = own | {name: entry for name, entry in self._shipped(provider).items() if name not in own}
+            targets = (self.build(provider, entry) for entry in entries.values())
+            self._models[provider] = {target.spec.id: target for target in targets if target.spec.type == "chat"}
+        return self._models[provider]
+
+    def everything(self) -> Iterator[Target]:
+        for provider in self.providers:
+            yield from self.models(provider).values()
+
+    def find(self, provider: str, model: str) -> Target:
+        """A model that is not listed gets cautious defaults: providers add them faster than catalogues do."""
+        if provider not in self.providers:
+            raise InspanError(f'There is no provider "{provider}". Add it to {self._home.models} or pick another.')
+        return self.models(provider).get(model) or self.build(provider, {"id": model, **_UNLISTED})
+
+    def build(self, provider: str, entry: JsonObject) -> Target:
+        vendor, custom = vendors().get(provider, {}), self._custom.get(provider, {})
+        merged = overlay(
+            _inherited(vendor),
+            *_overrides(vendor, entry["id"]),
+            _inherited(custom),
+            entry,
+            *_overrides(custom, entry["id"]),
+        )
+        return Target(provider, msgspec.convert(merged, ModelSpec))
+
+    def _shipped(self, provider: str) -> dict[str, JsonObject]:
+        if provider not in vendors():
+            return {}
+        listed = msgspec.json.decode(_snapshot().get(provider, b"[]"), type=list[JsonObject])
+        entries = {entry["id"]: entry for entry in listed}
+        for fresh in self._refreshed.get(provider, ()):
+            entries[fresh.id] = overlay(entries.get(fresh.id, {}), msgspec.to_builtins(fresh))
+        return entries
+
+    @cached_property
+    def _refreshed(self) -> dict[str, list[ModelSpec]]:
+        with suppress(OSError, msgspec.DecodeError):  # only a cache: the snapshot stands in for it
+            return msgspec.json.decode(refreshed_path(self._home).read_bytes(), type=dict[str, list[ModelSpec]])
+        return {}
+
+    def _check(self, name: str) -> None:
+        provider = self.providers[name]
+        for model in provider.models:
+            given = {
+                "id": model.id,
+                "api": model.api or provider.api,
+                "baseUrl": model.base_url or provider.base_url or provider.base_url_variable,
+            }
+            if missing := [field for field, value in given.items() if not value]:
+                raise InspanError(f'{self._home.models}: a model of "{name}" has no "{missing[0]}". Add one.')
+
+
+def _inherited(provider: JsonObject) -> JsonObject:
+    return {field: provider[field] for field in _INHERITED if field in provider}
+
+
+def _overrides(provider: JsonObject, model: str) -> list[JsonObject]:
+    changes = provider.get("modelOverrides", {})
+    return [change for glob, change in changes.items() if glob == model or fnmatchcase(model, glob)]

@@ -1,0 +1,69 @@
+"""Which model a person means by `[provider/]name[:level]`, a glob or a few words."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from inspan.actors.gateway.specs import Target
+from inspan.bus.conversation import THINKING_LEVELS, ThinkingLevel
+from inspan.bus.errors import InspanError
+
+Choice = tuple[Target, ThinkingLevel | None]
+_DATED = r"-(\d{8}|\d{4}-\d\d-\d\d)$"
+
+
+def split_level(pattern: str) -> tuple[str, ThinkingLevel | None]:
+    """Any other suffix belongs to the id, as in `qwen3:8b`."""
+    name, _, suffix = pattern.rpartition(":")
+    return next(((name, level) for level in THINKING_LEVELS if name and level == suffix), (pattern, None))
+
+
+def best_match(name: str, targets: Sequence[Target], is_usable: Callable[[str], bool]) -> Target | None:
+    """An exact id, else the newest model whose id or name holds `name`. A provider with a key wins."""
+    wanted = name.lower()
+    if exact := [target for target in targets if wanted in (target.spec.id.lower(), str(target.ref).lower())]:
+        usable = [target for target in exact if is_usable(target.provider)]
+        if len(usable) > 1:
+            options = ", ".join(str(target.ref) for target in usable)
+            raise InspanError(f'The model "{name}" is ambiguous; choose one of {options}.')
+        return (usable or exact)[0]
+    wanted = _plain(name)
+    near = [t for t in targets if wanted and (wanted in _plain(t.spec.id) or wanted in _plain(t.spec.name))]
+    if not near:
+        return None
+    provider = next((target.provider for target in near if is_usable(target.provider)), near[0].provider)
+    return max((target for target in near if target.provider == provider), key=_newness)
+
+
+def in_scope(patterns: Iterable[str], targets: Sequence[Target]) -> list[Choice]:
+    """What the patterns match, in their order and once each."""
+    chosen: dict[str, Choice] = {}
+    for pattern in patterns:
+        name, level = split_level(pattern.strip())
+        glob = name.lower()
+        found = [t for t in targets if fnmatchcase(str(t.ref).lower(), glob) or fnmatchcase(t.spec.id.lower(), glob)]
+        if not found:
+            provider, _, rest = name.partition("/")
+            own = [target for target in targets if target.provider == provider]
+            near = best_match(rest, own, bool) if own and rest else best_match(name, targets, bool)
+            found = [near] if near else []
+        for target in found:
+            chosen.setdefault(str(target.ref), (target, level))
+    return list(chosen.values())
+
+
+def search(words: str, targets: Iterable[Target]) -> list[Target]:
+    wanted = [_plain(word) for word in words.split()]
+    return [t for t in targets if all(word in _plain(f"{t.ref} {t.spec.name}") for word in wanted)]
+
+
+def _plain(text: str) -> str:
+    """Vendors disagree on whether it is 4.5 or 4-5."""
+    return text.lower().replace(".", "-").replace(" ", "-")
+
+
+def _newness(target: Target) -> tuple[bool, bool, list[int], int]:
+    """An alias beats a dated copy or a `:variant`; then the higher version; then the plainer name."""
+    name = target.spec.id
+    version = [int(number) for number in re.findall(r"(?<!\d)\d{1,2}(?![\dbB])", name)]
+    return not re.search(_DATED, name), ":" not in name, version, -len(name)

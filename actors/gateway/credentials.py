@@ -1,0 +1,163 @@
+"""A provider's key, as one caller sees it: `--api-key`, `auth.json`, `models.json`, then the environment.
+
+Variables and commands use the caller's environment. The gateway's own belongs to whichever shell
+happened to start the fleet.
+"""
+
+import asyncio
+import os
+import re
+import signal
+from collections import ChainMap
+from collections.abc import Mapping
+from contextlib import suppress
+from subprocess import DEVNULL, PIPE
+from typing import Literal
+
+from msgspec import Struct
+
+from inspan.actors.gateway.specs import ProviderSpec
+from inspan.bus.caller import Caller
+from inspan.bus.configfile import read_config
+from inspan.bus.conversation import Shape
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+
+COMMAND_SECONDS = 10
+_REFERENCE = re.compile(r"\$(?:([$!])|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
+# What people write where a server wants no key. Masking these would garble ordinary output.
+_PLACEHOLDER = re.compile(
+    r".{0,7}|(sk-)?(no|not|dummy|fake|your|empty)[-_ ]?(api)?[-_ ]?(key)?[-_ ]?(needed|required|used|here)?"
+    r"|lm[-_ ]?studio|llama[-_.]?cpp|llama-server|placeholder|anything|whatever|changeme|localhost|x+",
+    re.IGNORECASE,
+)
+
+
+class Login(Shape, frozen=True):
+    """An entry of `auth.json`."""
+
+    type: str = "api_key"
+    key: str = ""
+    env: dict[str, str] = {}
+
+
+class KeySource(Struct, frozen=True):
+    origin: Literal["--api-key", "auth.json", "models.json", "environment"]
+    value: str
+    variable: str | None = None
+
+    def __repr__(self) -> str:
+        return f"KeySource({self.origin})"
+
+    @property
+    def is_template(self) -> bool:
+        return self.origin in ("auth.json", "models.json")
+
+    @property
+    def is_command(self) -> bool:
+        return self.is_template and self.value.startswith("!")
+
+
+class Keyring:
+    """Lives as long as `auth.json` stays the same, and so does the output of that file's commands."""
+
+    def __init__(self, home: Home) -> None:
+        self._logins = read_config(home.auth, dict[str, Login])
+        self._outputs: dict[tuple[str, bytes], str] = {}
+
+    def variables(self, provider: str, caller: Caller) -> Mapping[str, str]:
+        login = self._logins.get(provider)
+        return ChainMap(login.env, dict(caller.variables)) if login and login.env else caller.variables
+
+    def sources(self, provider: str, spec: ProviderSpec, caller: Caller) -> list[KeySource]:
+        """Each place that has a key, best first. Runs no command."""
+        variables = self.variables(provider, caller)
+        found = []
+        if caller.api_key and caller.api_key_provider in (None, provider):
+            found.append(KeySource("--api-key", caller.api_key))
+        if (login := self._logins.get(provider)) and login.type == "api_key" and login.key:
+            found.append(KeySource("auth.json", login.key))
+        if spec.api_key:
+            found.append(KeySource("models.json", spec.api_key))
+        found += [KeySource("environment", variables[name], name) for name in spec.key_variables if variables.get(name)]
+        return [s for s in found if s.is_command or not (s.is_template and unset_variables(s.value, variables))]
+
+    async def read(self, provider: str, source: KeySource, caller: Caller) -> str:
+        if not source.is_template:
+            return source.value.strip()
+        slot = provider, caller.environ
+        if source.origin == "auth.json" and slot in self._outputs:
+            return self._outputs[slot]
+        key = await evaluate(
+            source.value, self.variables(provider, caller), f"the key of {provider} in {source.origin}"
+        )
+        if source.origin == "auth.json" and source.is_command:
+            self._outputs[slot] = key
+        return key
+
+    def distrust(self, provider: str, caller: Caller) -> None:
+        """The provider refused the key, so its command is run again next time."""
+        self._outputs.pop((provider, caller.environ), None)
+
+    def known_keys(self, provider: str, spec: ProviderSpec, caller: Caller) -> list[str]:
+        variables = self.variables(provider, caller)
+        keys = [self._outputs.get((provider, caller.environ), "")]
+        for source in self.sources(provider, spec, caller):
+            if not source.is_command:
+                keys.append((_interpolate(source.value, variables) if source.is_template else source.value).strip())
+        return keys
+
+    def why_no_key(self, provider: str, spec: ProviderSpec, caller: Caller) -> str | None:
+        """For a provider without a source. None if it needs no key, like a server of one's own."""
+        login = self._logins.get(provider, Login())
+        cure = f"run `inspan login {provider}`"
+        if unset := unset_variables(f"{login.key} {spec.api_key or ''}", self.variables(provider, caller)):
+            return f"No API key for {provider}: ${unset[0]} is not set. Set it, or {cure}."
+        if spec.key_variables:
+            cure = f"set {spec.key_variables[0]} or {cure}"
+        if login.type != "api_key":
+            return f"The {provider} entry in auth.json is a subscription (OAuth) login, which is not supported; {cure}."
+        return f"No API key for {provider}; {cure}." if spec.key_variables and not spec.server else None
+
+
+def is_secret(key: str) -> bool:
+    return not _PLACEHOLDER.fullmatch(key)
+
+
+def unset_variables(template: str, variables: Mapping[str, str]) -> list[str]:
+    names = (plain or braced for _, plain, braced in _REFERENCE.findall(template))
+    return [name for name in names if name and not variables.get(name)]
+
+
+async def evaluate(template: str, variables: Mapping[str, str], purpose: str) -> str:
+    """A literal, a text with `$VAR` in it, or the output of a `!command`."""
+    if template.startswith("!"):
+        return await _run(template[1:], variables, purpose)
+    if unset := unset_variables(template, variables):
+        raise InspanError(f"${unset[0]} is not set, and {purpose} needs it. Set it and try again.")
+    return _interpolate(template, variables).strip()
+
+
+def _interpolate(template: str, variables: Mapping[str, str]) -> str:
+    return _REFERENCE.sub(lambda match: match[1] or variables[match[2] or match[3]], template)
+
+
+async def _run(command: str, variables: Mapping[str, str], purpose: str) -> str:
+    """Errors leave out the command and what it printed: either may hold the key."""
+    process = await asyncio.create_subprocess_shell(
+        command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL, env=dict(variables), start_new_session=True
+    )
+    try:
+        async with asyncio.timeout(COMMAND_SECONDS):
+            output, _ = await process.communicate()
+    except BaseException as error:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        if not isinstance(error, TimeoutError):
+            raise
+        problem = f"took over {COMMAND_SECONDS} s"
+    else:
+        if process.returncode == 0 and output.strip():
+            return output.decode(errors="replace").strip()
+        problem = f"exited with status {process.returncode}" if process.returncode else "printed nothing"
+    raise InspanError(f"The command for {purpose} {problem}. Run it in a shell to see why.")

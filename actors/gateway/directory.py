@@ -1,0 +1,120 @@
+"""The models as one caller finds them: which are usable, which one is meant, and how to reach it."""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from inspan.actors.gateway.apis import adapter, why_unsupported
+from inspan.actors.gateway.catalogue import Catalogue
+from inspan.actors.gateway.credentials import Keyring, KeySource, evaluate, is_secret
+from inspan.actors.gateway.network import Route, route_to
+from inspan.actors.gateway.specs import Target
+from inspan.bus.caller import Caller
+from inspan.bus.errors import InspanError
+from inspan.bus.settings import Settings
+
+_BEARER_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
+_AZURE_PATH = "/openai/v1"  # the one vendor without a default address
+
+
+class Access(Struct, frozen=True):
+    """What gets a request in. It never leaves the gateway."""
+
+    base_url: str
+    route: Route
+    headers: dict[str, str]
+    key: str
+    key_origin: str | None
+    secrets: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "Access(...)"
+
+    def url(self, path: str) -> str:
+        base, _, query = self.base_url.partition("?")  # Azure's api-version
+        return base.rstrip("/") + path + (f"{'&' if '?' in path else '?'}{query}" if query else "")
+
+
+class Directory:
+    def __init__(self, catalogue: Catalogue, keyring: Keyring, settings: Settings, caller: Caller) -> None:
+        self.catalogue, self.keyring, self.settings, self.caller = catalogue, keyring, settings, caller
+
+    def key_source(self, provider: str) -> KeySource | None:
+        return next(iter(self.keyring.sources(provider, self.catalogue.providers[provider], self.caller)), None)
+
+    def why_no_key(self, provider: str) -> str | None:
+        if self.key_source(provider):
+            return None
+        return self.keyring.why_no_key(provider, self.catalogue.providers[provider], self.caller)
+
+    @cached_property
+    def usable(self) -> list[str]:
+        """Providers with a key, or that need none. An `--api-key` with no provider yet unlocks nothing."""
+        caller = self.caller if self.caller.api_key_provider else replace(self.caller, api_key=None)
+        own = Directory(self.catalogue, self.keyring, self.settings, caller)
+        return [name for name in self.catalogue.providers if not own.why_no_key(name)]
+
+    def located(self, target: Target) -> Target:
+        """With the address that the caller's environment gives, unless `models.json` gives one."""
+        address = self.address_in_environment(target.provider)
+        return replace(target, spec=replace(target.spec, base_url=address)) if address else target
+
+    def address_in_environment(self, provider: str) -> str | None:
+        spec = self.catalogue.providers[provider]
+        address = spec.base_url_variable and self._variables(provider).get(spec.base_url_variable)
+        if not address or self.catalogue.has_own_address(provider):
+            return None
+        return _completed(address, spec.base_url)
+
+    async def access(self, target: Target) -> Access:
+        """Raises InspanError, with the cure, if no request can be made."""
+        provider, spec = self.catalogue.providers[target.provider], target.spec
+        source = self.key_source(target.provider)
+        if problem := why_unsupported(spec.api) or (None if source else self.why_no_key(target.provider)):
+            raise InspanError(problem)
+        if not spec.base_url:
+            cure = f"set {provider.base_url_variable} or " if provider.base_url_variable else ""
+            raise InspanError(f'{target.provider} has no address; {cure}give it a "baseUrl" in models.json.')
+        variables = self._variables(target.provider)
+        key = await self.keyring.read(target.provider, source, self.caller) if source else ""
+        if key.startswith("sk-ant-oat"):
+            raise InspanError("That is a subscription (OAuth) token, which is not supported; use an API key.")
+        headers: dict[str, str] = {}
+        if source:
+            name = spec.compat.key_header or adapter(spec.api).key_header
+            if name != "authorization" and source.variable != _BEARER_VARIABLE:
+                headers[name] = key
+            if provider.auth_header or not headers:
+                headers["authorization"] = f"Bearer {key}"
+        secrets = [key]
+        for name, template in spec.headers.items():
+            value = await evaluate(template, variables, f"the header {name} of {target.provider}")
+            headers[name.lower()] = value
+            if any(word in name.lower() for word in ("auth", "key", "token", "secret")):
+                secrets.append(value.removeprefix("Bearer "))
+        route = route_to(spec.base_url, variables, self.settings.http_proxy)
+        origin = source and (source.variable or source.origin)
+        return Access(spec.base_url, route, headers, key, origin, tuple(filter(is_secret, secrets)))
+
+    def secrets(self) -> list[str]:
+        """Every provider's keys, as far as they can be had without running a command."""
+        providers = self.catalogue.providers.items()
+        keys = (key for name, spec in providers for key in self.keyring.known_keys(name, spec, self.caller))
+        return list(filter(is_secret, keys))
+
+    def _variables(self, provider: str) -> Mapping[str, str]:
+        return self.keyring.variables(provider, self.caller)
+
+
+def _completed(address: str, default: str) -> str:
+    """People write `host`, `host:port`, or a URL without the API's path. The default has the rest."""
+    usual = urlsplit(default)
+    if "://" not in address:
+        has_port = re.search(r":\d+(/|$)", address) or not usual.port
+        address = f"{usual.scheme or 'https'}://{address}" + ("" if has_port else f":{usual.port}")
+    address = address.rstrip("/")
+    return address if address.count("/") > 2 else address + (usual.path or _AZURE_PATH)

@@ -1,0 +1,193 @@
+"""One model request, from the history to the finished message. Whatever happens, it is answered once."""
+
+import asyncio
+import logging
+import time
+import traceback
+from collections.abc import AsyncIterator, Callable
+from typing import TYPE_CHECKING
+
+from inspan.actors.gateway.apis import adapter
+from inspan.actors.gateway.apis.base import Caching, Options
+from inspan.actors.gateway.cooldown import Cooldowns
+from inspan.actors.gateway.directory import Access, Directory
+from inspan.actors.gateway.failures import Failure, http_failure, presentable
+from inspan.actors.gateway.reply import Reply, priced
+from inspan.actors.gateway.specs import Target
+from inspan.actors.gateway.sse import EventSplitter
+from inspan.actors.gateway.transcript import Transcript
+from inspan.bus.conversation import AssistantMessage, StopReason
+from inspan.bus.errors import InspanError
+from inspan.bus.generation import Generate
+from inspan.bus.models import Model, Prices
+from inspan.bus.workers import Progress
+
+if TYPE_CHECKING:
+    from inspan.actors.gateway.transport import Connections
+
+BATCH_SECONDS = 0.015
+_DRAIN_SECONDS = 2.0
+_MAX_ERROR_BYTES = 64 << 10
+
+
+def output_limit(model: Model, context_tokens: int) -> int:
+    """Some providers count the limit against the window. The margin is for a low estimate of the rest."""
+    margin = max(min(4096, model.context_window // 8), context_tokens * 15 // 100)
+    return min(model.max_tokens, max(1024, model.context_window - context_tokens - margin))
+
+
+class Generation:
+    def __init__(self, request: Generate, transcript: Transcript, send: Callable[[Progress], None]) -> None:
+        self._request, self._transcript, self._send = request, transcript, send
+        self._loop = asyncio.get_running_loop()
+        self.answer: asyncio.Future[AssistantMessage] = self._loop.create_future()
+        self._started = time.time()
+        self._reply = Reply(transcript.tool_names)
+        self._model: Model | None = None
+        self._options: Options | None = None
+        self._secrets: tuple[str, ...] = ()
+        self._parts = 0
+        self._flush_timer: asyncio.TimerHandle | None = None
+
+    def abort(self) -> None:
+        self._finish("aborted")
+
+    def fail(self, error: Exception) -> None:
+        if not isinstance(error, Failure | InspanError):
+            trace = "".join(traceback.format_tb(error.__traceback__))  # not its text, which might hold a key
+            logging.getLogger(__name__).error("a request failed with %s\n%s", type(error).__name__, trace)
+            error = InspanError(f"Internal error ({type(error).__name__}); `inspan logs` has the details.")
+        self._finish("error", error if isinstance(error, Failure) else Failure("other", str(error)))
+
+    async def run(self, directory: Directory, target: Target, connections: "Connections", cooldowns: Cooldowns) -> None:
+        self._model = model = target.model
+        try:
+            access = await directory.access(target)
+        except InspanError as error:
+            raise Failure("auth" if directory.why_no_key(target.provider) else "other", str(error)) from None
+        self._secrets = access.secrets
+        if target.spec.compat.truncates_silently and self._request.context_tokens > model.context_window:
+            raise Failure("overflow", f"The prompt is too long for the server's {model.context_window}-token window.")
+        limit = access.route.host, access.key
+        while not self.answer.done():
+            await cooldowns.wait(limit)
+            try:
+                await self._attempt(directory, target, model, access, connections)
+                cooldowns.accepted(limit)
+            except Failure as failure:
+                if failure.kind == "rateLimit":
+                    cooldowns.limited(limit, failure.retry_after_ms)
+                if failure.kind == "auth":
+                    directory.keyring.distrust(target.provider, directory.caller)
+                    cure = f"Check the key from {access.key_origin}" if access.key_origin else "It needs a key"
+                    said = presentable(str(failure), self._secrets)[:500].rstrip(".")
+                    raise Failure("auth", f"{said}. {cure}; `inspan login {target.provider}` saves one.") from None
+                if self._reply.blocks or not self._transcript.leave_out_what_was_refused(failure):
+                    raise
+                self._reply = Reply(self._transcript.tool_names)
+
+    async def _attempt(
+        self, directory: Directory, target: Target, model: Model, access: Access, connections: "Connections"
+    ) -> None:
+        settings, api = directory.settings, adapter(model.api)
+        self._options = options = self._options_for(directory, target, model)
+        body = self._transcript.body(target, options, block_images=settings.images.block_images)
+        headers = api.headers(options) | access.headers
+        if options.cache_key and (name := target.spec.compat.session_header):
+            headers[name] = options.cache_key
+        patience = settings.http_idle_timeout_ms / 1000 or None
+        try:
+            async with (
+                asyncio.timeout(patience) as deadline,
+                connections.request(access.route, access.url(api.path(target.spec)), headers, body) as response,
+            ):
+                if response.status != 200:
+                    raise http_failure(response.status, response.headers, await response.read(_MAX_ERROR_BYTES))
+                await self._read(model, response.chunks, deadline, patience)
+                self._conclude(model)
+                # The answer goes first. Reading to the end only saves the connection for the next request.
+                deadline.reschedule(self._loop.time() + _DRAIN_SECONDS)
+                await asyncio.sleep(0)
+                async for _ in response.chunks:
+                    pass
+        except TimeoutError:
+            if not self._reply.stop:
+                problem = f"{access.route.host} made no progress for {patience:g} s and timed out"
+                raise Failure("transient", f"{problem}; httpIdleTimeoutMs in settings.json sets the limit.") from None
+            self._conclude(model)
+
+    async def _read(
+        self, model: Model, chunks: AsyncIterator[bytes], deadline: asyncio.Timeout, patience: float | None
+    ) -> None:
+        reply, splitter, size = self._reply, EventSplitter(), 0
+        reader = adapter(model.api).reader(reply)
+        async for chunk in chunks:
+            reader.read(splitter.feed(chunk))
+            if reply.closed:
+                return
+            if size != (size := reply.size):
+                if patience:
+                    deadline.reschedule(self._loop.time() + patience)
+                if self._request.live and not self._flush_timer:
+                    self._flush_timer = self._loop.call_later(BATCH_SECONDS, self._flush)
+        reader.read(splitter.finish())
+
+    def _options_for(self, directory: Directory, target: Target, model: Model) -> Options:
+        request, settings = self._request, directory.settings
+        caching: Caching = settings.cache_retention if request.conversation else "none"
+        if caching == "long" and not target.spec.compat.supports_long_cache_retention:
+            caching = "short"
+        return Options(
+            target.spec,
+            self._transcript.system_text(target),
+            self._transcript.tools,
+            min(output_limit(model, request.context_tokens), request.max_tokens or model.max_tokens),
+            model.nearest_level(request.thinking),
+            settings.thinking_budgets,
+            caching,
+            None if caching == "none" else (request.conversation or "")[:64],
+        )
+
+    def _conclude(self, model: Model) -> None:
+        reply = self._reply
+        if not reply.stop:
+            raise Failure("transient", "The stream ended before the reply was complete.")
+        if reply.stop == "length" and not reply.blocks and reply.usage.prompt_tokens >= model.context_window * 0.99:
+            raise Failure("overflow", "The prompt is too long: it left no room for a reply.")
+        calls = any(block.kind == "toolcall" for block in reply.blocks)
+        self._finish("toolUse" if calls and reply.stop == "stop" else reply.stop)
+
+    def _flush(self) -> None:
+        self._flush_timer = None
+        if deltas := self._reply.take_deltas():
+            self._send(Progress(self._request.work, self._parts, deltas))
+            self._parts += 1
+
+    def _finish(self, stop: StopReason, failure: Failure | None = None) -> None:
+        if self.answer.done():
+            return
+        if self._flush_timer:
+            self._flush_timer.cancel()
+        if self._parts:
+            self._flush()
+        asked, reply, model, options = self._request.model, self._reply, self._model, self._options
+        hour_long = bool(options and options.caching == "long" and "claude" in asked.id)
+        said = presentable(f"{asked.provider}: {failure}", self._secrets) if failure else None
+        message = AssistantMessage(
+            reply.content(),
+            model.api if model else "",
+            asked.provider,
+            asked.id,
+            priced(reply.usage, model.cost if model else Prices(), charged=reply.charged, hour_long_cache=hour_long),
+            stop,
+            error_message="The request was aborted." if stop == "aborted" else said,
+            error_kind=failure.kind if failure else None,
+            retry_after_ms=failure.retry_after_ms if failure else None,
+            thinking_level=options.thinking if options else None,
+            response_model=reply.response_model if reply.response_model != asked.id else None,
+            response_id=reply.response_id,
+            raw_stop_reason=reply.raw_stop,
+            duration_ms=round((time.time() - self._started) * 1000),
+            timestamp=int(self._started * 1000),
+        )
+        self.answer.set_result(message)

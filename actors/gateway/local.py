@@ -1,0 +1,164 @@
+"""Asks a server of one's own which models it has, and the window that it really gives them.
+
+A local model's window is a setting of the server, often far below what the model was trained for.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from inspan.actors.gateway.directory import Access, Directory
+from inspan.actors.gateway.failures import Failure
+from inspan.actors.gateway.network import is_loopback, is_offline
+from inspan.actors.gateway.specs import Target
+from inspan.bus.errors import InspanError
+from inspan.bus.wire import encode
+
+if TYPE_CHECKING:
+    from inspan.actors.gateway.transport import Connections
+
+T = TypeVar("T")
+_ANSWER_SECONDS = 2.0
+_LOAD_SECONDS = 120.0
+_MAX_ANSWER_BYTES = 8 << 20
+
+
+class Facts(Struct, frozen=True):
+    window: int | None = None
+    vision: bool = False
+    thinking: bool = False
+
+
+class _Context(Struct):
+    n_ctx: int | None = None
+
+
+class _Entry(Struct):
+    """A model in any of the servers' lists."""
+
+    id: str = ""
+    model: str = ""  # Ollama
+    type: str | None = None  # LM Studio
+    meta: _Context | None = None  # llama.cpp
+    max_model_len: int | None = None  # vLLM
+    loaded_context_length: int | None = None  # LM Studio
+    context_length: int | None = None  # Ollama
+
+    @property
+    def window(self) -> int | None:
+        sizes = (self.meta and self.meta.n_ctx, self.max_model_len, self.loaded_context_length, self.context_length)
+        return next((size for size in sizes if isinstance(size, int) and size > 0), None)
+
+
+class _Listing(Struct):
+    data: list[_Entry] | None = None
+    models: list[_Entry] | None = None
+
+    def entry(self, model: str) -> _Entry:
+        names = (model, f"{model}:latest")
+        return next((e for e in self.data or self.models or () if e.id in names or e.model in names), _Entry())
+
+
+class _LlamaProps(Struct):
+    default_generation_settings: _Context | None = None
+    modalities: dict[str, bool] = {}
+    chat_template: str = ""
+
+
+class _OllamaModel(Struct):
+    capabilities: list[str] = []
+
+
+class LocalServers:
+    def __init__(self, connections: Callable[[], "Connections"]) -> None:
+        self._connections = connections
+        self._facts: dict[tuple[str, str], Facts] = {}
+
+    async def discover(self, directory: Directory, providers: Sequence[str], *, named: bool) -> list[Target]:
+        """The models of whichever of these are running. Unless `named`, some usual ports are left alone."""
+        asked = [name for name in providers if _may_ask(directory, name, named)]
+        found = await asyncio.gather(*(self._models(directory, name) for name in asked))
+        return [target for targets in found for target in targets]
+
+    async def measured(self, directory: Directory, target: Target, *, afresh: bool = False) -> Target:
+        """With what the server says, if it is a local one and `models.json` gives no window."""
+        spec, server = target.spec, directory.catalogue.providers[target.provider].server
+        if spec.context_window or not (server or _is_on_this_machine(spec.base_url)):
+            return target
+        slot = spec.base_url, spec.id
+        if afresh or slot not in self._facts:
+            with suppress(InspanError):  # the request itself will say what is wrong
+                self._facts[slot] = await self._inspect(await directory.access(target), server, spec.id)
+        facts = self._facts.get(slot, Facts())
+        spec = replace(
+            spec,
+            context_window=facts.window or (8192 if server else None),
+            input=("text", "image") if facts.vision else spec.input,
+            reasoning=spec.reasoning or (facts.thinking and server is not None),
+            compat=spec.compat if facts.window else replace(spec.compat, truncates_silently=False),
+        )
+        return replace(target, spec=spec)
+
+    async def _models(self, directory: Directory, provider: str) -> list[Target]:
+        try:
+            access = await directory.access(directory.located(directory.catalogue.find(provider, "")))
+        except InspanError:
+            return []
+        listing = await self._ask(access, "/v1/models", _Listing)
+        chatty = [entry for entry in listing.data or () if entry.id and "embed" not in entry.id.lower()]
+        chatty.sort(key=lambda entry: "code" not in entry.id.lower())
+        return [directory.catalogue.find(provider, entry.id) for entry in chatty]
+
+    async def _inspect(self, access: Access, server: str | None, model: str) -> Facts:
+        if server == "ollama":
+            able = (await self._ask(access, "/api/show", _OllamaModel, {"model": model})).capabilities
+            if not (window := (await self._ask(access, "/api/ps", _Listing)).entry(model).window):
+                # Only a loaded model has a window. A request without a prompt loads it.
+                await self._ask(access, "/api/generate", _OllamaModel, {"model": model, "stream": False}, _LOAD_SECONDS)
+                window = (await self._ask(access, "/api/ps", _Listing)).entry(model).window
+            return Facts(window, "vision" in able, "thinking" in able)
+        if server == "lmstudio":
+            entry = (await self._ask(access, "/api/v0/models", _Listing)).entry(model)
+            return Facts(entry.window, entry.type == "vlm")
+        props = _LlamaProps() if server == "vllm" else await self._ask(access, "/props", _LlamaProps)
+        if (context := props.default_generation_settings) and context.n_ctx:
+            return Facts(context.n_ctx, props.modalities.get("vision", False), "enable_thinking" in props.chat_template)
+        return Facts((await self._ask(access, "/v1/models", _Listing)).entry(model).window)
+
+    async def _ask(
+        self, access: Access, path: str, shape: type[T], question: object = None, seconds: float = _ANSWER_SECONDS
+    ) -> T:
+        """An empty answer if there is no such server, or something else has the port."""
+        url = access.base_url.rstrip("/").removesuffix("/v1") + path
+        body = [encode(question)] if question else []
+        connections = self._connections()
+        with suppress(Failure, TimeoutError, ValueError, RecursionError):
+            async with (
+                asyncio.timeout(seconds),
+                connections.request(access.route, url, access.headers, body) as response,
+            ):
+                answer = await response.read(_MAX_ANSWER_BYTES)
+                if response.status == 200:
+                    return msgspec.json.decode(answer, type=shape)
+        return shape()
+
+
+def _may_ask(directory: Directory, provider: str, named: bool) -> bool:
+    server = directory.catalogue.providers[provider].server
+    if not server:
+        return False
+    if named or directory.catalogue.has_own_address(provider) or directory.address_in_environment(provider):
+        return True
+    return server != "vllm" and not is_offline(directory.caller.variables)  # port 8000 is usually something else
+
+
+def _is_on_this_machine(url: str) -> bool:
+    with suppress(ValueError):
+        return is_loopback(urlsplit(url).hostname or "")
+    return False

@@ -1,0 +1,135 @@
+"""A reply as it arrives. Adapters append to its blocks; nothing is joined or parsed until it is wanted."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+
+from inspan.bus.conversation import Cost, JsonObject, ReplyBlock, Text, Thinking, ToolCall, Usage
+from inspan.bus.models import Prices
+from inspan.bus.text import loads_lenient, one_line
+from inspan.bus.workers import Delta
+
+Kind = Literal["text", "thinking", "toolcall"]
+_MAX_NESTING = 100  # deeper arguments could not be encoded again further on
+
+
+class Block:
+    def __init__(self, kind: Kind, call_id: str, name: str) -> None:
+        self.kind: Kind = kind
+        self.call_id, self.name = call_id, name
+        self.pieces: list[str] = []
+        self.signature: str | None = None
+        self.redacted = False
+        self.shown: int | None = None  # how many pieces have gone out as deltas
+
+    def settle(self, whole: str) -> None:
+        """Takes the provider's final word on the text. What the deltas left out becomes one more."""
+        so_far = "".join(self.pieces)
+        if not whole.startswith(so_far):
+            self.pieces, self.shown = [whole], None if self.shown is None else 1
+        elif rest := whole[len(so_far) :]:
+            self.pieces.append(rest)
+
+
+class Reply:
+    def __init__(self, tool_names: Mapping[str, str] | None = None) -> None:
+        self.blocks: list[Block] = []
+        self.usage = Usage()
+        self.charged: float | None = None  # what the provider says it cost
+        self.stop: Literal["stop", "length"] | None = None  # None until the provider says that it is whole
+        self.closed = False  # the stream's last event has come
+        self.raw_stop: str | None = None
+        self.response_id: str | None = None
+        self.response_model: str | None = None
+        self._tool_names = tool_names or {}  # the real names of tools that went out under another
+
+    def open(self, kind: Kind, call_id: str | None = None, name: str | None = None) -> Block:
+        if kind == "toolcall" and not call_id:
+            call_id = os.urandom(5).hex()[:9]
+        self.blocks.append(block := Block(kind, call_id or "", name or ""))
+        return block
+
+    def latest(self, kind: Kind) -> Block:
+        """For APIs without block boundaries: a change of kind starts a block."""
+        return self.blocks[-1] if self.blocks and self.blocks[-1].kind == kind else self.open(kind)
+
+    def count(self, prompt: int, output: int, cache_read: int, cache_write: int, reasoning: int = 0) -> None:
+        """Providers report running totals, so the latest replaces the rest. `prompt` includes cached tokens."""
+        fresh = max(0, prompt - cache_read - cache_write)
+        total = fresh + cache_read + cache_write + output
+        self.usage = Usage(fresh, output, cache_read, cache_write, reasoning, total)
+
+    @property
+    def size(self) -> int:
+        """Grows with content, and not with keep-alives."""
+        return sum(1 + len(block.pieces) for block in self.blocks)
+
+    def take_deltas(self) -> tuple[Delta, ...]:
+        """What is new since the last call, as one delta for each block."""
+        deltas = []
+        for index, block in enumerate(self.blocks):
+            if block.shown is None:
+                deltas.append(Delta(index, block.kind, "".join(block.pieces), block.call_id, self._name(block)))
+            elif text := "".join(block.pieces[block.shown :]):
+                deltas.append(Delta(index, block.kind, text))
+            block.shown = len(block.pieces)
+        return tuple(deltas)
+
+    def content(self) -> tuple[ReplyBlock, ...]:
+        return tuple(self._finished(block) for block in self.blocks)
+
+    def _finished(self, block: Block) -> ReplyBlock:
+        text = "".join(block.pieces)
+        if block.kind == "text":
+            return Text(text, block.signature)
+        if block.kind == "thinking":
+            return Thinking(text, block.signature, block.redacted)
+        arguments, error = parse_arguments(text)
+        return ToolCall(block.call_id, self._name(block), arguments, block.signature, error)
+
+    def _name(self, block: Block) -> str:
+        return self._tool_names.get(block.name, block.name)
+
+
+def parse_arguments(text: str) -> tuple[JsonObject, str | None]:
+    """Mends raw control characters and stray backslashes. Never guesses at what was cut off."""
+    try:
+        try:
+            value = msgspec.json.decode(text.strip() or "{}")
+        except msgspec.DecodeError:
+            value = loads_lenient(re.sub(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4})?', lambda m: m[0] if m[1] else r"\\", text))
+    except (ValueError, RecursionError) as error:
+        problem = f"are not valid JSON ({error})"
+    else:
+        if not isinstance(value, dict):
+            problem = "are not a JSON object"
+        elif _is_too_deep(value):
+            problem = f"are nested over {_MAX_NESTING} deep"
+        else:
+            return value, None
+    return {}, f"The arguments {problem}: {one_line(text, 2000)}"
+
+
+def _is_too_deep(value: JsonObject) -> bool:
+    level: list[object] = [value]
+    for _ in range(_MAX_NESTING):
+        groups = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
+        if not (level := [child for group in groups for child in group]):
+            return False
+    return True
+
+
+def priced(usage: Usage, prices: Prices, *, charged: float | None = None, hour_long_cache: bool = False) -> Usage:
+    """The highest tier that the prompt reaches prices the whole request."""
+    reached = [tier for tier in prices.tiers if tier.input_tokens_above < usage.prompt_tokens]
+    rates = max(reached, key=lambda tier: tier.input_tokens_above) if reached else prices
+    parts = (
+        usage.input * rates.input / 1e6,
+        usage.output * rates.output / 1e6,
+        usage.cache_read * rates.cache_read / 1e6,
+        usage.cache_write * (2 * rates.input if hour_long_cache else rates.cache_write) / 1e6,
+    )
+    return msgspec.structs.replace(usage, cost=Cost(*parts, total=charged or sum(parts)))

@@ -1,0 +1,133 @@
+"""Which model a session starts on, and which ones a list shows."""
+
+from inspan.actors.gateway.choice import Choice, best_match, in_scope, search, split_level
+from inspan.actors.gateway.directory import Directory
+from inspan.actors.gateway.local import LocalServers
+from inspan.actors.gateway.specs import Target
+from inspan.bus.errors import InspanError
+from inspan.bus.generation import ListModels, Resolved, ResolveModel
+from inspan.bus.models import Model
+
+GETTING_STARTED = """\
+No model is set up yet. Do one of these, then try again:
+  set a key such as ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, or save one with `inspan login`
+  start Ollama, llama.cpp or LM Studio on this machine (`inspan demo` needs no model at all)"""
+
+
+class Resolver:
+    def __init__(self, directory: Directory, local: LocalServers) -> None:
+        self._directory, self._catalogue, self._local = directory, directory.catalogue, local
+
+    async def resolve(self, request: ResolveModel) -> Resolved:
+        target, level = await self._choose(request)
+        target = self._directory.located(target)
+        secrets, unusable = self._directory.secrets(), None
+        try:
+            secrets += (await self._directory.access(target)).secrets
+            target = await self._local.measured(self._directory, target, afresh=True)
+        except InspanError as error:
+            unusable = str(error)
+        return Resolved(target.model, level, unusable, tuple(dict.fromkeys(secrets)))
+
+    async def listing(self, request: ListModels) -> list[Model]:
+        targets = await self._usable() if request.usable_only else await self._everything()
+        if request.scope:
+            targets = [target for target, _ in in_scope(request.scope, targets)]
+        return [self._directory.located(target).model for target in search(request.search, targets)]
+
+    async def _choose(self, request: ResolveModel) -> Choice:
+        providers, settings = self._catalogue.providers, self._directory.settings
+        if request.pattern:
+            return await self._named(request.pattern, request.provider)
+        if request.provider:
+            provider = self._provider(request.provider)
+            if not (target := await self._best_of(provider)):
+                raise InspanError(f"{provider} offers no model; start its server, or name a model with --model.")
+            return target, None
+        if request.current and request.current.provider in providers:
+            return self._catalogue.find(request.current.provider, request.current.id), None
+        saved = settings.default_provider, settings.default_model
+        if scope := request.scope or settings.enabled_models:
+            if scoped := in_scope(scope, await self._usable()):
+                return next((c for c in scoped if (c[0].provider, c[0].spec.id) == saved), scoped[0])
+            if request.scope:
+                raise InspanError(f'No usable model matches "{",".join(scope)}"; `inspan models` lists them.')
+        # A saved choice without its key is reported, never traded for a provider that the user did not pick.
+        return await self._saved_default() or (await self._first_available(), None)
+
+    async def _saved_default(self) -> Choice | None:
+        settings = self._directory.settings
+        provider, model = settings.default_provider, settings.default_model
+        try:
+            if provider and model:
+                return self._catalogue.find(self._provider(provider), model), None
+            if model:
+                return await self._named(model, None)
+            target = await self._best_of(self._provider(provider)) if provider else None
+        except InspanError as error:
+            raise InspanError(f"The default model in settings.json cannot be used. {error}") from None
+        return (target, None) if target else None
+
+    async def _first_available(self) -> Target:
+        for provider in self._directory.usable:
+            if not self._catalogue.providers[provider].server and (target := await self._best_of(provider)):
+                return target
+        for target in await self._usable():
+            return target
+        raise InspanError(GETTING_STARTED, "no_model")
+
+    async def _best_of(self, provider: str) -> Target | None:
+        spec, models = self._catalogue.providers[provider], await self._models(provider)
+        if spec.default_model and not spec.models:
+            return self._catalogue.find(provider, spec.default_model)
+        return next(iter(models), None)
+
+    async def _named(self, pattern: str, provider: str | None) -> Choice:
+        name, level = split_level(pattern.strip())
+        is_usable = self._directory.usable.__contains__
+        prefix, _, rest = name.partition("/")
+        if provider:
+            provider = self._provider(provider)
+            name = name.removeprefix(f"{provider}/")
+        elif rest and prefix.lower() in map(str.lower, self._catalogue.providers):
+            provider = self._provider(prefix)
+            if self._directory.why_no_key(provider):  # `openai/gpt-oss-120b` is also an id at Groq
+                for target in await self._usable():
+                    if target.spec.id == name:
+                        return target, level
+            name = rest
+        if provider:
+            models = await self._models(provider)
+            if whole := next((t for t in models if level and t.spec.id == f"{name}:{level}"), None):
+                return whole, None
+            return best_match(name, models, is_usable) or self._catalogue.find(provider, name), level
+        own = [t for p in self._directory.usable if self._catalogue.is_customised(p) for t in self._listed(p)]
+        if any(target.spec.id == name for target in own) and (found := best_match(name, own, is_usable)):
+            return found, level
+        if found := best_match(name, await self._everything(), is_usable):
+            return found, level
+        raise InspanError(f'No model matches "{pattern}"; `inspan models` lists them, or write it as provider/id.')
+
+    def _provider(self, name: str) -> str:
+        for known in self._catalogue.providers:
+            if known.lower() == name.lower():
+                return known
+        raise InspanError(f'There is no provider "{name}"; add it to models.json, or see `inspan models`.')
+
+    def _listed(self, provider: str) -> list[Target]:
+        return list(self._catalogue.models(provider).values())
+
+    async def _models(self, provider: str) -> list[Target]:
+        listed = self._listed(provider)
+        return listed or await self._local.discover(self._directory, [provider], named=True)
+
+    async def _usable(self) -> list[Target]:
+        return await self._of(self._directory.usable)
+
+    async def _everything(self) -> list[Target]:
+        return await self._of(list(self._catalogue.providers))
+
+    async def _of(self, providers: list[str]) -> list[Target]:
+        listed = [target for provider in providers for target in self._listed(provider)]
+        unlisted = [provider for provider in providers if not self._catalogue.models(provider)]
+        return listed + await self._local.discover(self._directory, unlisted, named=False)

@@ -1,0 +1,120 @@
+"""The shape of `models.json`. The built-in vendors and the catalogue in data/ are written in it too."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from inspan.bus.conversation import JsonObject, Shape
+from inspan.bus.models import ImageLimits, Model, ModelRef, Prices
+
+Tokens = Annotated[int, Meta(gt=0)]
+
+
+class Compat(Shape, frozen=True):
+    """How an endpoint departs from its API. docs/providers.md explains each field."""
+
+    supports_mid_convo_system_messages: bool = False
+    supports_developer_role: bool | None = None  # None: yes on Responses, no on Chat Completions
+    supports_temperature: bool = True
+    supports_prompt_cache_key: bool | None = None  # likewise
+    supports_long_cache_retention: bool = True
+    strict_tools: bool = False
+    session_header: str | None = None
+    key_header: str | None = None
+    call_ids: Literal["any", "nine-characters"] = "any"
+    truncates_silently: bool = False
+    # Chat Completions
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    supports_usage_in_streaming: bool = True
+    supports_reasoning_effort: bool = True
+    thinking_format: str = "openai"
+    replays_reasoning: bool = True
+    requires_reasoning_content_on_assistant_messages: bool = False
+    requires_tool_result_name: bool = False
+    requires_assistant_after_tool_result: bool = False
+    cache_control_format: str | None = None
+    open_router_routing: JsonObject | None = None
+    # Anthropic Messages
+    force_adaptive_thinking: bool = False
+    binds_thinking: bool = False
+    supports_eager_tool_input_streaming: bool = False
+
+
+class ModelSpec(Shape, frozen=True):
+    id: str = ""
+    name: str = ""
+    type: str = "chat"
+    api: str = ""
+    base_url: str = ""
+    reasoning: bool = False
+    input: tuple[str, ...] = ("text",)
+    context_window: Tokens | None = None  # None: a local server is asked
+    max_tokens: Tokens = 16_384
+    cost: Prices = Prices()
+    thinking_level_map: dict[str, str | None] = {}
+    image_limits: ImageLimits = ImageLimits()
+    sampling_params: JsonObject = {}
+    headers: dict[str, str] = {}
+    compat: Compat = Compat()
+
+
+class ProviderSpec(Shape, frozen=True):
+    name: str = ""
+    api: str = ""
+    base_url: str = ""
+    api_key: str | None = None
+    auth_header: bool = False  # send the key as a bearer token too, whatever the API
+    headers: dict[str, str] = {}
+    compat: Compat = Compat()
+    models: tuple[ModelSpec, ...] = ()
+    model_overrides: dict[str, ModelSpec] = {}  # by id or glob
+    key_variables: tuple[str, ...] = ()
+    base_url_variable: str | None = None
+    default_model: str | None = None  # its best for coding
+    server: Literal["llama.cpp", "ollama", "vllm", "lmstudio"] | None = None  # it can be asked for its models
+    catalogue_id: str | None = None  # its name on models.dev, if that differs
+
+
+class ModelsFile(Shape, frozen=True):
+    providers: dict[str, ProviderSpec] = {}
+
+
+class Target(Shape, frozen=True):
+    """A model, with every layer of configuration applied."""
+
+    provider: str
+    spec: ModelSpec
+
+    @property
+    def ref(self) -> ModelRef:
+        return ModelRef(self.provider, self.spec.id)
+
+    @property
+    def model(self) -> Model:
+        """The part that the rest of the fleet may know."""
+        spec = self.spec
+        window = spec.context_window or 128_000
+        return Model(
+            self.provider,
+            spec.id,
+            spec.name or spec.id,
+            spec.api,
+            spec.base_url,
+            spec.reasoning,
+            spec.input,
+            window,
+            min(spec.max_tokens, window),
+            spec.cost,
+            spec.thinking_level_map,
+            spec.image_limits,
+        )
+
+
+def overlay(*layers: JsonObject) -> JsonObject:
+    """Later layers win, field by field at every depth."""
+    merged: JsonObject = {}
+    for layer in layers:
+        for name, value in layer.items():
+            below = merged.get(name)
+            merged[name] = overlay(below, value) if isinstance(below, dict) and isinstance(value, dict) else value
+    return merged
