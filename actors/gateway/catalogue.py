@@ -30,6 +30,12 @@ def vendors() -> dict[str, JsonObject]:
 
 
 @cache
+def _families() -> dict[str, JsonObject]:
+    """By API and glob, what is true of a model wherever it is hosted."""
+    return msgspec.json.decode((_DATA / "families.json").read_bytes(), type=dict[str, JsonObject])
+
+
+@cache
 def _snapshot() -> dict[str, msgspec.Raw]:
     return msgspec.json.decode((_DATA / "catalogue.json").read_bytes(), type=dict[str, msgspec.Raw])
 
@@ -79,16 +85,18 @@ class Catalogue:
         vendor, custom = vendors().get(provider, {}), self._custom.get(provider, {})
         merged = overlay(
             _inherited(vendor),
-            *_overrides(vendor, entry["id"]),
+            *_matching(vendor.get("modelOverrides", {}), entry["id"]),
             _inherited(custom),
             entry,
-            *_overrides(custom, entry["id"]),
+            *_matching(custom.get("modelOverrides", {}), entry["id"]),
         )
-        return Target(provider, msgspec.convert(merged, ModelSpec))
+        family = _matching(_families().get(merged.get("api", ""), {}), entry["id"])
+        return Target(provider, msgspec.convert(overlay(*family, merged), ModelSpec))
 
     def _shipped(self, provider: str) -> dict[str, JsonObject]:
         if provider not in vendors():
             return {}
+        provider = vendors()[provider].get("modelsOf", provider)
         listed = msgspec.json.decode(_snapshot().get(provider, b"[]"), type=list[JsonObject])
         entries = {entry["id"]: entry for entry in listed}
         for fresh in self._refreshed.get(provider, ()):
@@ -117,6 +125,5 @@ def _inherited(provider: JsonObject) -> JsonObject:
     return {field: provider[field] for field in _INHERITED if field in provider}
 
 
-def _overrides(provider: JsonObject, model: str) -> list[JsonObject]:
-    changes = provider.get("modelOverrides", {})
+def _matching(changes: JsonObject, model: str) -> list[JsonObject]:
     return [change for glob, change in changes.items() if glob == model or fnmatchcase(model, glob)]

@@ -50,6 +50,10 @@ class KeySource(Struct, frozen=True):
         return f"KeySource({self.origin})"
 
     @property
+    def label(self) -> str:
+        return self.variable or self.origin
+
+    @property
     def is_template(self) -> bool:
         return self.origin in ("auth.json", "models.json")
 

@@ -15,6 +15,7 @@ from inspan.actors.gateway.network import Route, route_to
 from inspan.actors.gateway.specs import Target
 from inspan.bus.caller import Caller
 from inspan.bus.errors import InspanError
+from inspan.bus.generation import ProviderStatus
 from inspan.bus.settings import Settings
 
 _BEARER_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
@@ -58,6 +59,19 @@ class Directory:
         own = Directory(self.catalogue, self.keyring, self.settings, caller)
         return [name for name in self.catalogue.providers if not own.why_no_key(name)]
 
+    def statuses(self) -> list[ProviderStatus]:
+        return [
+            ProviderStatus(
+                name,
+                spec.name or name,
+                next(iter(spec.key_variables), None),
+                source.label if (source := self.key_source(name)) else None,
+                self.why_no_key(name),
+                spec.server is not None,
+            )
+            for name, spec in self.catalogue.providers.items()
+        ]
+
     def located(self, target: Target) -> Target:
         """With the address that the caller's environment gives, unless `models.json` gives one."""
         address = self.address_in_environment(target.provider)
@@ -97,7 +111,7 @@ class Directory:
             if any(word in name.lower() for word in ("auth", "key", "token", "secret")):
                 secrets.append(value.removeprefix("Bearer "))
         route = route_to(spec.base_url, variables, self.settings.http_proxy)
-        origin = source and (source.variable or source.origin)
+        origin = source.label if source else None
         return Access(spec.base_url, route, headers, key, origin, tuple(filter(is_secret, secrets)))
 
     def secrets(self) -> list[str]:

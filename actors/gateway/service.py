@@ -14,7 +14,7 @@ from inspan.actors.gateway.transcript import Transcripts
 from inspan.actors.gateway.watched import Watched
 from inspan.bus.caller import Caller
 from inspan.bus.conversation import AssistantMessage
-from inspan.bus.generation import Forget, Generate, ListModels, ResolveModel
+from inspan.bus.generation import Forget, Generate, ListModels, ListProviders, ResolveModel
 from inspan.bus.home import Home
 from inspan.bus.settings import read_settings
 from inspan.bus.sockets import Peer, Routes
@@ -41,6 +41,7 @@ class Gateway:
         routes = Routes()
         routes.on(ResolveModel, lambda _, request: self._resolver(request.caller).resolve(request))
         routes.on(ListModels, lambda _, request: self._resolver(request.caller).listing(request))
+        routes.on(ListProviders, lambda _, request: self._directory(request.caller).statuses())
         routes.on(Generate, self._generate)
         routes.on(Cancel, lambda _, notice: self._cancel(notice.work))
         routes.on(Forget, lambda _, notice: self._transcripts.forget(notice.conversation))

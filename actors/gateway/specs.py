@@ -34,6 +34,10 @@ class Compat(Shape, frozen=True):
     requires_assistant_after_tool_result: bool = False
     cache_control_format: str | None = None
     open_router_routing: JsonObject | None = None
+    # Responses
+    supports_prompt_cache_options: bool = False
+    # Gemini
+    before_gemini3: bool = False
     # Anthropic Messages
     force_adaptive_thinking: bool = False
     binds_thinking: bool = False
@@ -72,6 +76,7 @@ class ProviderSpec(Shape, frozen=True):
     base_url_variable: str | None = None
     default_model: str | None = None  # its best for coding
     server: Literal["llama.cpp", "ollama", "vllm", "lmstudio"] | None = None  # it can be asked for its models
+    models_of: str | None = None  # the vendor whose models it hosts
     catalogue_id: str | None = None  # its name on models.dev, if that differs
 
 

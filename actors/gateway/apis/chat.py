@@ -347,5 +347,5 @@ def _marked(items: list[JsonObject], compat: Compat, caching: Caching) -> list[J
         if isinstance(last["content"], str):
             last["content"] = [{"type": "text", "text": last["content"]}]
         for part in [part for part in last["content"] if part["type"] == "text"][-1:]:
-            part |= cache_marker(caching)
+            part.update(cache_marker(caching))
     return items

@@ -1,0 +1,281 @@
+"""OpenAI's Responses API, used without server-side storage.
+
+Signatures hold what replay needs: a thinking block's is the whole reasoning item as JSON, a text
+block's is its item's id and phase as JSON, and a call's is its item's id.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from inspan.actors.gateway.apis.base import (
+    Api,
+    Caching,
+    Options,
+    Reader,
+    Wire,
+    data_url,
+    json_text,
+    patch_text,
+    unpack_signature,
+    without_trailing_thinking,
+)
+from inspan.actors.gateway.apis.schemas import strict
+from inspan.actors.gateway.failures import Failure, stream_failure
+from inspan.actors.gateway.reply import Block, Kind, Reply
+from inspan.actors.gateway.specs import Compat, ModelSpec
+from inspan.bus.conversation import (
+    AssistantMessage,
+    Content,
+    Image,
+    JsonObject,
+    ModelMessage,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolDeclaration,
+    ToolResultMessage,
+    UserMessage,
+    as_blocks,
+    text_of,
+)
+
+_ITEM_KINDS: dict[str | None, Kind] = {"message": "text", "reasoning": "thinking", "function_call": "toolcall"}
+_DELTA_KINDS: dict[str | None, Kind] = {
+    "response.output_text.delta": "text",
+    "response.refusal.delta": "text",
+    "response.reasoning_summary_text.delta": "thinking",
+    "response.reasoning_text.delta": "thinking",
+    "response.function_call_arguments.delta": "toolcall",
+}
+_PARAGRAPH = "\n\n"
+
+
+class TextSignature(Struct, omit_defaults=True):
+    v: int  # always 1; session files from Pi have the same shape
+    id: str
+    phase: str | None = None
+
+
+class Part(Wire):
+    text: str | None = None
+    refusal: str | None = None
+
+
+class Item(Wire):
+    type: str | None = None
+    id: str | None = None
+    call_id: str | None = None
+    name: str | None = None
+    arguments: str | JsonObject | None = None
+    phase: str | None = None
+    content: list[Part] | None = None
+    summary: list[Part] | None = None
+
+
+class TokenDetails(Wire):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+class Tokens(Wire):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    input_tokens_details: TokenDetails | None = None
+    output_tokens_details: TokenDetails | None = None
+
+
+class Incomplete(Wire):
+    reason: str | None = None
+
+
+class Outcome(Wire):
+    id: str | None = None
+    model: str | None = None
+    status: str | None = None
+    output: list[JsonObject] | None = None
+    usage: Tokens | None = None
+    incomplete_details: Incomplete | None = None
+    error: Any = None
+
+
+class Event(Wire):
+    type: str | None = None
+    output_index: int | None = None
+    item_id: str | None = None
+    delta: Any = None
+    item: JsonObject | None = None
+    response: Outcome | None = None
+    error: Any = None
+    code: Any = None
+    message: Any = None
+
+
+class ResponsesReader(Reader[Event]):
+    event_type = Event
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply)
+        self._blocks: dict[int | str | None, Block] = {}  # by index, or by id where a server gives none
+
+    def take(self, event: Event) -> None:
+        place = event.item_id if event.output_index is None else event.output_index
+        if kind := _DELTA_KINDS.get(event.type):
+            if event.delta and isinstance(event.delta, str):
+                (self._blocks.get(place) or self.reply.latest(kind)).pieces.append(event.delta)
+        elif event.item and event.type in ("response.output_item.added", "response.output_item.done"):
+            self._take_item(event.output_index, event.item, whole=event.type == "response.output_item.done")
+        elif event.type == "response.reasoning_summary_part.added":
+            if (block := self._blocks.get(place)) and block.pieces:
+                block.pieces.append(_PARAGRAPH)
+        elif event.type == "error" or event.error:
+            raise stream_failure(event.error or {"code": event.code, "message": event.message})
+        elif outcome := event.response:
+            self.reply.response_id, self.reply.response_model = outcome.id, outcome.model
+            if event.type in ("response.completed", "response.incomplete", "response.failed"):
+                self._finish(outcome.status or event.type.removeprefix("response."), outcome)
+
+    def _take_item(self, index: int | None, fields: JsonObject, *, whole: bool) -> None:
+        if not (kind := _ITEM_KINDS.get(str(fields.get("type")))):
+            return
+        item = msgspec.convert(fields, Item)
+        place = item.id if index is None else index
+        block = self._blocks.get(place) if whole else None
+        if not block:
+            unannounced = whole and self.reply.blocks and self.reply.blocks[-1] not in self._blocks.values()
+            block = self.reply.latest(kind) if unannounced else self.reply.open(kind, item.call_id, item.name)
+            self._blocks[place] = block
+        if not whole:
+            return
+        content = "".join(part.text or part.refusal or "" for part in item.content or ())
+        if kind == "thinking":
+            content = _PARAGRAPH.join(part.text or "" for part in item.summary or ()) or content
+            block.signature = json_text(fields)
+        elif kind == "text":
+            block.signature = json_text(TextSignature(1, item.id, item.phase)) if item.id else None
+        else:
+            content = json_text(item.arguments) if isinstance(item.arguments, dict) else item.arguments or ""
+            block.call_id, block.name, block.signature = item.call_id or block.call_id, item.name or block.name, item.id
+        if content:
+            block.settle(content)
+
+    def _finish(self, status: str, outcome: Outcome) -> None:
+        reply = self.reply
+        if not reply.blocks:
+            for index, item in enumerate(outcome.output or ()):
+                self._take_item(index, item, whole=True)
+        if tokens := outcome.usage:
+            cache = tokens.input_tokens_details or TokenDetails()
+            reply.count(
+                tokens.input_tokens or 0,
+                tokens.output_tokens or 0,
+                cache.cached_tokens or 0,
+                cache.cache_write_tokens or 0,
+                (tokens.output_tokens_details or TokenDetails()).reasoning_tokens or 0,
+            )
+        reply.raw_stop = reason = (outcome.incomplete_details or Incomplete()).reason or status
+        if outcome.error:
+            raise stream_failure(outcome.error)
+        if reason == "content_filter":
+            raise Failure("refusal", f"The provider refused to go on ({reason}).")
+        if reason not in ("completed", "max_output_tokens"):
+            raise Failure("transient" if reason == "failed" else "other", f"The provider ended the reply ({reason}).")
+        reply.stop, reply.closed = "stop" if reason == "completed" else "length", True
+
+
+class Responses(Api):
+    history_field = "input"
+    reader = ResponsesReader
+
+    def path(self, spec: ModelSpec) -> str:
+        return "/responses"
+
+    def envelope(self, options: Options) -> JsonObject:
+        spec, compat = options.spec, options.spec.compat
+        limit = max(16, options.max_tokens)
+        body: JsonObject = {"model": spec.id, "stream": True, "store": False, "max_output_tokens": limit}
+        if options.cache_key and compat.supports_prompt_cache_key is not False:
+            body["prompt_cache_key"] = options.cache_key
+            if options.caching == "long" and compat.supports_prompt_cache_options:
+                body["prompt_cache_options"] = {"ttl": "12h"}
+            elif options.caching == "long":
+                body["prompt_cache_retention"] = "24h"
+        if options.tools:
+            body["tools"] = [_tool(tool, compat) for tool in options.tools]
+        if spec.reasoning:
+            body["include"] = ["reasoning.encrypted_content"]
+            if options.effort and compat.supports_reasoning_effort:
+                body["reasoning"] = {"effort": options.effort} | ({"summary": "auto"} if options.thinks else {})
+        if options.system:
+            body["input"] = [_system(options.system, compat)]
+        return body | options.sampling(allowed=not options.thinks)
+
+    def encode(self, exchange: Sequence[ModelMessage], spec: ModelSpec, caching: Caching) -> list[JsonObject]:
+        items: list[JsonObject] = []
+        for message in exchange:
+            if isinstance(message, AssistantMessage):
+                items += _assistant(message)
+            elif isinstance(message, ToolResultMessage):
+                pictured = any(isinstance(block, Image) for block in message.content)
+                output = _parts(message.content) if pictured else text_of(message.content)
+                items.append({"type": "function_call_output", "call_id": message.tool_call_id, "output": output})
+            elif isinstance(message, UserMessage):
+                items.append({"role": "user", "content": _parts(as_blocks(message.content))})
+            elif text := patch_text(message):
+                items.append(_system(text, spec.compat))
+        return items
+
+
+def _tool(tool: ToolDeclaration, compat: Compat) -> JsonObject:
+    schema = strict(tool.parameters, all_required=True) if compat.strict_tools else None
+    described = {"type": "function", "name": tool.name, "description": tool.description}
+    return described | {"parameters": schema or tool.parameters, "strict": schema is not None}
+
+
+def _system(text: str, compat: Compat) -> JsonObject:
+    return {"role": "system" if compat.supports_developer_role is False else "developer", "content": text}
+
+
+def _parts(content: Content) -> list[JsonObject]:
+    return [
+        {"type": "input_text", "text": block.text}
+        if isinstance(block, Text)
+        else {"type": "input_image", "detail": "auto", "image_url": data_url(block)}
+        for block in content
+    ]
+
+
+def _assistant(reply: AssistantMessage) -> list[JsonObject]:
+    """An item's id ties it to the reasoning before it, so the two go back together or not at all."""
+    blocks = without_trailing_thinking(reply.content)
+    thoughts = [_reasoning(block) for block in blocks if isinstance(block, Thinking)]
+    tied, remaining = all(thoughts), iter(thoughts)
+    items: list[JsonObject] = []
+    for block in blocks:
+        if isinstance(block, Text):
+            items.append(_message(block, tied))
+        elif isinstance(block, ToolCall):
+            call = {"type": "function_call", "call_id": block.id, "name": block.name}
+            own_id = block.thought_signature if tied and (block.thought_signature or "").startswith("fc_") else None
+            items.append(call | {"arguments": json_text(block.arguments)} | ({"id": own_id} if own_id else {}))
+        elif tied:
+            items.append(next(remaining))
+    return items
+
+
+def _reasoning(block: Thinking) -> JsonObject:
+    """Empty unless the item carries the reasoning itself: the provider has stored none to look up."""
+    item = unpack_signature(block.thinking_signature, JsonObject) or {}
+    return item if item.get("encrypted_content") or item.get("content") else {}
+
+
+def _message(block: Text, tied: bool) -> JsonObject:
+    signature = unpack_signature(block.text_signature, TextSignature)
+    item: JsonObject = {"type": "message", "role": "assistant", "content": block.text}
+    if signature and tied and len(signature.id) <= 64:
+        content = [{"type": "output_text", "text": block.text, "annotations": []}]
+        item |= {"id": signature.id, "status": "completed", "content": content}
+    return item | {"phase": signature.phase} if signature and signature.phase else item
