@@ -1,4 +1,4 @@
-"""Times the built-in tools through a real executor process: `python bench/tools.py`.
+"""Times the built-in tools through a real executor process: `python bench/tools.py [WORKLOAD...]`.
 
 Each figure is a median of round trips over the bus, beside the least that the same work could cost.
 """
@@ -78,15 +78,37 @@ def large_files(rig: ExecutorRig) -> None:
         big = rig.file("big.py", text.replace("\n", ending))
         compare(f"edit, 10 MB, {label}", 6, exact, copy, "reading and writing the file")
         compare(f"edit, 10 MB, {label}, loose match", 4, loose, copy, "the same")
-    compare("read, 10 lines of 10 MB", 10, lambda: rig.ok("read", path="big.py", limit=10), big.read_bytes, "reading it")
+    compare(
+        "read, 10 lines of 10 MB", 10, lambda: rig.ok("read", path="big.py", limit=10), big.read_bytes, "reading it"
+    )
+
+
+def large_tree(rig: ExecutorRig) -> None:
+    def search(*argv: str) -> Callable[[], object]:
+        return lambda: subprocess.run(argv, cwd=rig.project / "tree", stdin=subprocess.DEVNULL, capture_output=True)
+
+    def call(name: str, pattern: str) -> Callable[[], object]:
+        return lambda: rig.ok(name, pattern=pattern, path="tree")
+
+    for n in range(20_000):
+        rig.file(f"tree/pkg{n // 1000}/mod{n // 20}/file{n}.py", f"def name_{n}():\n" + "    return 'text'\n" * 100)
+    by_name = search("find", ".", "-name", "file19999.py")
+    compare("find, 1 of 20,000 files", 7, call("find", "file19999.py"), by_name, "find -name")
+    compare("find, 1,000 of 20,000 files", 7, call("find", "**/*.py"), by_name, "the same")
+    by_content = search("grep", "-rn", "name_19999", ".")
+    compare("grep, 1 line in 20,000 files", 7, call("grep", "name_19999"), by_content, "grep -rn")
+    compare("grep, 100 lines in 20,000 files", 7, call("grep", "def name"), by_content, "the same")
+    rig.variables["PATH"] = "/nowhere"
+    compare("grep, 1 line, without ripgrep", 3, call("grep", "name_19999"), by_content, "the same")
 
 
 def main() -> None:
     imports = [float(subprocess.check_output([sys.executable, "-Ic", IMPORT])) for _ in range(9)]
     print(f"{'import, beyond what actors share':36}{statistics.median(imports):10.2f} ms")
     with tempfile.TemporaryDirectory() as folder, ExecutorRig(Path(folder)) as rig:
-        for workload in (small_calls, floods, large_files):
-            workload(rig)
+        for workload in (small_calls, floods, large_files, large_tree):
+            if workload.__name__ in sys.argv[1:] or not sys.argv[1:]:
+                workload(rig)
 
 
 if __name__ == "__main__":

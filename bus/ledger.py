@@ -124,7 +124,8 @@ class Ledger:
 
     def release(self, *works: str) -> None:
         for work in works:
-            self._entries.pop(work, None)
+            if (entry := self._entries.pop(work, None)) and entry in self._running:
+                resolve(entry.cancelled, None)  # nobody waits for it, and no cancel could reach it later
             self._released[work] = None
         self._announce_if_idle()
 

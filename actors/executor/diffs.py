@@ -1,8 +1,6 @@
 """Shows what an edit changed. Only the lines that a splice touches are compared, whatever the file's size."""
 
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 from io import BytesIO
 from itertools import accumulate
 
@@ -26,10 +24,14 @@ class EditDetails(Shape, frozen=True):
 
 
 class _Change(Struct, frozen=True):
-    """Rows of the old file, and the rows of the new file that took their place."""
+    """Whole lines of the old file, and the lines that took their place."""
 
-    old: range
-    new: range
+    start: int  # these two are offsets in the old file
+    end: int
+    old_row: int
+    new_row: int
+    removed: list[bytes]
+    added: list[bytes]
 
 
 class _Row(Struct, frozen=True):
@@ -39,85 +41,96 @@ class _Row(Struct, frozen=True):
 
 
 def describe(path: str, before: bytes, after: bytes, splices: Sequence[Splice]) -> EditDetails:
-    old, new = BytesIO(before).readlines(), BytesIO(after).readlines()
-    changes = [change for region in _regions(old, new, splices) for change in _narrow(region, old, new)]
-    hunks = [(group[0], list(_rows(group, old, new))) for group in _groups(changes)]
+    changes = [change for region in _regions(before, after, splices) for change in _narrow(region)]
+    hunks = [(group[0], list(_rows(group, before))) for group in _groups(changes)]
     patch = f"--- {path}\n+++ {path}\n" + "".join(_patch_hunk(first, rows) for first, rows in hunks)
-    shown = _for_display([rows for _, rows in hunks], len(str(max(len(old), len(new)))))
-    return EditDetails(shown, patch if len(patch) <= _MAX_PATCH_BYTES else "", changes[0].new.start + 1)
+    shown = _for_display([rows for _, rows in hunks])
+    return EditDetails(shown, patch if len(patch) <= _MAX_PATCH_BYTES else "", changes[0].new_row + 1)
 
 
-def _regions(old: list[bytes], new: list[bytes], splices: Sequence[Splice]) -> list[_Change]:
+def _lines(data: bytes) -> list[bytes]:
+    return BytesIO(data).readlines()
+
+
+def _line_end(data: bytes, offset: int) -> int:
+    return data.find(b"\n", offset) + 1 or len(data)
+
+
+def _regions(before: bytes, after: bytes, splices: Sequence[Splice]) -> Iterator[_Change]:
     """The whole lines around each splice, joined where they meet."""
-    old_ends, new_ends = _line_feed_ends(old), _line_feed_ends(new)
-    regions: list[_Change] = []
-    shift = 0
+    spans: list[tuple[int, int, int]] = []  # start, end and growth
     for splice in splices:
-        start = splice.start + shift
-        shift += len(splice.replacement) - (splice.end - splice.start)
-        old_first, new_first = bisect_right(old_ends, splice.start), bisect_right(new_ends, start)
-        if regions and old_first <= regions[-1].old.stop:
-            joined = regions.pop()
-            old_first, new_first = joined.old.start, joined.new.start
-        old_stop = min(len(old), bisect_right(old_ends, splice.end) + 1)
-        new_stop = min(len(new), bisect_right(new_ends, splice.end + shift) + 1)
-        regions.append(_Change(range(old_first, old_stop), range(new_first, new_stop)))
-    return regions
+        start, growth = before.rfind(b"\n", 0, splice.start) + 1, len(splice.replacement) - splice.end + splice.start
+        if spans and start <= spans[-1][1]:
+            start, _, earlier_growth = spans.pop()
+            growth += earlier_growth
+        spans.append((start, _line_end(before, splice.end), growth))
+    row = counted_to = shift = row_shift = 0
+    for start, end, growth in spans:
+        row, counted_to = row + before.count(b"\n", counted_to, start), start
+        removed, added = _lines(before[start:end]), _lines(after[start + shift : end + shift + growth])
+        yield _Change(start, end, row, row + row_shift, removed, added)
+        shift, row_shift = shift + growth, row_shift + len(added) - len(removed)
 
 
-def _line_feed_ends(lines: list[bytes]) -> list[int]:
-    ends = list(accumulate(map(len, lines)))
-    return ends if lines and lines[-1].endswith(b"\n") else ends[:-1]
+def _narrow(region: _Change) -> Iterator[_Change]:
+    from difflib import SequenceMatcher
 
-
-def _narrow(region: _Change, old: list[bytes], new: list[bytes]) -> list[_Change]:
-    if max(len(region.old), len(region.new)) > _MAX_COMPARED_LINES:
-        return [region]
-    matcher = SequenceMatcher(None, [old[row] for row in region.old], [new[row] for row in region.new])
-    return [
-        _Change(region.old[old_start:old_stop], region.new[new_start:new_stop])
-        for kind, old_start, old_stop, new_start, new_stop in matcher.get_opcodes()
-        if kind != "equal"
-    ]
+    if max(len(region.removed), len(region.added)) > _MAX_COMPARED_LINES:
+        yield region
+        return
+    offsets = list(accumulate(map(len, region.removed), initial=region.start))
+    for kind, old, old_stop, new, new_stop in SequenceMatcher(None, region.removed, region.added).get_opcodes():
+        if kind != "equal":
+            lines = region.removed[old:old_stop], region.added[new:new_stop]
+            yield _Change(offsets[old], offsets[old_stop], region.old_row + old, region.new_row + new, *lines)
 
 
 def _groups(changes: list[_Change]) -> list[list[_Change]]:
     """Changes whose context would meet share a hunk."""
     groups: list[list[_Change]] = []
     for change in changes:
-        if groups and change.old.start - groups[-1][-1].old.stop <= 2 * _CONTEXT:
+        if groups and change.old_row - groups[-1][-1].old_row - len(groups[-1][-1].removed) <= 2 * _CONTEXT:
             groups[-1].append(change)
         else:
             groups.append([change])
     return groups
 
 
-def _rows(group: list[_Change], old: list[bytes], new: list[bytes]) -> Iterator[_Row]:
-    done = max(0, group[0].old.start - _CONTEXT)
+def _rows(group: list[_Change], before: bytes) -> Iterator[_Row]:
+    def numbered(sign: str, lines: list[bytes], row: int) -> Iterator[_Row]:
+        return (_Row(sign, number, line) for number, line in enumerate(lines, row + 1))
+
+    last = group[-1]
+    done, end = group[0].start, last.end
+    for _ in range(_CONTEXT):
+        done, end = before.rfind(b"\n", 0, max(0, done - 1)) + 1, _line_end(before, end)
     for change in group:
-        yield from (_Row(" ", row + 1, old[row]) for row in range(done, change.old.start))
-        yield from (_Row("-", row + 1, old[row]) for row in change.old)
-        yield from (_Row("+", row + 1, new[row]) for row in change.new)
-        done = change.old.stop
-    yield from (_Row(" ", row + 1, old[row]) for row in range(done, min(len(old), done + _CONTEXT)))
+        context = _lines(before[done : change.start])
+        yield from numbered(" ", context, change.old_row - len(context))
+        yield from numbered("-", change.removed, change.old_row)
+        yield from numbered("+", change.added, change.new_row)
+        done = change.end
+    yield from numbered(" ", _lines(before[done:end]), last.old_row + len(last.removed))
 
 
 def _patch_hunk(first: _Change, rows: list[_Row]) -> str:
     def span(start: int, absent_sign: str) -> str:
         length = sum(row.sign != absent_sign for row in rows)
-        return f"{start - min(_CONTEXT, first.old.start) + bool(length)},{length}"
+        return f"{start - min(_CONTEXT, first.old_row) + bool(length)},{length}"
 
     body = "".join(
         row.sign + row.line.decode(errors="replace") + ("" if row.line[-1:] == b"\n" else _NO_FINAL_LINE_FEED)
         for row in rows
     )
-    return f"@@ -{span(first.old.start, '+')} +{span(first.new.start, '-')} @@\n{body}"
+    return f"@@ -{span(first.old_row, '+')} +{span(first.new_row, '-')} @@\n{body}"
 
 
-def _for_display(hunks: list[list[_Row]], width: int) -> str:
+def _for_display(hunks: list[list[_Row]]) -> str:
     def show(row: _Row) -> str:
         text = row.line[:_MAX_SHOWN_COLUMNS].rstrip(b"\r\n").decode(errors="replace")
         return f"{row.sign}{row.number:>{width}} {text}{'…' if len(row.line) > _MAX_SHOWN_COLUMNS else ''}"
 
+    width = len(str(max(row.number for rows in hunks for row in rows)))
     kept = keep_head(f"\n {'':>{width}} ...\n".join("\n".join(map(show, rows)) for rows in hunks))
     return with_notices(kept.content, "The rest of the diff is not shown.") if kept.truncated else kept.content

@@ -40,7 +40,7 @@ def stamp(path: str, file: BinaryIO) -> FileStamp:
     return FileStamp(well_formed(os.path.realpath(path)), f"{found.st_size}:{version}")
 
 
-def rewrite(file: BinaryIO, data: bytes) -> None:
+def rewrite(file: BinaryIO, data: bytes, same_until: int = 0) -> None:
     """Writes what the file grows by first, so that a full disk is met while the old content is whole."""
     size, view = size_of(file), memoryview(data)
     try:
@@ -48,7 +48,7 @@ def rewrite(file: BinaryIO, data: bytes) -> None:
     except OSError:
         file.truncate(size)
         raise
-    _write_at(file, 0, view[:size])
+    _write_at(file, same_until, view[same_until:size])
     file.truncate(len(data))
 
 

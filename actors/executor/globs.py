@@ -21,8 +21,12 @@ class Glob:
         if len(spellings) > _MAX_ALTERNATIVES:
             raise InspanError(f"The pattern has more than {_MAX_ALTERNATIVES} alternatives.")
         self._alternatives = [_compile(spelling, flags) for spelling in spellings]
+        last_names = (last.pattern for *_, last in self._alternatives if last)
+        self._last_name = re.compile("|".join(last_names), flags)
 
     def matches(self, path: str) -> bool:
+        if not self._last_name.match(path, path.rfind("/") + 1):  # settles nearly every path
+            return False
         names = path.split("/")
         return any(_matches(segments, names) for segments in self._alternatives)
 
@@ -52,8 +56,6 @@ def _as_fnmatch(escaped: str | None) -> str:
 
 
 def _matches(segments: Sequence[_Segment], names: Sequence[str]) -> bool:
-    if segments[-1] and not segments[-1].match(names[-1]):  # settles nearly every path
-        return False
     consumed = {0}
     for segment in segments:
         if segment:

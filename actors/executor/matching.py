@@ -1,28 +1,29 @@
 """Finds where edits apply in a file. Pure, and in bytes, so whatever lies outside a match stays as it is.
 
 Text is searched for in a view of the file: first with only the line endings made alike, then loosely.
-Both views have the file's lines, so a row and a column lead back to its bytes.
+Both views have the file's lines, so a row and a column lead back to its bytes. A view is made in
+blocks, and only the block of a match is ever split into lines.
 """
 
 import re
 import unicodedata
 from bisect import bisect_right
 from codecs import BOM_UTF8
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 
 from msgspec import Struct
 
-from inspan.actors.executor.workspace import UNUSUAL_SPACES
 from inspan.bus.conversation import Shape
 from inspan.bus.errors import InspanError
 
-_PLAIN = {
-    **dict.fromkeys(range(0x2018, 0x201C), "'"),
-    **dict.fromkeys(range(0x201C, 0x2020), '"'),
-    **dict.fromkeys((*range(0x2010, 0x2016), 0x2212), "-"),
-    **dict.fromkeys(map(ord, UNUSUAL_SPACES), " "),
+_BLOCK_BYTES = 32 << 10
+# NFKC has already made the unusual spaces plain.
+_LOOKALIKES = {
+    "'": "\u2018\u2019\u201a\u201b",
+    '"': "\u201c\u201d\u201e\u201f",
+    "-": "\u2010\u2012\u2013\u2014\u2015\u2212",
 }
 
 
@@ -54,28 +55,53 @@ def plan(data: bytes, edits: Sequence[Edit]) -> list[Splice]:
 
 
 def apply(data: bytes, splices: Sequence[Splice]) -> bytes:
-    pieces, done = [], 0
+    pieces: list[bytes | memoryview] = []
+    view, done = memoryview(data), 0
     for splice in splices:
-        pieces += [data[done : splice.start], splice.replacement]
+        pieces += [view[done : splice.start], splice.replacement]
         done = splice.end
-    return b"".join([*pieces, data[done:]])
+    return b"".join([*pieces, view[done:]])
+
+
+class _Place(Struct, frozen=True):
+    line_start: int  # in the file
+    line: bytes  # as the file has it, with its ending
+    column: int  # in the view
+
+
+class _View:
+    """A file with each line respelled, from `start` on."""
+
+    def __init__(self, data: bytes, start: int, respell: Callable[[bytes], bytes]) -> None:
+        self._data, self._cuts = data, [start]
+        while cut := data.find(b"\n", self._cuts[-1] + _BLOCK_BYTES) + 1:
+            self._cuts.append(cut)
+        self._cuts.append(len(data))
+        blocks = [respell(data[begin:end]) for begin, end in pairwise(self._cuts)]
+        self._block_starts = list(accumulate(map(len, blocks[:-1]), initial=0))
+        self.text = b"".join(blocks)
+
+    def place(self, offset: int) -> _Place:
+        block = bisect_right(self._block_starts, offset) - 1
+        row = self.text.count(b"\n", self._block_starts[block], offset)
+        lines = [*self._data[self._cuts[block] : self._cuts[block + 1]].splitlines(keepends=True), b""]
+        column = offset - self.text.rfind(b"\n", 0, offset) - 1
+        return _Place(self._cuts[block] + sum(map(len, lines[:row])), lines[row], column)
 
 
 class _Document:
     def __init__(self, data: bytes) -> None:
-        body = data.removeprefix(BOM_UTF8)
-        self._has_bom, self._has_line_feed = len(body) < len(data), b"\n" in body
-        self._lines = [*body.splitlines(keepends=True), b""]
-        self._starts = list(accumulate(map(len, self._lines), initial=len(data) - len(body)))
-        self._exact = _unify_endings(body)
+        self._data = data
+        self._start = len(BOM_UTF8) * data.startswith(BOM_UTF8)
+        self._exact = _View(data, self._start, _unify_endings)
 
     @cached_property
-    def _loose(self) -> bytes:
-        return _loosen(self._exact)
+    def _loose(self) -> _View:
+        return _View(self._data, self._start, lambda block: _loosen(_unify_endings(block)))
 
     def locate(self, edit: Edit, name: str) -> Splice:
         old, new = _unify_endings(edit.old_text.encode()), _unify_endings(edit.new_text.encode())
-        if self._has_bom and old.startswith(BOM_UTF8):  # copied from a read, which shows it
+        if self._start and old.startswith(BOM_UTF8):  # copied from a read, which shows it
             old, new = old.removeprefix(BOM_UTF8), new.removeprefix(BOM_UTF8)
         if not old:
             raise InspanError(f"{name} is empty.")
@@ -84,16 +110,19 @@ class _Document:
             count, span = self._find_loosely(old)
         if count > 1:
             raise InspanError(f"{name} occurs {count} times. Add neighbouring lines until it is unique.")
+        if not span and "\ufffd" in edit.old_text:
+            raise InspanError(f"{name} was not found. U+FFFD stands for bytes that are not UTF-8; edit around them.")
         if not span:
             raise InspanError(f"{name} was not found. Read the file and copy the text exactly, indentation included.")
         return Splice(*span, new.replace(b"\n", self._ending_at(span[0])))
 
     def _find_exactly(self, old: bytes) -> tuple[int, tuple[int, int] | None]:
-        if (count := self._exact.count(old)) != 1:
-            return count, None
-        at = self._exact.index(old)
-        (first_row, start), (last_row, end) = _position(self._exact, at), _position(self._exact, at + len(old))
-        return 1, (self._starts[first_row] + start, self._starts[last_row] + end)
+        if (at := self._exact.text.find(old)) < 0:
+            return 0, None
+        if others := self._exact.text.count(old, at + len(old)):
+            return 1 + others, None
+        first, last = self._exact.place(at), self._exact.place(at + len(old))
+        return 1, (first.line_start + first.column, last.line_start + last.column)
 
     def _find_loosely(self, old: bytes) -> tuple[int, tuple[int, int] | None]:
         needle = _loosen(old)
@@ -103,27 +132,24 @@ class _Document:
         last_line = _fold(old.rpartition(b"\n")[2])
         spaces = last_line[len(last_line.rstrip()) :]
         pattern = re.compile(re.escape(needle) + b"(?:%b|$)" % re.escape(spaces), re.MULTILINE)
-        matches = pattern.finditer(self._loose)
+        matches = pattern.finditer(self._loose.text)
         if not (match := next(matches, None)):
             return 0, None
         if others := sum(1 for _ in matches):
             return 1 + others, None
-        (first_row, start), (last_row, end) = _position(self._loose, match.start()), _position(self._loose, match.end())
-        first_line = self._lines[first_row].rstrip(b"\r\n")
-        real_start = len(first_line) if old.startswith(b"\n") else _real_column(first_line, start)
-        real_end = _real_column(self._lines[last_row], end)
-        if real_start is None or real_end is None:
+        first, last = self._loose.place(match.start()), self._loose.place(match.end())
+        first_line = first.line.rstrip(b"\r\n")
+        start = len(first_line) if old.startswith(b"\n") else _real_column(first_line, first.column)
+        end = _real_column(last.line, last.column)
+        if start is None or end is None:
             return 0, None
-        return 1, (self._starts[first_row] + real_start, self._starts[last_row] + real_end)
+        return 1, (first.line_start + start, last.line_start + end)
 
     def _ending_at(self, offset: int) -> bytes:
-        row = bisect_right(self._starts, offset) - 1
-        for line in (self._lines[row], self._lines[max(0, row - 1)]):
-            if line.endswith(b"\r\n"):
-                return b"\r\n"
-            if line.endswith((b"\n", b"\r")):
-                return b"\n" if self._has_line_feed else b"\r"
-        return b"\n"
+        """That of the line at `offset` or, if it has none, of the line before."""
+        if (line_feed := self._data.find(b"\n", offset)) < 0 and (line_feed := self._data.rfind(b"\n")) < 0:
+            return b"\r" if b"\r" in self._data else b"\n"
+        return b"\r\n" if self._data.endswith(b"\r", 0, line_feed) else b"\n"
 
 
 def _unify_endings(data: bytes) -> bytes:
@@ -135,15 +161,14 @@ def _fold(data: bytes) -> bytes:
     if data.isascii():
         return data
     text = unicodedata.normalize("NFKC", data.decode(errors="surrogateescape"))
-    return text.translate(_PLAIN).encode(errors="surrogateescape")
+    for plain, lookalikes in _LOOKALIKES.items():  # `translate` is far slower on text that is not ASCII
+        for lookalike in lookalikes:
+            text = text.replace(lookalike, plain)
+    return text.encode(errors="surrogateescape")
 
 
 def _loosen(data: bytes) -> bytes:
-    return b"\n".join([_fold(line).rstrip() for line in data.split(b"\n")])
-
-
-def _position(view: bytes, offset: int) -> tuple[int, int]:
-    return view.count(b"\n", 0, offset), offset - view.rfind(b"\n", 0, offset) - 1
+    return b"\n".join(map(bytes.rstrip, _fold(data).split(b"\n")))
 
 
 def _real_column(line: bytes, folded_column: int) -> int | None:

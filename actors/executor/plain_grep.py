@@ -3,12 +3,16 @@
 import argparse
 import os
 import re
+import stat
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from inspan.actors.executor.walking import walk
+
+_HEAD_BYTES = 64 << 10
+_LOOKS_BEYOND_A_LINE = re.compile(r"\\[AZz]|\(\?[^:]|[*+?}]\+")
 
 
 def search(lines: Iterable[str], pattern: re.Pattern[str], context: int) -> Iterator[tuple[int, str, str]]:
@@ -17,7 +21,7 @@ def search(lines: Iterable[str], pattern: re.Pattern[str], context: int) -> Iter
     show_until = 0
     for number, line in enumerate(lines, 1):
         text = line.removesuffix("\n")
-        if pattern.search(text):
+        if pattern.search(text) or (text.endswith("\r") and pattern.search(text[:-1])):
             yield from before
             yield number, ":", text
             before.clear()
@@ -28,12 +32,30 @@ def search(lines: Iterable[str], pattern: re.Pattern[str], context: int) -> Iter
             before.append((number, "-", text))
 
 
+def _may_match(head: bytes, pattern: re.Pattern[str]) -> bool:
+    """Most files are small and have no match, which one search of the whole text can show."""
+    if b"\0" in head:
+        return False
+    if len(head) == _HEAD_BYTES or b"\r" in head or _LOOKS_BEYOND_A_LINE.search(pattern.pattern):
+        return True
+    return bool(pattern.search(head.decode("utf-8-sig", "replace")))
+
+
 def _print_matches(path: str, pattern: re.Pattern[str], context: int, max_columns: int) -> None:
-    with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace", newline="\n") as file:
-        if b"\0" not in os.pread(file.fileno(), 64 << 10, 0):
-            for number, mark, text in search(file, pattern, context):
-                sys.stdout.buffer.write(os.fsencode(path) + f"\0{number}{mark}{text[:max_columns]}\n".encode())
-            sys.stdout.buffer.flush()
+    with open(path, "rb", buffering=0) as raw:
+        if not _may_match(raw.read(_HEAD_BYTES), pattern):
+            return
+    with open(path, encoding="utf-8-sig", errors="replace", newline="\n") as file:
+        for number, mark, text in search(file, pattern, context):
+            sys.stdout.buffer.write(os.fsencode(path) + f"\0{number}{mark}{text[:max_columns]}\n".encode())
+    sys.stdout.buffer.flush()
+
+
+def _check_glob(glob: str) -> None:
+    """The walker would drop a broken glob without a word, and so search everything."""
+    piece = r"(?:\\.|\[[!^]?+.[^]]*]|[^\\\[{}])"
+    if not re.fullmatch(rf"(?:{piece}|\{{{piece}*+}})*+", glob):
+        raise ValueError(f"{glob} has an unclosed [ or {{, or nested braces")
 
 
 def main() -> None:
@@ -46,11 +68,15 @@ def main() -> None:
     parser.add_argument("operands", nargs=2)
     options = parser.parse_args()
     source, root = options.operands
+    flags = re.MULTILINE | re.IGNORECASE * options.ignore_case
     try:
-        pattern = re.compile(re.escape(source) if options.fixed_strings else source, re.I * options.ignore_case)
+        for glob in options.glob:
+            _check_glob(glob)
+        pattern = re.compile(re.escape(source) if options.fixed_strings else source, flags)
         for path in walk(root, require_git=True, globs=options.glob) if os.path.isdir(root) else [root]:
-            if os.path.isfile(path) and (path == root or not os.path.islink(path)):
-                _print_matches(path, pattern, options.context, options.max_columns)
+            with suppress(OSError):
+                if stat.S_ISREG(os.stat(path, follow_symlinks=path == root).st_mode):
+                    _print_matches(path, pattern, options.context, options.max_columns)
     except (re.error, ValueError) as error:
         parser.exit(2, f"The regex or glob is not valid: {error}\n")
 

@@ -1,10 +1,11 @@
 """Runs a program in its own session, with no input and no terminal, and hands on what it prints.
 
 `Popen` spawns with vfork, whose cost does not grow with this process; the event loop's own
-subprocesses fork. A thread waits for each exit, which works alike on Linux and macOS.
+subprocesses fork.
 """
 
 import asyncio
+import errno
 import fcntl
 import os
 import signal
@@ -18,6 +19,7 @@ from typing import Literal
 from msgspec import Struct
 
 from inspan.actors.runtime import Actor
+from inspan.bus.errors import InspanError
 from inspan.bus.loop import Future, resolve
 
 # Once a program has exited, children that it left behind may still hold its pipe.
@@ -65,7 +67,7 @@ class Processes:
         cancelled.add_done_callback(lambda _: child.kill("cancelled"))
         deadline = loop.call_later(command.timeout, child.kill, "timeout") if command.timeout else None
         try:
-            status = await loop.run_in_executor(self._waiters, child.process.wait)
+            status = await self._exit_of(child.process)
             if deadline:
                 deadline.cancel()
             await child.last_words()
@@ -77,6 +79,22 @@ class Processes:
             child.let_go()
             self._children.remove(child)
             self._actor.unwatch_group(child.process.pid)
+
+    async def _exit_of(self, process: subprocess.Popen[bytes]) -> int:
+        """Where the kernel has no descriptors for processes, a thread waits."""
+        loop = asyncio.get_running_loop()
+        try:
+            descriptor = os.pidfd_open(process.pid)
+        except (AttributeError, OSError):
+            return await loop.run_in_executor(self._waiters, process.wait)
+        exited: asyncio.Future[None] = loop.create_future()
+        loop.add_reader(descriptor, resolve, exited, None)
+        try:
+            await exited
+        finally:
+            loop.remove_reader(descriptor)
+            os.close(descriptor)
+        return process.wait()
 
     def kill_all(self) -> None:
         for child in self._children:
@@ -99,8 +117,10 @@ class _Child:
                 umask=command.umask,
                 start_new_session=True,
             )
-        except BaseException:
+        except BaseException as error:
             os.close(self._pipe)
+            if isinstance(error, OSError) and error.errno == errno.E2BIG:
+                raise InspanError("The command is too long for the system. Write it to a file and run that.") from error
             raise
         finally:
             os.close(write_end)
@@ -116,8 +136,9 @@ class _Child:
     def kill(self, reason: KillReason) -> None:
         if self._sink and not self.killed_for:
             self.killed_for = reason
-            with suppress(ProcessLookupError, PermissionError):  # macOS says EPERM for a group of zombies
-                os.killpg(self.process.pid, signal.SIGKILL)
+            _kill_group(self.process.pid)
+            if reason != "enough":  # only a searcher is stopped for that, and it starts nothing
+                _kill_session(self.process.pid)
 
     async def last_words(self) -> None:
         """Reads on until the pipe closes or falls silent, but not for long."""
@@ -163,6 +184,20 @@ class _Child:
         if sys.platform == "linux":
             with suppress(PermissionError):
                 fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, _WIDE_PIPE_BYTES)
+
+
+def _kill_group(group: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):  # macOS says EPERM for a group of zombies
+        os.killpg(group, signal.SIGKILL)
+
+
+def _kill_session(session: int) -> None:
+    """`timeout`, and a shell with job control, move their children to groups of their own."""
+    names = os.listdir("/proc") if sys.platform == "linux" else subprocess.getoutput("/bin/ps -Ao pid=").split()
+    for pid in map(int, filter(str.isdigit, names)):
+        with suppress(ProcessLookupError, PermissionError):
+            if os.getsid(pid) == session:
+                _kill_group(os.getpgid(pid))
 
 
 def stop_passing_on_ignored_signals() -> None:

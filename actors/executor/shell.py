@@ -2,12 +2,11 @@
 
 import asyncio
 import os
-import shutil
 from collections.abc import Callable, Mapping
 from itertools import count
 
 from inspan.actors.executor.processes import Command
-from inspan.actors.executor.workspace import absolute, require_folder
+from inspan.actors.executor.workspace import absolute, find_program, require_folder
 from inspan.bus.errors import InspanError
 from inspan.bus.tools import Workspace
 
@@ -30,7 +29,7 @@ def _shell(workspace: Workspace) -> str:
         return absolute(chosen, workspace) if "/" in chosen else chosen
     if os.path.exists("/bin/bash"):
         return "/bin/bash"
-    return shutil.which("bash", path=workspace.caller.variables.get("PATH", os.defpath)) or "/bin/sh"
+    return find_program("bash", workspace) or "/bin/sh"
 
 
 class Pacer:

@@ -14,6 +14,8 @@ from inspan.bus.workers import Delta, Progress
 UNSTARTED = ShellResult("", cancelled=True, truncated=False)
 _MAX_DELTA_CHARACTERS = 256 << 10
 _SKIPPED = "\n[output skipped]\n"
+# Bytes that are no part of a control character, unless they follow 0xC2. Looking for others is quicker than cleaning.
+_HARMLESS = bytes({*b"\t\n", *range(0x20, 0x100)} - {0x7F, 0xC2})
 
 
 class Cleaner:
@@ -24,7 +26,10 @@ class Cleaner:
         self._held = ""
 
     def feed(self, chunk: bytes, *, last: bool = False) -> str:
-        text, self._held = split_unfinished(self._held + self._decoder.decode(chunk, last))
+        text = self._decoder.decode(chunk, last)
+        if not self._held and not chunk.translate(None, _HARMLESS) and chunk[:1].isascii():
+            return text
+        text, self._held = split_unfinished(self._held + text)
         return printable(text)
 
 

@@ -38,6 +38,14 @@ def model_environment(workspace: Workspace) -> dict[str, str]:
     return user_environment(workspace) | workspace.variables
 
 
+def find_program(name: str, workspace: Workspace) -> str | None:
+    """Leaves out the relative folders of PATH: a project must not supply what a read-only tool runs."""
+    import shutil  # it loads three compression libraries
+
+    folders = filter(os.path.isabs, os.get_exec_path(workspace.caller.variables))
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
 def absolute(path: str, workspace: Workspace) -> str:
     """Leaves `..` to the file system, which knows where a link leads."""
     if path.startswith("file://"):

@@ -39,7 +39,7 @@ def _edit(arguments: Arguments, call: Call) -> ToolResult:
         if (after := matching.apply(before, splices)) == before:
             raise InspanError(f"{arguments.path} was not changed: the new text is the same as the old.")
         details = describe(arguments.path, before, after, splices)
-        files.rewrite(file, after)
+        files.rewrite(file, after, splices[0].start)
         # An edit shows the model nothing of what someone else changed, so a later write must still be refused.
         stamp = None if changed_unseen else mutations.record(session, files.stamp(path, file))
     summary = f"Made {len(splices)} replacement{'s' * (len(splices) > 1)} in {arguments.path}."

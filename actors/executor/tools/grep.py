@@ -6,7 +6,6 @@ Both print `PATH NUL NUMBER : TEXT` for a match, with `-` for `:` on a line of c
 
 import os
 import re
-import shutil
 import stat
 import sys
 
@@ -16,7 +15,7 @@ from inspan.actors.executor.call import Builtin, Call, declare, parameter, whole
 from inspan.actors.executor.processes import Command
 from inspan.actors.executor.tools.listing import listing
 from inspan.actors.executor.truncation import MAX_BYTES
-from inspan.actors.executor.workspace import existing, model_environment
+from inspan.actors.executor.workspace import existing, find_program, model_environment
 from inspan.bus.conversation import Shape
 from inspan.bus.errors import InspanError
 from inspan.bus.tools import Tool, ToolResult
@@ -120,8 +119,9 @@ def _command(arguments: Arguments, call: Call) -> Command:
         raise InspanError("A pattern cannot contain a NUL character.")
     folder, name = (path, "") if stat.S_ISDIR(mode) else os.path.split(path)
     environment = model_environment(call.workspace)
-    if ripgrep := shutil.which("rg", path=environment.get("PATH", os.defpath)):
-        argv = [ripgrep, *_RIPGREP_OPTIONS]
+    if ripgrep := find_program("rg", call.workspace):
+        # `--crlf` lets `$` match before CRLF, but forbids looking for a CR.
+        argv = [ripgrep, *_RIPGREP_OPTIONS, *["--crlf"] * (not _names_carriage_return(arguments.pattern))]
     else:
         argv = [sys.executable, "-I", "-m", "inspan.actors.executor.plain_grep"]
     argv += ["--ignore-case"] * bool(arguments.ignore_case) + ["--fixed-strings"] * bool(arguments.literal)
@@ -129,6 +129,10 @@ def _command(arguments: Arguments, call: Call) -> Command:
     argv += [f"--context={min(whole(arguments.context, 0, minimum=0), MAX_BYTES)}"]
     argv += [f"--max-columns={4 * (_MAX_COLUMNS + 1)}"]  # in bytes: a line cut there is still seen to be long
     return Command([*argv, "--", arguments.pattern, f"./{name}"], folder, environment, call.workspace.caller.umask)
+
+
+def _names_carriage_return(pattern: str) -> bool:
+    return bool(re.search(r"\r|\\r|\\x0[dD]", pattern))
 
 
 GREP = Builtin(

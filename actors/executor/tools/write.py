@@ -1,6 +1,8 @@
 """Writes a whole file, unless that would wipe out a change that the model has not seen."""
 
+import codecs
 import os
+from typing import BinaryIO
 
 from inspan.actors.executor import files
 from inspan.actors.executor.call import PATH, Builtin, Call, Outcome, declare
@@ -31,9 +33,22 @@ def _write(path: str, arguments: Arguments, call: Call) -> ToolResult:
     with files.create(os.path.realpath(path), umask) if is_new else files.open_regular(path, writable=True) as file:
         if not is_new and mutations.changed_unseen(session, call.seen, files.stamp(path, file)):
             raise InspanError(f"{arguments.path} has changed since you last saw it. Read it again before writing it.")
+        if "\ufffd" in arguments.content and not _is_utf8(file):
+            raise InspanError(
+                f"{arguments.path} is not UTF-8, and U+FFFD would replace the bytes it stands for. Use edit instead."
+            )
         files.rewrite(file, data)
         stamp = mutations.record(session, files.stamp(path, file))
     return ToolResult((Text(f"Wrote {len(data)} bytes to {arguments.path}."),), file_stamp=stamp)
+
+
+def _is_utf8(file: BinaryIO) -> bool:
+    try:
+        for _ in codecs.iterdecode(iter(lambda: file.read(files.SMALL_BYTES), b""), "utf-8"):
+            pass
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 WRITE = Builtin(
