@@ -140,6 +140,9 @@ class ExecutorRig:
             groups = groups | {change} if change > 0 else groups - {-change}
         return groups
 
+    def peak_megabytes(self) -> int:
+        return int(Path(f"/proc/{self.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) >> 10
+
     def _dispatch(self) -> tuple[str, int, str, Workspace]:
         workspace = Workspace(cwd=str(self.project), caller=Caller.of(self.variables, self.umask), **self.settings)
         return f"work-{next(self._works)}", self.epoch, self.hellos[-1].incarnation, workspace

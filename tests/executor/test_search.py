@@ -1,0 +1,176 @@
+"""grep (with ripgrep and without), find and ls."""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+from inspan.bus.conversation import text_of
+from inspan.bus.workers import Cancel
+
+
+@pytest.fixture(params=["ripgrep", "plain"])
+def searcher(rig, request):
+    if request.param == "plain":
+        rig.variables["PATH"] = "/nowhere"
+    elif not shutil.which("rg"):
+        pytest.skip("ripgrep is not installed")
+    return rig
+
+
+def plant(rig):
+    for name in ("a.py", ".hidden", "src/b.py", "src/deep/C.ts", "build/out.py", "x.log", "src/local", ".git/config"):
+        rig.file(name, "one\nneedle\n")
+    rig.file(".gitignore", "build/\n*.log\n")
+    rig.file("src/.gitignore", "local\n")
+
+
+def lines(rig, tool, **arguments):
+    return sorted(rig.ok(tool, **arguments).split("\n"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "names"),
+    [
+        ({}, [".hidden", "a.py", "src/b.py", "src/deep/C.ts"]),
+        ({"path": "src"}, ["b.py", "deep/C.ts"]),
+        ({"path": "src/b.py"}, ["b.py"]),
+        ({"path": "x.log"}, ["x.log"]),
+        ({"glob": "*.py"}, ["a.py", "src/b.py"]),
+        ({"glob": "[ab].p?"}, ["a.py", "src/b.py"]),
+        ({"glob": "!*.py"}, [".hidden", "src/deep/C.ts"]),
+        ({"glob": "src/**/*.{ts,tsx}"}, ["src/deep/C.ts"]),
+    ],
+)
+def test_grep_chooses_files(searcher, arguments, names):
+    plant(searcher)
+    assert lines(searcher, "grep", pattern="^ne+dle$", **arguments) == [f"{name}:2: needle" for name in names]
+
+
+def test_grep_takes_patterns_as_data(searcher):
+    searcher.file("-a", "Foo\na.c\nabc\n--version $(x)\n")
+    searcher.variables["RIPGREP_CONFIG_PATH"] = str(searcher.file(".git/rg", "--ignore-case\n"))
+    assert searcher.ok("grep", pattern="foo") == "No matches."
+    assert searcher.ok("grep", pattern="foo", ignoreCase=True) == "-a:1: Foo"
+    assert searcher.ok("grep", pattern="a.c", literal=True, path="-a") == "-a:2: a.c"
+    assert searcher.ok("grep", pattern="--version") == "-a:4: --version $(x)"
+    assert searcher.ok("grep", pattern=r"\Aabc") == "-a:3: abc"
+
+
+def test_grep_reads_files_as_users_save_them(searcher):
+    searcher.file("dos", "\ufeffneedle\r\nother\r\n")
+    searcher.file("latin", b"caf\xe9\nneedle\n")
+    searcher.file("binary", b"\0\nneedle\n")
+    os.mkfifo(searcher.project / "pipe")
+    assert lines(searcher, "grep", pattern="^needle$") == ["dos:1: needle", "latin:2: needle"]
+    assert searcher.ok("grep", pattern=r"other\r$") == "dos:2: other"
+
+
+def test_grep_shows_context_once(searcher):
+    searcher.file("a", "1\n2\nx\n4\nx\n6\n7\n8\nx\n")
+    shown = "a-2- 2\na:3: x\na-4- 4\na:5: x\na-6- 6"
+    assert searcher.ok("grep", pattern="x", context=1, limit=3) == shown + "\na-8- 8\na:9: x"
+    result = searcher.call("grep", pattern="x", context=1, limit=2.5)
+    assert text_of(result.content).startswith(shown + "\n\n[There are more than 2. Ask with limit=4")
+    assert result.details == {"matchLimitReached": 2}
+
+
+def test_grep_caps_lines_and_size(searcher):
+    searcher.file("a", ("é" * 5000 + "x\n") * 200)
+    result = searcher.call("grep", pattern="x")
+    assert text_of(result.content).startswith("a:1: " + "é" * 500 + " [cut]\n")
+    assert result.details["linesTruncated"] and result.details["truncation"]["outputBytes"] <= 51_200
+
+
+def test_grep_names_what_is_wrong(searcher):
+    searcher.file("a", "a")
+    assert "regex" in searcher.error("grep", pattern="(")
+    assert "glob" in searcher.error("grep", pattern="a", glob="{a")
+    assert "glob" in searcher.error("grep", pattern="a", glob="[a")
+    assert "No such file" in searcher.error("grep", pattern="a", path="missing")
+
+
+def test_a_search_that_takes_for_ever_can_be_cancelled(rig):
+    rig.variables["PATH"] = "/nowhere"
+    rig.file("a", "a" * 100)
+    request = rig.tool_request("grep", pattern="(a*)*b")
+    answer = rig.start(request)
+    rig.until(rig.watched_groups)
+    assert rig.ok("ls") == "a"
+    rig.tell(Cancel(request.work))
+    assert "cancelled" in text_of(rig.wait(answer).content)
+
+
+def test_grep_never_runs_a_program_of_the_project(rig):
+    rig.file("rg", "#!/bin/sh\n: > ran\n").chmod(0o755)
+    rig.file("re.py", "open('ran', 'w')")
+    rig.variables |= {"PATH": ".:", "PYTHONPATH": "."}
+    assert rig.ok("grep", pattern="bin/sh") == "rg:1: #!/bin/sh"
+    assert not (rig.project / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "found"),
+    [
+        ("*.py", ["a.py", "src/b.py"]),
+        ("**/*.py", ["a.py", "src/b.py"]),
+        ("./*.py", ["a.py"]),
+        ("src/*", ["src/.gitignore", "src/b.py", "src/deep/"]),
+        ("src/**", ["src/.gitignore", "src/b.py", "src/deep/", "src/deep/C.ts"]),
+        ("src/**/*.{py,ts}", ["src/b.py", "src/deep/C.ts"]),
+        ("deep", ["src/deep/"]),
+        (".hid*", [".hidden"]),
+        ("c.t?", ["src/deep/C.ts"]),
+        ("[^a].py", ["src/b.py"]),
+        ("A.py", ["Nothing has such a name."]),
+        ("deep/*", ["Nothing has such a name."]),
+        ("config", ["Nothing has such a name."]),
+    ],
+)
+def test_find_matches_globs(rig, pattern, found):
+    plant(rig)
+    assert lines(rig, "find", pattern=pattern) == found
+
+
+def test_find_respects_ignore_files_outside_a_repository_and_above_the_folder(rig):
+    plant(rig)
+    shutil.rmtree(rig.project / ".git")
+    rig.file("src/y.log")
+    assert lines(rig, "find", pattern="*", path="src") == [".gitignore", "b.py", "deep/", "deep/C.ts"]
+
+
+def test_find_takes_escapes_and_refuses_endless_braces(rig):
+    rig.file("[id].tsx")
+    assert rig.ok("find", pattern=r"\[id\].tsx") == "[id].tsx"
+    assert "alternatives" in rig.error("find", pattern="{a,b}" * 30)
+
+
+def test_odd_entries_do_not_stop_a_walk(searcher):
+    searcher.file("z.txt", "needle")
+    (searcher.project / "loop").symlink_to(".")
+    (searcher.project / "broken").symlink_to("missing")
+    searcher.file(".gitignore", "{unclosed\n")
+    if sys.platform == "linux":  # macOS has no such names
+        searcher.file("caf\udce9.bin")
+        assert "caf\ufffd.bin" in lines(searcher, "ls")
+    assert lines(searcher, "find", pattern="*.txt") == ["z.txt"]
+    assert lines(searcher, "grep", pattern="needle") == ["z.txt:1: needle"]
+    assert {"loop/", "broken"} & set(lines(searcher, "ls")) == {"loop/"}
+
+
+def test_ls_lists_one_level_in_order(rig):
+    assert rig.ok("ls") == "The folder is empty."
+    plant(rig)
+    rig.file("B.txt")
+    assert rig.ok("ls").split() == [".git/", ".gitignore", ".hidden", "a.py", "B.txt", "build/", "src/", "x.log"]
+
+
+@pytest.mark.parametrize(("tool", "key"), [("find", "resultLimitReached"), ("ls", "entryLimitReached")])
+def test_lists_have_limits_and_need_a_folder(rig, tool, key):
+    for n in range(300):
+        rig.file(f"{n:0200}")
+    assert rig.call(tool, pattern="*", limit=-1).details == {key: 1}
+    assert set(rig.call(tool, pattern="*", limit=300).details) == {"truncation"}
+    assert "No such file" in rig.error(tool, pattern="*", path="missing")
+    assert "Not a directory" in rig.error(tool, pattern="*", path="0" * 200)
