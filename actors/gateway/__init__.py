@@ -5,7 +5,8 @@ with the whole history.
 
     service      answers the coordinator
     catalogue    which models exist: data/, then models.json, then what local servers say
-    choice       which of them a person means
+    directory    keys, addresses and proxies, as one caller has them
+    resolution   which model a session gets; `choice` does the matching
     transcript   a conversation, repaired and encoded once
     generation   one request, from its first byte to the finished message
     apis/        the four wire formats, without I/O

@@ -5,7 +5,6 @@ Layers are merged as plain JSON and then typed. A provider's models are built wh
 so a session on a model from `models.json` never decodes the snapshot.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
@@ -21,6 +20,12 @@ from inspan.bus.home import Home
 
 _DATA = Path(__file__).parent / "data"
 _INHERITED = ("api", "baseUrl", "headers", "compat")
+UNSUPPORTED = {  # providers that settings and sessions from Pi may name
+    "amazon-bedrock": "Amazon Bedrock",
+    "google-vertex": "Google Vertex AI",
+    "openai-codex": "A ChatGPT subscription (OAuth) login",
+    "github-copilot": "A GitHub Copilot (OAuth) login",
+}
 _UNLISTED = {"maxTokens": 8192}  # with the defaults of ModelSpec: text only, no thinking, no price
 
 
@@ -38,6 +43,10 @@ def _families() -> dict[str, JsonObject]:
 @cache
 def _snapshot() -> dict[str, msgspec.Raw]:
     return msgspec.json.decode((_DATA / "catalogue.json").read_bytes(), type=dict[str, msgspec.Raw])
+
+
+def snapshot_of(vendor: str) -> dict[str, JsonObject]:
+    return {entry["id"]: entry for entry in msgspec.json.decode(_snapshot().get(vendor, b"[]"), type=list[JsonObject])}
 
 
 def refreshed_path(home: Home) -> Path:
@@ -71,14 +80,16 @@ class Catalogue:
             self._models[provider] = {target.spec.id: target for target in targets if target.spec.type == "chat"}
         return self._models[provider]
 
-    def everything(self) -> Iterator[Target]:
-        for provider in self.providers:
-            yield from self.models(provider).values()
+    def provider_named(self, name: str) -> str:
+        for known in (name, *self.providers):
+            if known in self.providers and known.lower() == name.lower():
+                return known
+        problem = f"{UNSUPPORTED[name]} is not supported" if name in UNSUPPORTED else f'There is no provider "{name}"'
+        raise InspanError(f"{problem}; pick one from `inspan models --all`, or add one to {self._home.models}.")
 
     def find(self, provider: str, model: str) -> Target:
         """A model that is not listed gets cautious defaults: providers add them faster than catalogues do."""
-        if provider not in self.providers:
-            raise InspanError(f'There is no provider "{provider}". Add it to {self._home.models} or pick another.')
+        provider = self.provider_named(provider)
         return self.models(provider).get(model) or self.build(provider, {"id": model, **_UNLISTED})
 
     def build(self, provider: str, entry: JsonObject) -> Target:
@@ -97,8 +108,7 @@ class Catalogue:
         if provider not in vendors():
             return {}
         provider = vendors()[provider].get("modelsOf", provider)
-        listed = msgspec.json.decode(_snapshot().get(provider, b"[]"), type=list[JsonObject])
-        entries = {entry["id"]: entry for entry in listed}
+        entries = snapshot_of(provider)
         for fresh in self._refreshed.get(provider, ()):
             entries[fresh.id] = overlay(entries.get(fresh.id, {}), msgspec.to_builtins(fresh))
         return entries

@@ -53,11 +53,15 @@ class Directory:
         return self.keyring.why_no_key(provider, self.catalogue.providers[provider], self.caller)
 
     @cached_property
-    def usable(self) -> list[str]:
-        """Providers with a key, or that need none. An `--api-key` with no provider yet unlocks nothing."""
+    def browsing(self) -> "Directory":
+        """For looking at providers that may not be chosen: an `--api-key` with no provider yet is for none of them."""
         caller = self.caller if self.caller.api_key_provider else replace(self.caller, api_key=None)
-        own = Directory(self.catalogue, self.keyring, self.settings, caller)
-        return [name for name in self.catalogue.providers if not own.why_no_key(name)]
+        return Directory(self.catalogue, self.keyring, self.settings, caller)
+
+    @cached_property
+    def usable(self) -> list[str]:
+        """Providers with a key, or that need none."""
+        return [name for name in self.catalogue.providers if not self.browsing.why_no_key(name)]
 
     def statuses(self) -> list[ProviderStatus]:
         return [

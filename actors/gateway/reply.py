@@ -88,6 +88,8 @@ class Reply:
         if block.kind == "thinking":
             return Thinking(text, block.signature, block.redacted)
         arguments, error = parse_arguments(text)
+        if self.stop == "length" and block is self.blocks[-1]:  # even if it parses: no arguments yet reads as none
+            error = "The output limit cut this call off, so it was not run. Do the work in smaller calls."
         return ToolCall(block.call_id, self._name(block), arguments, block.signature, error)
 
     def _name(self, block: Block) -> str:

@@ -1,5 +1,6 @@
 """Which model a session starts on, and which ones a list shows."""
 
+from inspan.actors.gateway.catalogue import UNSUPPORTED
 from inspan.actors.gateway.choice import Choice, best_match, in_scope, search, split_level
 from inspan.actors.gateway.directory import Directory
 from inspan.actors.gateway.local import LocalServers
@@ -40,7 +41,7 @@ class Resolver:
         if request.pattern:
             return await self._named(request.pattern, request.provider)
         if request.provider:
-            provider = self._provider(request.provider)
+            provider = self._catalogue.provider_named(request.provider)
             if not (target := await self._best_of(provider)):
                 raise InspanError(f"{provider} offers no model; start its server, or name a model with --model.")
             return target, None
@@ -60,10 +61,10 @@ class Resolver:
         provider, model = settings.default_provider, settings.default_model
         try:
             if provider and model:
-                return self._catalogue.find(self._provider(provider), model), None
+                return self._catalogue.find(self._catalogue.provider_named(provider), model), None
             if model:
                 return await self._named(model, None)
-            target = await self._best_of(self._provider(provider)) if provider else None
+            target = await self._best_of(self._catalogue.provider_named(provider)) if provider else None
         except InspanError as error:
             raise InspanError(f"The default model in settings.json cannot be used. {error}") from None
         return (target, None) if target else None
@@ -87,10 +88,10 @@ class Resolver:
         is_usable = self._directory.usable.__contains__
         prefix, _, rest = name.partition("/")
         if provider:
-            provider = self._provider(provider)
+            provider = self._catalogue.provider_named(provider)
             name = name.removeprefix(f"{provider}/")
-        elif rest and prefix.lower() in map(str.lower, self._catalogue.providers):
-            provider = self._provider(prefix)
+        elif rest and prefix.lower() in map(str.lower, (*self._catalogue.providers, *UNSUPPORTED)):
+            provider = self._catalogue.provider_named(prefix)
             if self._directory.why_no_key(provider):  # `openai/gpt-oss-120b` is also an id at Groq
                 for target in await self._usable():
                     if target.spec.id == name:
@@ -108,12 +109,6 @@ class Resolver:
             return found, level
         raise InspanError(f'No model matches "{pattern}"; `inspan models` lists them, or write it as provider/id.')
 
-    def _provider(self, name: str) -> str:
-        for known in self._catalogue.providers:
-            if known.lower() == name.lower():
-                return known
-        raise InspanError(f'There is no provider "{name}"; add it to models.json, or see `inspan models`.')
-
     def _listed(self, provider: str) -> list[Target]:
         return list(self._catalogue.models(provider).values())
 
@@ -130,4 +125,4 @@ class Resolver:
     async def _of(self, providers: list[str]) -> list[Target]:
         listed = [target for provider in providers for target in self._listed(provider)]
         unlisted = [provider for provider in providers if not self._catalogue.models(provider)]
-        return listed + await self._local.discover(self._directory, unlisted, named=False)
+        return listed + await self._local.discover(self._directory.browsing, unlisted, named=False)

@@ -14,7 +14,7 @@ from inspan.actors.gateway.transcript import Transcripts
 from inspan.actors.gateway.watched import Watched
 from inspan.bus.caller import Caller
 from inspan.bus.conversation import AssistantMessage
-from inspan.bus.generation import Forget, Generate, ListModels, ListProviders, ResolveModel
+from inspan.bus.generation import Forget, Generate, ListModels, ListProviders, RefreshCatalogue, Refreshed, ResolveModel
 from inspan.bus.home import Home
 from inspan.bus.settings import read_settings
 from inspan.bus.sockets import Peer, Routes
@@ -42,6 +42,7 @@ class Gateway:
         routes.on(ResolveModel, lambda _, request: self._resolver(request.caller).resolve(request))
         routes.on(ListModels, lambda _, request: self._resolver(request.caller).listing(request))
         routes.on(ListProviders, lambda _, request: self._directory(request.caller).statuses())
+        routes.on(RefreshCatalogue, self._refresh)
         routes.on(Generate, self._generate)
         routes.on(Cancel, lambda _, notice: self._cancel(notice.work))
         routes.on(Forget, lambda _, notice: self._transcripts.forget(notice.conversation))
@@ -86,6 +87,11 @@ class Gateway:
             await generation.run(directory, target, self._connections(), self._cooldowns)
         except Exception as error:
             generation.fail(error)
+
+    async def _refresh(self, _: Peer, request: RefreshCatalogue) -> Refreshed:
+        from inspan.actors.gateway.refresh import refresh  # seldom needed, and the start waits for every import
+
+        return await refresh(self._home, self._directory(request.caller), self._connections(), request.url)
 
     def _cancel(self, work: str) -> None:
         if generation := self._running.pop(work, None):

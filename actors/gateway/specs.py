@@ -1,5 +1,6 @@
 """The shape of `models.json`. The built-in vendors and the catalogue in data/ are written in it too."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -104,7 +105,7 @@ class Target(Shape, frozen=True):
             spec.id,
             spec.name or spec.id,
             spec.api,
-            spec.base_url,
+            re.sub(r"(?<=//)[^/]*@|\?.*", "", spec.base_url),  # a password or a query may be a secret
             spec.reasoning,
             spec.input,
             window,

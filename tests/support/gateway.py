@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import random
 import threading
 import time
 from collections.abc import Callable
@@ -17,15 +18,30 @@ import uvloop
 from inspan.actors.gateway import serve
 from inspan.actors.runtime import Actor
 from inspan.bus.caller import Caller
-from inspan.bus.conversation import AssistantMessage, UserMessage
+from inspan.bus.conversation import (
+    AssistantMessage,
+    Image,
+    SystemMessage,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolDeclaration,
+    ToolResultMessage,
+    Usage,
+    UserMessage,
+)
 from inspan.bus.generation import Generate, Resolved, ResolveModel
 from inspan.bus.home import Home
 from inspan.bus.models import ModelRef
 from inspan.bus.sockets import Hub, Routes
 from inspan.bus.workers import Hello, Progress
+from inspan.frontends.scripted import Received, Response, ScriptedModel, chunk, ending, fail, say
 
 APIS = ("openai-completions", "openai-responses", "anthropic-messages", "google-generative-ai")
 KEY = "sk-test-0123456789abcdef"
+PICTURE = Image(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==", "image/png"
+)
 
 
 def caller(**variables: str) -> Caller:
@@ -126,3 +142,105 @@ class GatewayRig:
             return function()
 
         return asyncio.run_coroutine_threadsafe(call(), self._loop).result(20)
+
+
+def sse(*events: object) -> bytes:
+    return b"".join(b"data: %b\n\n" % json.dumps(event, ensure_ascii=False).encode() for event in events)
+
+
+def text_stream(api: str, text: str) -> tuple[bytes, bytes]:
+    """A reply in any API: all that comes before its ending, and the ending."""
+    if api == "openai-completions":
+        return chunk({"content": text}), ending()
+    if api == "openai-responses":
+        delta = {"type": "response.output_text.delta", "output_index": 0, "delta": text}
+        return sse(delta), sse({"type": "response.completed", "response": {"status": "completed"}})
+    if api == "anthropic-messages":
+        start = {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}
+        delta = {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}
+        stop = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}}
+        return sse(start, delta), sse(stop, {"type": "message_stop"})
+    return sse({"candidates": [{"content": {"parts": [{"text": text}]}}]}), sse(
+        {"candidates": [{"finishReason": "STOP"}]}
+    )
+
+
+def says(api: str, text: str = "ok") -> Response:
+    return Response([b"".join(text_stream(api, text))])
+
+
+def assistant(*content: Any, api: str = APIS[0], model: str = "test/m", stop: Any = "stop") -> AssistantMessage:
+    return AssistantMessage(content, api, *model.split("/", 1), Usage(), stop, timestamp=2)
+
+
+def result(call_id: str, *content: Any, is_error: bool = False) -> ToolResultMessage:
+    return ToolResultMessage(call_id, "read", content, is_error, timestamp=3)
+
+
+class Site(ScriptedModel):
+    """A scripted server that also answers GET, from `pages`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pages: dict[str, object] = {}
+        handler: Any = self.RequestHandlerClass
+        self.RequestHandlerClass = type("Handler", (handler,), {"do_GET": handler.do_POST})
+        self.follow(self._page)
+
+    def _page(self, request: Received) -> Response:
+        if request.path not in self.pages:
+            return say("ok") if request.path.endswith("/chat/completions") else fail(404, "no such page")
+        page = self.pages[request.path]
+        return page if isinstance(page, Response) else Response([json.dumps(page).encode()])
+
+
+def signed_reply(api: str, **fields: Any) -> AssistantMessage:
+    """Thinking, text and a call, with the signatures that this API's adapter gives them."""
+    seal, summary = "U0VBTA==", [{"type": "summary_text", "text": "pondering"}]
+    thinking, text, call = {
+        "openai-completions": ([{"type": "reasoning.text", "text": "pondering", "signature": seal}], None, None),
+        "openai-responses": (
+            {"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": seal},
+            '{"v":1,"id":"msg_1","phase":"commentary"}',
+            "fc_1",
+        ),
+        "anthropic-messages": (seal, None, None),
+        "google-generative-ai": (seal, None, seal),
+    }[api]
+    thought = Thinking("pondering", thinking if isinstance(thinking, str) else json.dumps(thinking))
+    return assistant(
+        thought, Text("Looking.", text), ToolCall("call_1", "read", {"path": "é"}, call), api=api, **fields
+    )
+
+
+def random_history(seed: object) -> list[Any]:
+    """Every kind of message and damage, in any order."""
+    chance = random.Random(str(seed))
+    pick = chance.choice
+
+    def call_id() -> str:
+        return pick(["call_1", "0", "", "call_a|fc_" + "x" * 80, "functions.read:0"])
+
+    def content() -> tuple[Any, ...]:
+        blocks = [Text("hello é"), Text(""), Text(" \n"), PICTURE, Image("broken", "image/bmp")]
+        return tuple(chance.choices(blocks, k=chance.randint(0, 3)))
+
+    def reply() -> AssistantMessage:
+        api = pick(APIS)
+        odd = [Text(" "), Thinking("unsigned"), Thinking("", "U0VBTA==", redacted=True)]
+        odd += [ToolCall(call_id(), pick(["read", "", "a b"]), {}) for _ in range(3)]
+        blocks = chance.choices([*signed_reply(api).content, *odd], k=chance.randint(0, 4))
+        stop = pick(["stop", "toolUse", "toolUse", "length", "error", "aborted"])
+        return assistant(*blocks, api=api, model=pick(["test/m", "test/m", "other/m"]), stop=stop)
+
+    def patch() -> SystemMessage:
+        tool = ToolDeclaration(pick(["read", "a b"]), "Does it.", pick([{}, {"anyOf": [{"properties": {"a": {}}}]}]))
+        return SystemMessage(pick(["", "Be brief."]), {"rules": pick([None, "Be kind."])}, (tool,), timestamp=0)
+
+    makers = [
+        lambda: user(content()),
+        reply,
+        lambda: result(call_id(), *content(), is_error=pick([True, False])),
+        patch,
+    ]
+    return [make() for make in chance.choices(makers, [3, 4, 4, 1], k=chance.randint(0, 14))]

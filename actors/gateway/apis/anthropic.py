@@ -84,6 +84,14 @@ class Event(Wire):
 
 class MessagesReader(Reader[Event]):
     event_type = Event
+    event_names = (
+        "message_start",
+        "message_delta",
+        "message_stop",
+        "content_block_start",
+        "content_block_delta",
+        "error",
+    )
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)

@@ -1,7 +1,7 @@
 """What an adapter is: a way to write a request and a way to read the stream. Neither does I/O."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import msgspec
@@ -71,6 +71,7 @@ class Reader(ABC, Generic[Event]):
     """Builds a `Reply` from one stream. Raises `Failure` if the provider reports one."""
 
     event_type: ClassVar[type]
+    event_names: ClassVar[Container[str] | None] = None  # where events have a `type`: the ones that `take` reads
 
     def __init__(self, reply: Reply) -> None:
         self.reply = reply
@@ -98,7 +99,11 @@ class Reader(ABC, Generic[Event]):
         if data.strip() == b"[DONE]":
             return self.done()
         try:
-            return msgspec.convert(loads_lenient(data), self.event_type, strict=False) if data.strip() else None
+            event = loads_lenient(data) if data.strip() else None
+            name = event.get("type") if isinstance(event, dict) else None
+            if event is None or (self.event_names and isinstance(name, str) and name not in self.event_names):
+                return None  # a new kind of event may give a known field another shape
+            return msgspec.convert(event, self.event_type, strict=False)
         except (ValueError, RecursionError) as error:
             shown = without_markup(data[:20_000].decode(errors="replace"))
             raise Failure("transient", f"The response is not the stream that was expected: {shown}") from error

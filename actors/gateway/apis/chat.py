@@ -21,7 +21,7 @@ from inspan.actors.gateway.apis.base import (
 )
 from inspan.actors.gateway.apis.schemas import strict
 from inspan.actors.gateway.failures import Failure, stream_failure
-from inspan.actors.gateway.reply import Block, Reply
+from inspan.actors.gateway.reply import Block, Reply, parse_arguments
 from inspan.actors.gateway.specs import Compat, ModelSpec
 from inspan.bus.conversation import (
     AssistantMessage,
@@ -170,11 +170,14 @@ class ChatReader(Reader[Chunk]):
 
     def _take_call(self, call: CallDelta) -> None:
         """Some servers give every call index 0, or none, or the same id. So both have to match."""
+        block: Block | None
         for index, block in reversed(self._calls):
             if call.index in (None, index) and (not call.id or call.id == block.call_id):
                 break
         else:
-            block = self.reply.open("toolcall", call.id)
+            block = None
+        if not block or (call.function and call.function.name and _begins_again(block, call.function)):
+            block = self.reply.open("toolcall", None if block else call.id)
             self._calls.append((call.index, block))
         if function := call.function:
             block.name = block.name or function.name or ""
@@ -210,6 +213,13 @@ class ChatReader(Reader[Chunk]):
         )
         if isinstance(tokens.cost, int | float):
             self.reply.charged = tokens.cost
+
+
+def _begins_again(block: Block, function: Function) -> bool:
+    """A name and a new object after whole arguments are another call, whatever its index and id."""
+    if not (block.pieces and block.pieces[-1].rstrip().endswith("}") and str(function.arguments).startswith("{")):
+        return False
+    return not parse_arguments("".join(block.pieces))[1]
 
 
 def _merged(fragments: list[JsonObject]) -> list[JsonObject]:

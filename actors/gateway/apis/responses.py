@@ -50,6 +50,8 @@ _DELTA_KINDS: dict[str | None, Kind] = {
     "response.reasoning_text.delta": "thinking",
     "response.function_call_arguments.delta": "toolcall",
 }
+_ITEM_EVENTS = ("response.output_item.added", "response.output_item.done")
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _PARAGRAPH = "\n\n"
 
 
@@ -116,6 +118,7 @@ class Event(Wire):
 
 class ResponsesReader(Reader[Event]):
     event_type = Event
+    event_names = (*_DELTA_KINDS, *_ITEM_EVENTS, *_ENDINGS, "error")
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
@@ -126,7 +129,7 @@ class ResponsesReader(Reader[Event]):
         if kind := _DELTA_KINDS.get(event.type):
             if event.delta and isinstance(event.delta, str):
                 (self._blocks.get(place) or self.reply.latest(kind)).pieces.append(event.delta)
-        elif event.item and event.type in ("response.output_item.added", "response.output_item.done"):
+        elif event.item and event.type in _ITEM_EVENTS:
             self._take_item(event.output_index, event.item, whole=event.type == "response.output_item.done")
         elif event.type == "response.reasoning_summary_part.added":
             if (block := self._blocks.get(place)) and block.pieces:
@@ -135,13 +138,16 @@ class ResponsesReader(Reader[Event]):
             raise stream_failure(event.error or {"code": event.code, "message": event.message})
         elif outcome := event.response:
             self.reply.response_id, self.reply.response_model = outcome.id, outcome.model
-            if event.type in ("response.completed", "response.incomplete", "response.failed"):
+            if event.type in _ENDINGS:
                 self._finish(outcome.status or event.type.removeprefix("response."), outcome)
 
     def _take_item(self, index: int | None, fields: JsonObject, *, whole: bool) -> None:
         if not (kind := _ITEM_KINDS.get(str(fields.get("type")))):
             return
-        item = msgspec.convert(fields, Item)
+        try:
+            item = msgspec.convert(fields, Item)
+        except msgspec.ValidationError as error:
+            raise Failure("other", f"The stream holds an item that cannot be read: {error}") from None
         place = item.id if index is None else index
         block = self._blocks.get(place) if whole else None
         if not block:

@@ -1,0 +1,96 @@
+"""Real providers' responses, served again. They are kept outside the repository."""
+
+import json
+import random
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from inspan.actors.gateway.apis import adapter
+from inspan.actors.gateway.failures import Failure
+from inspan.actors.gateway.reply import Reply
+from inspan.actors.gateway.sse import EventSplitter
+from inspan.bus.conversation import Text, Thinking
+from inspan.frontends.scripted import Response
+from support.gateway import result, says, user
+
+FOLDER = Path(__file__).resolve().parents[3] / "shared" / "recordings"
+
+
+def each(pattern):
+    return pytest.mark.parametrize("file", sorted(FOLDER.glob(pattern)), ids=lambda f: f"{f.parent.name}/{f.stem}")
+
+
+def api_of(file):
+    return file.parent.name.replace("google-gemini", "google-generative-ai")
+
+
+def response_for(expectation):
+    name = str(expectation).removesuffix(".expected.json")
+    if (stream := Path(f"{name}.sse")).exists():
+        return Response([stream.read_bytes()])
+    error = json.loads(Path(f"{name}.error.json").read_text())
+    return Response([error["body"].encode()], error["status"], error["headers"])
+
+
+@each("*/*.expected.json")
+def test_a_recording_is_read_as_expected(gateway, server, file):
+    expected = json.loads(file.read_text())
+    gateway.provide(server.url, api_of(file), reasoning=True)
+    server.play(response_for(file), says(api_of(file)))
+    reply = gateway.generate()
+
+    assert reply.stop_reason == expected["stopReason"], reply.error_message
+    assert "".join(b.text for b in reply.content if isinstance(b, Text)) == expected.get("text", "")
+    assert "".join(b.thinking for b in reply.content if isinstance(b, Thinking)) == expected.get("thinking", "")
+    for call, wanted in zip(reply.tool_calls, expected.get("toolCalls", []), strict=True):
+        assert (call.id, call.name) == (wanted["id"] or call.id, wanted["name"])
+        assert (None if call.arguments_error else call.arguments) == wanted["arguments"]
+    usage = msgspec.to_builtins(reply.usage)
+    assert all(count in (None, usage[name]) for name, count in (expected.get("usage") or {}).items()), usage
+    if error := expected.get("error"):
+        assert error["contains"] in reply.error_message
+        assert reply.error_kind in (("other", "transient") if error["kind"] == "other" else (error["kind"],))
+        if "retryAfterSeconds" in error:
+            assert reply.retry_after_ms == error["retryAfterSeconds"] * 1000
+    signatures = expected.get("signatures", [])
+    assert all(signature in msgspec.json.encode(reply).decode() for signature in signatures)
+    if signatures and reply.stop_reason != "error" and (expected.get("text") or reply.tool_calls):
+        gateway.generate(user("go"), reply, *(result(call.id, Text("done")) for call in reply.tool_calls))
+        places = [server.requests[1].body.index(signature.encode()) for signature in signatures]
+        assert places == sorted(places)
+
+
+def read(api, pieces):
+    reply, splitter, failure = Reply(), EventSplitter(), None
+    reader = adapter(api).reader(reply)
+    try:
+        for piece in pieces:
+            if not reply.closed:
+                reader.read(splitter.feed(piece))
+        if not reply.closed:
+            reader.read(splitter.finish())
+    except Failure as error:
+        failure = error.kind, str(error)
+    blocks = [(b.kind, b.name, "".join(b.pieces), b.signature) for b in reply.blocks]
+    return blocks, reply.usage, reply.stop, failure
+
+
+@each("*/*.sse")
+def test_a_stream_reads_the_same_however_it_is_split(file):
+    data, chance = file.read_bytes(), random.Random(file.name)
+    whole = read(api_of(file), [data])
+    assert whole[2] or whole[3]
+    for pieces in (len(data), 2, 5, 50, len(data) // 7):
+        cuts = [0, *sorted(chance.sample(range(1, len(data)), pieces - 1)), len(data)]
+        assert read(api_of(file), map(data.__getitem__, map(slice, cuts, cuts[1:]))) == whole
+
+
+@each("*/*.sse")
+def test_a_stream_that_is_cut_short_is_never_whole_with_less(file):
+    data, chance = file.read_bytes(), random.Random(file.name)
+    blocks, _, _, failed = read(api_of(file), [data])
+    for cut in chance.sample(range(len(data)), 20):
+        partial, _, stop, failure = read(api_of(file), [data[:cut]])
+        assert failed or failure or not stop or partial == blocks
