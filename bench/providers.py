@@ -71,7 +71,7 @@ def anthropic(pieces: list[str], call: bool) -> Events:
 
 def gemini(pieces: list[str], call: bool) -> Events:
     """Its calls always come whole."""
-    whole = [{"functionCall": {"name": "write", "args": json.loads("".join(pieces))}}] if call else []
+    whole: list[object] = [{"functionCall": {"name": "write", "args": json.loads("".join(pieces))}}] if call else []
     for part in whole or [{"text": piece} for piece in pieces]:
         yield {"candidates": [{"content": {"role": "model", "parts": [part]}}]}
     yield {"candidates": [{"finishReason": "STOP"}]}

@@ -13,6 +13,7 @@ with the whole history.
 """
 
 import asyncio
+from contextlib import suppress
 from importlib import import_module
 
 from inspan.actors.gateway.service import Gateway
@@ -25,8 +26,15 @@ async def serve(actor: Actor) -> None:
     link = actor.join("gateway", gateway.routes(), lambda _: gateway.start_over())
     try:
         # The slowest import is not needed to pick a model, so it goes on behind the first answers.
-        await asyncio.to_thread(import_module, "inspan.actors.gateway.transport")
+        await asyncio.to_thread(_load_http)
         await asyncio.Future()
     finally:
         link.close()
         await gateway.close()
+
+
+def _load_http() -> None:
+    import_module("inspan.actors.gateway.transport")
+    with suppress(ImportError):  # httpx would leave these two for the first request to wait for
+        import_module("httpcore")
+        import_module("anyio._backends._asyncio")

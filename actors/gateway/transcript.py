@@ -19,7 +19,7 @@ from inspan.bus.wire import encode
 from inspan.store.prompt import SystemPrompt
 from inspan.store.repair import Audience, call_ids, exchanges, leading_system_messages, repair_exchange
 
-_CHUNK_BYTES = 96 << 10  # larger pieces are sent as they are, never copied into one body
+_CHUNK_BYTES = 384 << 10  # larger pieces are sent as they are, never copied into one body
 MAX_BYTES = 128 << 20
 MAX_CONVERSATIONS = 256
 

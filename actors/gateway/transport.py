@@ -18,18 +18,18 @@ from inspan.bus import VERSION
 # httpx imports its own command line, and so rich and pygments, unless told that it is missing.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
-import certifi  # noqa: E402
 import httpx  # noqa: E402
 
 _LIMITS = httpx.Limits(max_connections=1, keepalive_expiry=90)
 _TIMEOUTS = {"timeout": {"connect": 20.0}}  # once connected, the caller's deadline applies
 _MAX_IDLE = 64
+_JOIN_BELOW = 256 << 10  # each piece is a write, which costs about as much as copying this
 _url = lru_cache(maxsize=256)(httpx.URL)
 
 
 class _Body(httpx.AsyncByteStream):
     def __init__(self, pieces: Sequence[bytes]) -> None:
-        self._pieces = pieces
+        self._pieces = [b"".join(pieces)] if sum(map(len, pieces)) < _JOIN_BELOW else pieces
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         for piece in self._pieces:
@@ -108,6 +108,8 @@ class Connections:
 
 @lru_cache(maxsize=16)
 def _trust(file: str | None, folder: str | None, extra: str | None) -> ssl.SSLContext:
+    import certifi  # slow to import, and a server on this machine needs none
+
     context = ssl.create_default_context(cafile=file or (None if folder else certifi.where()), capath=folder)
     if extra:
         context.load_verify_locations(extra)

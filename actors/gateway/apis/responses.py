@@ -42,8 +42,8 @@ from inspan.bus.conversation import (
     text_of,
 )
 
-_ITEM_KINDS: dict[str | None, Kind] = {"message": "text", "reasoning": "thinking", "function_call": "toolcall"}
-_DELTA_KINDS: dict[str | None, Kind] = {
+_ITEM_KINDS: dict[str, Kind] = {"message": "text", "reasoning": "thinking", "function_call": "toolcall"}
+_DELTA_KINDS: dict[str, Kind] = {
     "response.output_text.delta": "text",
     "response.refusal.delta": "text",
     "response.reasoning_summary_text.delta": "thinking",
@@ -126,7 +126,7 @@ class ResponsesReader(Reader[Event]):
 
     def take(self, event: Event) -> None:
         place = event.item_id if event.output_index is None else event.output_index
-        if kind := _DELTA_KINDS.get(event.type):
+        if kind := _DELTA_KINDS.get(event.type or ""):
             if event.delta and isinstance(event.delta, str):
                 (self._blocks.get(place) or self.reply.latest(kind)).pieces.append(event.delta)
         elif event.item and event.type in _ITEM_EVENTS:
