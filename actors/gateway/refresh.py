@@ -3,18 +3,18 @@
 import asyncio
 import os
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from inspan.actors.gateway.catalogue import refreshed_path, snapshot_of, vendors
 from inspan.actors.gateway.directory import Directory
 from inspan.actors.gateway.failures import Failure
 from inspan.actors.gateway.network import is_loopback, is_offline, route_to
 from inspan.actors.gateway.specs import ModelSpec, Tokens
-from inspan.bus.conversation import THINKING_LEVELS
+from inspan.bus.conversation import THINKING_LEVELS, JsonObject
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import Refreshed
 from inspan.bus.home import Home
@@ -50,7 +50,7 @@ class _Cost(_Rates):
 class _Limit(Struct):
     context: Tokens
     output: Tokens
-    input: int | None = None
+    input: Annotated[int, Meta(ge=0)] | None = None
 
 
 class _Modalities(Struct):
@@ -111,22 +111,25 @@ def convert(document: bytes) -> dict[str, list[ModelSpec]]:
                 model = msgspec.json.decode(entry, type=_Model)
                 writes_text = not model.modalities or model.modalities.output in (None, ["text"])
                 if model.tool_call and writes_text and model.status != "deprecated":
-                    fresh.setdefault(name, []).append(_spec(model, is_new=model.id not in shipped))
+                    fresh.setdefault(name, []).append(_spec(model, shipped.get(model.id, {})))
     return fresh
 
 
-def _spec(model: _Model, *, is_new: bool) -> ModelSpec:
+def _spec(model: _Model, shipped: JsonObject) -> ModelSpec:
     cost = model.cost or _Cost()
     tiers = tuple(PriceTier(t.tier.size, t.input, t.output, t.cache_read, t.cache_write) for t in cost.tiers)
+    window = model.limit.input or model.limit.context
+    if any(tier.input_tokens_above == shipped.get("contextWindow") for tier in tiers):
+        window = shipped["contextWindow"]  # the snapshot stops where the price rises, so a refresh adds no cost
     return ModelSpec(
         model.id,
         model.name,
         reasoning=model.reasoning,
         input=("text", "image") if model.modalities and "image" in model.modalities.input else ("text",),
-        context_window=model.limit.input if (model.limit.input or 0) > 0 else model.limit.context,
+        context_window=window,
         max_tokens=model.limit.output,
         cost=Prices(cost.input, cost.output, cost.cache_read, cost.cache_write, tiers),
-        thinking_level_map=_levels(model.reasoning_options) if is_new else {},  # the snapshot knows these better
+        thinking_level_map={} if shipped else _levels(model.reasoning_options),  # the snapshot knows these better
     )
 
 

@@ -13,6 +13,7 @@ from inspan.bus.text import loads_lenient, one_line
 from inspan.bus.workers import Delta
 
 Kind = Literal["text", "thinking", "toolcall"]
+_MAX_TOKENS = 1 << 31
 _MAX_NESTING = 100  # deeper arguments could not be encoded again further on
 
 
@@ -58,6 +59,9 @@ class Reply:
 
     def count(self, prompt: int, output: int, cache_read: int, cache_write: int, reasoning: int = 0) -> None:
         """Providers report running totals, so the latest replaces the rest. `prompt` includes cached tokens."""
+        counts = prompt, output, cache_read, cache_write, reasoning
+        if min(counts) < 0 or max(counts) > _MAX_TOKENS:  # nonsense would stay in the session's totals for good
+            return
         fresh = max(0, prompt - cache_read - cache_write)
         total = fresh + cache_read + cache_write + output
         self.usage = Usage(fresh, output, cache_read, cache_write, reasoning, total)

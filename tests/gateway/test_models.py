@@ -219,6 +219,16 @@ def test_a_refresh_adds_models_and_updates_prices(fresh, server):
     assert new.base_url == "https://api.anthropic.com"
 
 
+def test_a_refresh_does_not_widen_a_window_into_a_dearer_tier(fresh, server):
+    cost = {"input": 1, "tiers": [{"input": 2, "tier": {"size": 272_000}}]}
+    server.pages["/api.json"] = {"openai": {"models": {"a": listed("gpt-5.4", cost=cost), "b": listed("gpt-4o")}}}
+    fresh.ask(RefreshCatalogue(caller(), f"{server.url}/api.json"))
+    assert [fresh.resolve(f"openai/{name}").model.context_window for name in ("gpt-5.4", "gpt-4o")] == [
+        272_000,
+        500_000,
+    ]
+
+
 @pytest.mark.parametrize("page", [Response([b"<html>"]), {}, [], {"anthropic": 7}, fail(503, "down")])
 def test_a_failed_refresh_keeps_the_old_catalogue(fresh, server, page):
     server.pages = {"/good": {"xai": {"models": {"a": listed("grok-9")}}}, "/bad": page}

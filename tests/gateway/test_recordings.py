@@ -2,18 +2,21 @@
 
 import json
 import random
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from inspan.actors.gateway.apis import adapter
 from inspan.actors.gateway.failures import Failure
-from inspan.actors.gateway.reply import Reply
+from inspan.actors.gateway.reply import Reply, priced
 from inspan.actors.gateway.sse import EventSplitter
-from inspan.bus.conversation import Text, Thinking
+from inspan.bus.conversation import AssistantMessage, Text, Thinking
+from inspan.bus.models import Prices
 from inspan.frontends.scripted import Response
-from support.gateway import result, says, user
+from support.gateway import assistant, result, says, user
 
 FOLDER = Path(__file__).resolve().parents[3] / "shared" / "recordings"
 
@@ -94,3 +97,30 @@ def test_a_stream_that_is_cut_short_is_never_whole_with_less(file):
     for cut in chance.sample(range(len(data)), 20):
         partial, _, stop, failure = read(api_of(file), [data[:cut]])
         assert failed or failure or not stop or partial == blocks
+
+
+def spoil(value, chance):
+    """The same JSON with one value, at any depth, replaced."""
+    if isinstance(value, dict | list) and value and chance.random() < 0.85:
+        place = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
+        value[place] = spoil(value[place], chance)
+        return value
+    return chance.choice([None, None, "", "x", -1, 1.5, 10**30, True, [], [None], {}, {"type": None}])
+
+
+@each("*/*.sse")
+def test_any_value_anywhere_gives_a_reply_or_a_failure(file):
+    splitter, chance = EventSplitter(), random.Random(file.name)
+    events = [event for event in splitter.feed(file.read_bytes()) + splitter.finish() if event != b"[DONE]"]
+    events = events[:12] + events[12:][-12:]
+    for _ in range(60):
+        spoilt, reply = list(events), Reply()
+        at = chance.randrange(len(events))
+        spoilt[at] = json.dumps(spoil(json.loads(events[at]), chance)).encode()
+        with suppress(Failure):
+            adapter(api_of(file)).reader(reply).read(spoilt)
+        message = assistant(*reply.content())
+        sent = replace(message, usage=priced(reply.usage, Prices(1, 1), charged=reply.charged))
+        assert msgspec.json.decode(msgspec.json.encode(sent), type=AssistantMessage) == sent
+        assert all(0 <= count < 2**53 for count in msgspec.structs.astuple(sent.usage)[:-1])
+        assert sent.usage.cost.total >= 0

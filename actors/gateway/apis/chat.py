@@ -211,7 +211,7 @@ class ChatReader(Reader[Chunk]):
             details.cache_write_tokens or 0,
             (tokens.completion_tokens_details or TokenDetails()).reasoning_tokens or 0,
         )
-        if isinstance(tokens.cost, int | float):
+        if isinstance(tokens.cost, int | float) and 0 <= tokens.cost < 1e6:
             self.reply.charged = tokens.cost
 
 
