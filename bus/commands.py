@@ -7,10 +7,10 @@ from inspan.bus.conversation import CustomMessage, Shape, ThinkingLevel, UserMes
 from inspan.bus.entries import KnownEntry
 from inspan.bus.models import Model
 from inspan.bus.queries import Process
-from inspan.bus.records import Created, Lane
+from inspan.bus.records import Created, Hook, Lane
 from inspan.bus.state import SessionState
 from inspan.bus.tools import Tool
-from inspan.bus.wire import Notice, Request
+from inspan.bus.wire import Failure, Notice, Request
 
 
 class ConfigChange(Shape, frozen=True):
@@ -39,6 +39,7 @@ class Wish(Shape, frozen=True):
 class Opened(Shape, frozen=True):
     state: SessionState
     model: Model | None
+    problem: Failure | None = None  # why a prompt would be refused
 
 
 class Open(Request[Opened], frozen=True):
@@ -48,9 +49,6 @@ class Open(Request[Opened], frozen=True):
     create: Created | None = None  # used if the session does not exist
     change: ConfigChange = ConfigChange()
     wish: Wish = Wish()
-
-
-Hook = Literal["tool_call", "tool_result"]
 
 
 class Attach(Request[None], frozen=True):

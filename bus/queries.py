@@ -3,10 +3,10 @@
 from msgspec import Raw
 
 from inspan.bus.caller import Caller
-from inspan.bus.conversation import Shape
-from inspan.bus.models import ModelRef
+from inspan.bus.conversation import JsonObject, Shape
 from inspan.bus.records import Record
 from inspan.bus.state import SessionState
+from inspan.bus.tools import ToolResult
 from inspan.bus.wire import Notice, Request
 from inspan.bus.workers import Progress
 
@@ -52,17 +52,9 @@ class Changed(Notice, frozen=True):
     session: str
 
 
-class BranchEntries(Shape, frozen=True):
-    """A path, from the first entry that its latest compaction keeps, and what holds at its end."""
-
-    entries: list[Raw]
-    model: ModelRef | None = None
-    thinking: str | None = None
-
-
 class Loaded(Shape, frozen=True):
     state: SessionState
-    entries: list[Raw]  # as in `BranchEntries`
+    entries: list[Raw]  # as from `ReadBranch`
     caller: Caller | None
 
 
@@ -74,7 +66,9 @@ class ReadState(Request[SessionState], frozen=True):
     session: str
 
 
-class ReadBranch(Request[BranchEntries], frozen=True):
+class ReadBranch(Request[list[Raw]], frozen=True):
+    """The path to `leaf`, from the first entry that its latest compaction keeps."""
+
     session: str
     leaf: str | None
 
@@ -156,3 +150,11 @@ class Process(Shape, frozen=True):
 
 class DescribeStore(Request[Process], frozen=True):
     pass
+
+
+class Recall(Request[ToolResult], frozen=True):
+    """A call of the `recall` tool, over the path to `leaf`."""
+
+    session: str
+    leaf: str | None
+    arguments: JsonObject

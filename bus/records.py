@@ -19,6 +19,7 @@ from inspan.bus.conversation import (
 )
 from inspan.bus.entries import Entry, read_entry
 from inspan.bus.models import ModelRef
+from inspan.bus.tools import Tool
 from inspan.bus.wire import encode
 
 
@@ -50,12 +51,12 @@ class Input(Shape, frozen=True):
     id: str
     lane: Lane
     message: UserMessage | CustomMessage
+    detach: bool = False  # the run that takes it goes on without a frontend
 
 
 class Summary(Shape, frozen=True):
     summary: str
     details: Any = None
-    usage: Usage | None = None
     from_hook: bool = False
 
 
@@ -74,6 +75,7 @@ class Job(Shape, frozen=True):
     work: str
     reason: Literal["manual", "threshold", "overflow", "move"]
     instructions: str | None = None
+    first_kept: str | None = None  # where a compaction cuts; None keeps nothing
     will_retry: bool = False  # the request that overflowed is made again afterwards
     leaf: str | None = None  # where to move
     summarise: bool = False  # the branch that a move leaves
@@ -96,7 +98,7 @@ class Configured(_Fact, frozen=True, tag="configured"):
 
 
 class Accepted(_Fact, frozen=True, tag="accepted"):
-    """Comes before what a command did, so that a repeat of the command does nothing."""
+    """Comes with what a command did, so that a repeat of the command does nothing."""
 
     command: str
 
@@ -119,13 +121,23 @@ class Added(_Fact, frozen=True, tag="added", dict=True):
 
 class LeafMoved(_Fact, frozen=True, tag="leaf_moved"):
     leaf: str | None
-    model: ModelRef | None  # these two as they stand on the new path
-    thinking: str | None
+    model: ModelRef | None = None  # these two are given by an import or a fork; a move keeps the session's
+    thinking: str | None = None
+
+
+Hook = Literal["tool_call", "tool_result"]
+
+
+class Lent(_Fact, frozen=True, tag="lent"):
+    """What a frontend lends to the session, in place of what it lent before. A restart must not skip its gate."""
+
+    lender: str
+    tools: tuple[Tool, ...] = ()
+    hooks: tuple[Hook, ...] = ()
 
 
 class Queued(_Fact, frozen=True, tag="queued"):
     input: Input
-    detach: bool = False
 
 
 class Dequeued(_Fact, frozen=True, tag="dequeued"):
@@ -222,13 +234,18 @@ class JobEnded(_Fact, frozen=True, tag="job_ended"):
     result: Compacted | None = None
     aborted: bool = False
     error_message: str | None = None
+    futile: bool = False  # the context is still over the threshold
 
 
-class Drafted(_Fact, frozen=True, tag="drafted"):
-    """A summary made ahead of need, of everything before `first_kept`. None if that failed."""
+class DraftStarted(_Fact, frozen=True, tag="draft_started"):
+    """A summary made ahead of need, of everything before `first_kept`."""
 
+    work: str
     first_kept: str
-    summary: Summary | None
+
+
+class DraftEnded(_Fact, frozen=True, tag="draft_ended"):
+    summary: Summary | None  # None if it failed, was cancelled, or no longer fits the branch
 
 
 class ShellStarted(_Fact, frozen=True, tag="shell_started"):
@@ -238,6 +255,10 @@ class ShellStarted(_Fact, frozen=True, tag="shell_started"):
     command: str
     excluded: bool
     worker: str
+
+
+class ShellsStopped(_Fact, frozen=True, tag="shells_stopped"):
+    """Those that are running are to be cancelled."""
 
 
 class ShellFinished(_Fact, frozen=True, tag="shell_finished"):
@@ -255,6 +276,7 @@ Fact = (
     | Accepted
     | Added
     | LeafMoved
+    | Lent
     | Queued
     | Dequeued
     | Woke
@@ -273,8 +295,10 @@ Fact = (
     | JobStarted
     | JobRetried
     | JobEnded
-    | Drafted
+    | DraftStarted
+    | DraftEnded
     | ShellStarted
+    | ShellsStopped
     | ShellFinished
     | Warned
 )

@@ -2,16 +2,18 @@
 
 from typing import Literal
 
-from inspan.bus.conversation import Shape, ToolCall, Usage
+from inspan.bus.conversation import JsonObject, Shape, ToolCall, Usage
 from inspan.bus.models import ModelRef
 from inspan.bus.records import (
     CallDispatched,
     CallFinished,
     Config,
     Created,
-    Drafted,
+    DraftEnded,
+    DraftStarted,
     Input,
     Job,
+    Lent,
     Settled,
     ShellFinished,
     ShellStarted,
@@ -33,6 +35,11 @@ class Call(Shape, frozen=True):
     dispatched: CallDispatched | None = None
     finished: CallFinished | None = None
 
+    @property
+    def arguments(self) -> JsonObject:
+        changed = self.dispatched.arguments if self.dispatched else None
+        return self.asked.arguments if changed is None else changed
+
 
 class Run(Shape, frozen=True):
     """Everything from a prompt until the session settles."""
@@ -51,12 +58,20 @@ class Run(Shape, frozen=True):
     retries: int = 0
     retry_at: int = 0
     overflowed: bool = False  # the one recovery from overflow is spent
+    compacted_turn: int = -1  # there is at most one threshold compaction between two turns
+    futile_compactions: int = 0  # in a row
     aborted_at: int = 0
 
 
 class UserShell(Shape, frozen=True):
     started: ShellStarted
     finished: ShellFinished | None = None
+    stopped_at: int = 0
+
+
+class Draft(Shape, frozen=True):
+    started: DraftStarted
+    ended: DraftEnded | None = None
 
 
 class Totals(Shape, frozen=True):
@@ -87,7 +102,8 @@ class SessionState(Shape, frozen=True):
     run: Run | None = None
     settled: Settled = Settled()  # how the last run ended
     job: Job | None = None
-    draft: Drafted | None = None
+    draft: Draft | None = None  # the one attempt before the next compaction
+    lenders: tuple[Lent, ...] = ()
     shells: tuple[UserShell, ...] = ()
     accepted: tuple[str, ...] = ()  # the latest commands
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from inspan.bus.caller import Caller
-from inspan.bus.conversation import Message, Shape, ThinkingLevel
+from inspan.bus.conversation import Message, Shape, ThinkingLevel, Usage
 from inspan.bus.models import Model
 from inspan.bus.records import JobRetried, Summary
 from inspan.bus.settings import Retry
@@ -27,13 +27,21 @@ class Material(Shape, frozen=True):
     previous_details: Any = None
 
 
-class SummariseHistory(Request[Summary], frozen=True):
+class Summarised(Shape, frozen=True):
+    """A failed attempt is an answer too, since it may have cost something."""
+
+    summary: Summary | None
+    error: str | None = None
+    usage: Usage | None = None
+
+
+class SummariseHistory(Request[Summarised], frozen=True):
     by: Summariser
     material: Material
     focus: str | None = None
 
 
-class SummariseBranch(Request[Summary], frozen=True):
+class SummariseBranch(Request[Summarised], frozen=True):
     by: Summariser
     messages: tuple[Message, ...]
     reserve_tokens: int

@@ -17,7 +17,7 @@ from inspan.bus.conversation import (
     SystemMessage,
     ToolResultMessage,
 )
-from inspan.bus.entries import CompactionEntry, ContextEditEntry, Entry, MessageEntry
+from inspan.bus.entries import CompactionEntry, ContextEditEntry, Entry, MessageEntry, reply_in
 from inspan.store.messages import edited, entry_time, estimate_tokens, for_model, message_in
 from inspan.store.prompt import SystemPrompt
 
@@ -51,8 +51,13 @@ class Branch:
         return self.estimated + self._correction
 
     @property
-    def last_reply(self) -> Item | None:
-        return next((item for item in reversed(self.items) if isinstance(item.message, AssistantMessage)), None)
+    def last_reply(self) -> tuple[str, AssistantMessage] | None:
+        """Its entry's id, and the reply as it came, whatever has edited or hidden it since."""
+        return next(((entry.id, reply) for entry in reversed(self.entries) if (reply := reply_in(entry))), None)
+
+    @property
+    def prompt_tokens(self) -> int:
+        return estimate_tokens(self.prompt.checkpoint(0))
 
     @property
     def awaits_reply(self) -> bool:
@@ -69,7 +74,6 @@ class Branch:
         self.prompt = SystemPrompt()
         self.stamps: dict[str, str] = {}  # the version of each file that the model has seen
         self.estimated = self._correction = 0
-        self.replied_since_compaction = False
         self.entries, self.compaction, kept = _from_first_kept(path)
         if compaction := self.compaction:
             if compaction.system_message:
@@ -104,10 +108,8 @@ class Branch:
             self.stamps[message.file_stamp.path] = message.file_stamp.stamp
 
     def _note_reply(self, message: Message) -> None:
-        if isinstance(message, AssistantMessage) and not message.failed:
-            self.replied_since_compaction = True
-            if counted := message.usage.context_tokens:
-                self._correction = counted - self.estimated
+        if isinstance(message, AssistantMessage) and not message.failed and (counted := message.usage.context_tokens):
+            self._correction = counted - self.estimated
 
 
 def _from_first_kept(path: list[Entry]) -> tuple[list[Entry], CompactionEntry | None, int]:

@@ -1,5 +1,6 @@
 """Where to cut a branch for compaction: never between a call and its result."""
 
+from itertools import dropwhile
 from typing import NamedTuple
 
 from inspan.bus.conversation import (
@@ -16,39 +17,49 @@ from inspan.store.messages import message_in
 
 class Cut(NamedTuple):
     first_kept: str | None  # None keeps nothing
-    material: Material
 
 
 def find_cut(branch: Branch, keep_tokens: int, room_tokens: int) -> Cut | None:
     """Keeps about `keep_tokens` of the end, or nothing if even the last step is over `room_tokens`."""
-    items = [item for item in branch.items if not isinstance(item.message, SystemMessage | CompactionSummaryMessage)]
+    items = _conversation(branch)
     starts = [place for place, item in enumerate(items) if not isinstance(item.message, ToolResultMessage)]
     if not starts:
         return None
     reach = _reach(items, keep_tokens)
     cut = next((place for place in starts if place >= reach), starts[-1])
     if sum(item.tokens for item in items[cut:]) > room_tokens:
-        cut = len(items)
-    if cut == 0:
-        return None
+        return Cut(None)
+    return Cut(_with_bookkeeping(branch, items[cut].entry_id)) if cut else None
+
+
+def material_before(branch: Branch, first_kept: str | None) -> Material:
+    """What a summary must cover if the branch is cut at `first_kept`."""
+    items = _conversation(branch)
+    cut = len(items) - len(_kept(branch, first_kept))
     messages = [item.message for item in items]
     splits_a_turn = cut < len(items) and not _opens_a_turn(messages[cut])
     turn = next((place for place in reversed(range(cut)) if splits_a_turn and _opens_a_turn(messages[place])), cut)
     previous = branch.compaction
-    material = Material(
+    return Material(
         tuple(messages[:turn]),
         tuple(messages[turn:cut]),
         previous.summary if previous else None,
         previous.details if previous and not previous.from_hook else None,
     )
-    return Cut(_with_bookkeeping(branch, items[cut].entry_id) if cut < len(items) else None, material)
 
 
 def tokens_from(branch: Branch, first_kept: str) -> int:
     """The estimate for what a cut at `first_kept` would keep."""
-    ids = [entry.id for entry in branch.entries]
-    kept = set(ids[ids.index(first_kept) :])
-    return sum(item.tokens for item in branch.items if item.entry_id in kept)
+    return sum(item.tokens for item in _kept(branch, first_kept))
+
+
+def _conversation(branch: Branch) -> list[Item]:
+    return [item for item in branch.items if not isinstance(item.message, SystemMessage | CompactionSummaryMessage)]
+
+
+def _kept(branch: Branch, first_kept: str | None) -> list[Item]:
+    ids = set(dropwhile(lambda entry_id: entry_id != first_kept, (entry.id for entry in branch.entries)))
+    return [item for item in _conversation(branch) if item.entry_id in ids]
 
 
 def _reach(items: list[Item], keep_tokens: int) -> int:

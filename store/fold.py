@@ -17,7 +17,7 @@ from inspan.bus.entries import (
 )
 from inspan.bus.models import ModelRef
 from inspan.bus.records import Fact, Record
-from inspan.bus.state import Call, Run, SessionState, Totals, UserShell
+from inspan.bus.state import Call, Draft, Run, SessionState, Totals, UserShell
 from inspan.bus.text import one_line
 from inspan.store.ids import short_entry_id
 
@@ -49,13 +49,22 @@ def fold(state: SessionState | None, record: Record) -> SessionState:
         case facts.Configured():
             return replace(state, config=fact.config)
         case facts.LeafMoved():
-            return replace(state, leaf=fact.leaf, model=fact.model, thinking=fact.thinking, draft=None)
+            model, thinking = fact.model or state.model, fact.thinking or state.thinking
+            return replace(state, leaf=fact.leaf, model=model, thinking=thinking, draft=None)
+        case facts.Lent():
+            others = tuple(lent for lent in state.lenders if lent.lender != fact.lender)
+            return replace(state, lenders=(*others, fact) if fact.tools or fact.hooks else others)
         case facts.JobStarted():
             return replace(state, job=fact.job)
         case facts.JobEnded():
             return replace(state, job=None)
-        case facts.Drafted():
-            return replace(state, draft=fact)
+        case facts.DraftStarted():
+            return replace(state, draft=Draft(fact))
+        case facts.DraftEnded() if state.draft:
+            return replace(state, draft=Draft(state.draft.started, fact))
+        case facts.ShellsStopped():
+            stopped = (replace(shell, stopped_at=shell.stopped_at or record.at) for shell in state.shells)
+            return replace(state, shells=tuple(stopped))
         case facts.ShellStarted():
             return replace(state, shells=(*state.shells, UserShell(fact)))
         case facts.ShellFinished():
@@ -140,8 +149,11 @@ def _fold_run(run: Run, fact: Fact, at: int) -> Run:
         case facts.JobStarted() if fact.job.will_retry:
             return replace(run, overflowed=True)
         case facts.JobEnded() if fact.job.will_retry and fact.result:
-            return replace(run, stage="start", owed=True)
-        case facts.Queued() if fact.detach:
+            return replace(run, stage="start", owed=True, compacted_turn=run.turns)
+        case facts.JobEnded() if fact.job.reason != "move":
+            futile = run.futile_compactions + 1 if fact.futile else 0
+            return replace(run, compacted_turn=run.turns, futile_compactions=futile)
+        case facts.Queued() if fact.input.detach:
             return replace(run, detached=True)
         case facts.AbortAsked():
             return replace(run, aborted_at=at)

@@ -9,7 +9,7 @@ from msgspec import Raw
 from inspan.bus.entries import CompactionEntry, ModelChangeEntry, ThinkingLevelEntry, read_entry, reply_in
 from inspan.bus.errors import InspanError
 from inspan.bus.models import ModelRef
-from inspan.bus.queries import Activity, BranchEntries, EntryPage, ListSessions
+from inspan.bus.queries import Activity, EntryPage, ListSessions
 from inspan.bus.records import Added
 from inspan.bus.state import SessionState
 from inspan.bus.wire import decoder, encode
@@ -55,10 +55,10 @@ def kept_path(sql: Connection, key: int, leaf: str | None) -> list[Raw]:
     return path[::-1]
 
 
-def branch(sql: Connection, key: int, leaf: str | None) -> BranchEntries:
+def branch(sql: Connection, key: int, leaf: str | None) -> list[Raw]:
     if leaf is not None:
         entry(sql, key, leaf)
-    return BranchEntries(kept_path(sql, key, leaf), *choices_at(sql, key, leaf))
+    return kept_path(sql, key, leaf)
 
 
 def choices_at(sql: Connection, key: int, leaf: str | None) -> tuple[ModelRef | None, str | None]:
@@ -96,7 +96,8 @@ def entry(sql: Connection, key: int, entry_id: str) -> Raw:
 def entries(sql: Connection, key: int, since: str | None) -> EntryPage:
     after = 0 if since is None else _entry_row(sql, key, since)[0]
     query = f"SELECT {_FACT} FROM records WHERE session = ? AND seq > ? AND +entry_id IS NOT NULL ORDER BY seq"
-    page, size = [], 0
+    page: list[Raw] = []
+    size = 0
     with closing(sql.execute(query, (key, after))) as rows:
         for (fact,) in rows:
             if size > PAGE_BYTES:

@@ -1,0 +1,43 @@
+"""The agent loop, as a state machine without I/O.
+
+`advance` looks at how a session stands, logs whatever follows from that, and lists the effects that
+it is waiting for. The shell starts the effects that are new on the list, withdraws those that have
+left it, and calls `advance` again with each answer. So there is no separate recovery path: after a
+restart the log folds to the same state, and the same state wants the same effects.
+
+    machine      the state, and the few verbs that decisions are written in
+    effects      what the shell can be asked to do
+    commands     what frontends ask
+    loop         turns, queues, retry, budgets and abort
+    batch        one reply's tool calls
+    compaction   when to summarise, and installing the result
+    moves        going to another place in the tree
+    shells       the user's own `!` commands
+    kit          the model, tools and system prompt that a session works with
+"""
+
+from inspan.actors.coordinator.core import compaction, loop, moves, shells
+from inspan.actors.coordinator.core.machine import Machine
+from inspan.bus.records import DraftEnded, JobEnded, Settled
+
+_PARTS = (compaction.advance, moves.advance, shells.advance, loop.advance)
+
+
+def advance(machine: Machine) -> None:
+    """Goes on until nothing more can be logged. What the last pass wanted is left in `machine.wanted`."""
+    seq = -1
+    while machine.state.seq != seq:
+        seq, machine.wanted = machine.state.seq, {}
+        for part in _PARTS:
+            part(machine)
+
+
+def halt(machine: Machine, reason: str) -> None:
+    """Ends everything under way, for a session whose own data makes `advance` fail."""
+    state, machine.wanted = machine.state, {}
+    if state.job:
+        machine.log(JobEnded(state.job, error_message=reason))
+    if state.draft and not state.draft.ended:
+        machine.log(DraftEnded(None))
+    if state.run:
+        machine.log(Settled(paused=reason))

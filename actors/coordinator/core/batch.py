@@ -1,0 +1,149 @@
+"""One reply's tool calls: screen each, run those that pass, and write the results in the order asked.
+
+A dispatch names its worker and is logged before the call is sent. From then on the call is only ever
+sent to that worker, which runs it at most once. If the worker is gone, the model is told that the
+outcome is unknown.
+"""
+
+from msgspec.structs import replace
+
+from inspan.actors.coordinator.core.arguments import validated
+from inspan.actors.coordinator.core.effects import Consult, Failed, RunCall
+from inspan.actors.coordinator.core.machine import Machine
+from inspan.actors.coordinator.core.masking import holds_mask, masked
+from inspan.bus.conversation import JsonObject, ToolCall, ToolResultMessage
+from inspan.bus.records import CallDispatched, CallFinished, CallOpened, Hook
+from inspan.bus.tools import AfterTool, BeforeTool, ToolResult
+
+_CUT_SHORT = (
+    "Not run: your reply hit the output limit, so this call may be incomplete. Send it again, in smaller pieces."
+)
+_ABORTED = "Not run: the user aborted the run."
+_UNKNOWN = (
+    "Outcome unknown: the process running this call was lost. It may have run in part, in full or not at all. "
+    "Check its effects before you repeat it."
+)
+_MASKED = (
+    "Not run: the arguments hold the placeholder of a hidden key, and writing that would destroy the real key. "
+    "Leave that part as it is."
+)
+
+
+def advance(machine: Machine, *, cut_short: bool) -> None:
+    calls = machine.run.calls
+    if not calls:
+        return
+    active = machine.toolbox.active
+    tools = [active[call.asked.name].tool for call in calls if call.asked.name in active]
+    one_by_one = machine.kit.settings.tool_execution == "sequential" or any(tool.sequential for tool in tools)
+    # A read that ran ahead of a write in the same batch would see the file as it was.
+    durable = not all(tool.read_only for tool in tools) or len(tools) < len(calls)
+    _start(machine, one_by_one, cut_short)
+    for index, call in enumerate(machine.run.calls):
+        if call.dispatched and not call.finished and (result := _result(machine, call.dispatched, durable)):
+            _finish(machine, index, result, one_by_one)
+    _write(machine, one_by_one)
+
+
+def _start(machine: Machine, one_by_one: bool, cut_short: bool) -> None:
+    """Nothing is dispatched until every call that may start now has been through the gates."""
+    run, passed = machine.run, []
+    for index in range(run.written, len(run.calls))[: 1 if one_by_one else None]:
+        call = run.calls[index]
+        if call.dispatched or call.finished:
+            continue
+        if not call.opened:
+            machine.log(CallOpened(index))
+        screened = ToolResult.error(_CUT_SHORT) if cut_short else _screen(machine, index, call.asked)
+        if screened is None:
+            return
+        if isinstance(screened, ToolResult):
+            _finish(machine, index, screened, one_by_one)
+        else:
+            passed.append((index, screened))
+    workers = [
+        machine.toolbox.active[run.calls[index].asked.name].worker or machine.world.executor for index, _ in passed
+    ]
+    if all(workers):
+        for (index, arguments), worker in zip(passed, filter(None, workers), strict=True):
+            changed = None if arguments is run.calls[index].asked.arguments else arguments
+            machine.log(CallDispatched(index, f"{run.request}/{index}", worker, changed))
+
+
+def _screen(machine: Machine, index: int, asked: ToolCall) -> JsonObject | ToolResult | None:
+    """The arguments to run the call with, or its refusal, or None while a gate is deciding."""
+    if machine.run.aborted_at:
+        return ToolResult.error(_ABORTED)
+    active = machine.toolbox.active
+    if asked.name not in active:
+        return ToolResult.error(f"There is no tool {asked.name!r}. The tools are: {', '.join(active) or 'none'}.")
+    tool = active[asked.name].tool
+    arguments = validated(asked, tool.declaration)
+    if isinstance(arguments, str):
+        return ToolResult.error(arguments)
+    if not tool.read_only and holds_mask(arguments, machine.kit.secrets):
+        return ToolResult.error(_MASKED)
+    for lender in _hooked(machine, "tool_call"):
+        question = BeforeTool(machine.state.id, asked.id, asked.name, arguments)
+        verdict = machine.outcome(Consult(f"{machine.run.request}/{index}/before", lender, question))
+        if verdict is None:
+            return None
+        if isinstance(verdict, Failed):
+            return ToolResult.error(f"Blocked, because a check on tool calls failed: {verdict.message}")
+        if verdict.block is not None:
+            return replace(ToolResult.error(verdict.block or "The call was blocked."), terminate=verdict.terminate)
+        arguments = arguments if verdict.arguments is None else verdict.arguments
+    return arguments
+
+
+def _result(machine: Machine, sent: CallDispatched, durable: bool) -> ToolResult | None:
+    run = machine.run
+    call = run.calls[sent.index]
+    result = machine.stoppable(RunCall(sent.work, sent.worker, sent.index, durable), run.aborted_at)
+    if result is None:
+        return None
+    if isinstance(result, Failed):
+        result = ToolResult.error(_UNKNOWN if result.lost else result.message)
+    for lender in _hooked(machine, "tool_result"):
+        question = AfterTool(machine.state.id, call.asked.id, call.asked.name, call.arguments, result)
+        reviewed: ToolResult | Failed | None
+        reviewed = machine.stoppable(Consult(f"{sent.work}/after", lender, question), run.aborted_at)
+        if reviewed is None:
+            return None
+        if isinstance(reviewed, Failed):  # the hook may be there to redact, so its input must not get past it
+            return ToolResult.error(f"The call ran, but a hook on its result failed: {reviewed.message}")
+        result = reviewed
+    return result
+
+
+def _hooked(machine: Machine, hook: Hook) -> list[str]:
+    return [lent.lender for lent in machine.state.lenders if hook in lent.hooks]
+
+
+def _finish(machine: Machine, index: int, result: ToolResult, one_by_one: bool) -> None:
+    run, result = machine.run, masked(result, machine.kit.secrets)
+    asked = run.calls[index].asked
+    message = ToolResultMessage(
+        asked.id,
+        asked.name,
+        result.content,
+        result.is_error,
+        result.details,
+        result.usage,
+        result.duration_ms,
+        result.file_stamp,
+        timestamp=machine.world.now,
+    )
+    its_turn = index == run.written and (one_by_one or all(call.finished for call in run.calls[index + 1 :]))
+    machine.log(CallFinished(index, None if its_turn else message, result.structured_content, result.terminate))
+    if its_turn:
+        machine.say(message)
+
+
+def _write(machine: Machine, one_by_one: bool) -> None:
+    run = machine.run
+    if one_by_one or all(call.finished for call in run.calls):
+        for call in run.calls[run.written :]:
+            if not (call.finished and call.finished.held):
+                return
+            machine.say(call.finished.held)

@@ -1,0 +1,165 @@
+"""What each command does at once. A refusal is raised before anything is logged."""
+
+from typing import Literal
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from inspan.actors.coordinator.core import compaction, loop
+from inspan.actors.coordinator.core.machine import Machine
+from inspan.bus import commands, entries
+from inspan.bus.errors import InspanError
+from inspan.bus.records import (
+    AbortAsked,
+    Accepted,
+    Config,
+    Dequeued,
+    Input,
+    Job,
+    JobEnded,
+    JobStarted,
+    Queued,
+    ShellsStopped,
+    ShellStarted,
+    Woke,
+)
+from inspan.bus.state import SessionState
+from inspan.store.messages import EDITABLE, edited, message_in
+
+MAX_QUEUED = 1000
+Disposition = Literal["started", "queued", "handled"]
+_NOTES = (
+    entries.SessionInfoEntry,
+    entries.LabelEntry,
+    entries.ContextEditEntry,
+    entries.UsageEntry,
+    entries.CustomEntry,
+)
+
+
+def obey(machine: Machine, command: str, action: commands.Action) -> Disposition:
+    if command in machine.state.accepted:
+        return "handled" if not isinstance(action, commands.Submit) else _disposition(machine.state, command)
+    disposition: Disposition = "handled"
+    match action:
+        case commands.Submit():
+            disposition = _submit(machine, command, action)
+        case commands.Resume():
+            disposition = _resume(machine, action)
+        case commands.Abort():
+            abort(machine, action.only)
+        case commands.ClearQueue() if machine.state.queue:
+            machine.log(Dequeued(tuple(queued.id for queued in machine.state.queue), delivered=False))
+        case commands.Choose():
+            loop.record_choices(machine)
+        case commands.Note():
+            _note(machine, action.entry)
+        case commands.Compact():
+            _require_quiet(machine.state)
+            _require_model(machine)
+            compaction.start_by_hand(machine, command, action.instructions)
+        case commands.Move():
+            _move(machine, command, action)
+        case commands.Shell():
+            if not machine.world.executor:
+                raise InspanError("No executor has this session's folder at the moment; `inspan status` shows them.")
+            machine.log(ShellStarted(command, action.command, action.excluded, machine.world.executor))
+    machine.log(Accepted(command))
+    return disposition
+
+
+def _submit(machine: Machine, command: str, submit: commands.Submit) -> Disposition:
+    state = machine.state
+    busy = bool(state.run and not state.run.aborted_at) or bool(loop.waiting(machine, "prompt"))
+    lane = submit.when_busy if busy or not submit.wake else "prompt"
+    if lane is None:
+        raise InspanError("The session is busy; send the message as steering or as a follow-up.")
+    if len(state.queue) >= MAX_QUEUED:
+        raise InspanError(f"The session already has {MAX_QUEUED} queued messages; wait, or clear the queue.")
+    if lane == "prompt":
+        _require_model(machine)
+    machine.log(Queued(Input(command, lane, submit.message, submit.detach)))
+    if lane == "prompt" and not state.run:
+        machine.log(Woke(submit.detach))
+    return _disposition(machine.state, command)
+
+
+def _disposition(state: SessionState, command: str) -> Disposition:
+    return "queued" if any(queued.id == command and queued.lane != "prompt" for queued in state.queue) else "started"
+
+
+def _resume(machine: Machine, resume: commands.Resume) -> Disposition:
+    if machine.state.run:
+        return "queued"
+    owed = machine.branch.awaits_reply
+    if not (owed or machine.state.queue):
+        return "handled"
+    _require_model(machine)
+    machine.log(Woke(resume.detach, owed))
+    return "started"
+
+
+def abort(machine: Machine, only: Literal["retry", "shell"] | None = None) -> None:
+    state, run = machine.state, machine.state.run
+    if only == "shell" and state.shells:
+        machine.log(ShellsStopped())
+    elif only == "retry" and run and run.stage == "backoff":
+        loop.cancel_retry(machine)
+    elif only is None:
+        compaction.drop_draft(machine)
+        if state.job:
+            machine.log(JobEnded(state.job, aborted=True))
+        if run and not run.aborted_at:
+            loop.deliver(machine, loop.waiting(machine, "prompt"))  # kept, but not answered
+            machine.log(AbortAsked())
+
+
+def _move(machine: Machine, command: str, move: commands.Move) -> None:
+    _require_quiet(machine.state)
+    if move.summarise:
+        _require_model(machine)
+    machine.log(JobStarted(Job(command, "move", move.instructions, leaf=move.leaf, summarise=move.summarise)))
+
+
+def _note(machine: Machine, entry: entries.KnownEntry) -> None:
+    if not isinstance(entry, _NOTES):
+        raise InspanError("Only a name, a label, a context edit, usage or custom data can be added this way.")
+    if isinstance(entry, entries.ContextEditEntry):
+        _check_edit(machine, entry)
+    machine.add(entry)
+
+
+def _check_edit(machine: Machine, edit: entries.ContextEditEntry) -> None:
+    if machine.state.job:
+        raise InspanError("The context cannot be edited while it is being summarised; try again afterwards.")
+    ids = [entry.id for entry in machine.branch.entries]
+    target = message_in(machine.branch.entries[ids.index(edit.target_id)]) if edit.target_id in ids else None
+    if not isinstance(target, EDITABLE):
+        raise InspanError(f"{edit.target_id!r} is not a user, assistant, tool or custom message in the context.")
+    try:
+        edited(target, edit.replacement)
+    except msgspec.ValidationError as error:
+        raise InspanError(f"The new content does not suit that message: {error}.") from error
+    if (draft := machine.state.draft) and ids.index(edit.target_id) < ids.index(draft.started.first_kept):
+        compaction.drop_draft(machine, even_if_done=True)
+
+
+def _require_quiet(state: SessionState) -> None:
+    if state.run or state.job:
+        raise InspanError("The session is busy; wait for it, or abort it first.")
+
+
+def _require_model(machine: Machine) -> None:
+    if problem := machine.kit.problem:
+        raise InspanError(problem.message, problem.code)
+
+
+def changed(config: Config, change: commands.ConfigChange) -> Config:
+    named = {name: value for name, value in asdict(change).items() if value is not None}
+    tools = replace(
+        config.tools,
+        only=named.pop("tools", config.tools.only),
+        exclude=named.pop("exclude_tools", config.tools.exclude),
+        builtin=named.pop("builtin_tools", config.tools.builtin),
+    )
+    return replace(config, tools=tools, **named)

@@ -1,0 +1,155 @@
+"""When to compact, and installing the summary. The compactor writes it.
+
+A run that nears the threshold has a draft made in the background. At the threshold the draft is
+installed at once, if what it covers is unchanged and it frees enough room.
+"""
+
+from typing import Literal
+
+from inspan.actors.coordinator.core.effects import Failed, Summarise
+from inspan.actors.coordinator.core.machine import Machine
+from inspan.bus.conversation import AssistantMessage, Usage
+from inspan.bus.entries import CompactionEntry, ContextEditEntry, UsageEntry
+from inspan.bus.errors import InspanError
+from inspan.bus.records import Compacted, DraftEnded, DraftStarted, Job, JobEnded, JobStarted, Summary, Warned
+from inspan.bus.summaries import Summarised
+from inspan.store.cuts import Cut, find_cut, tokens_from
+
+_DRAFT_FROM = 0.75  # of the threshold
+_DRAFT_MUST_LEAVE = 0.85
+_MAX_FUTILE = 3
+_CURE = "Use a model with a larger window, shorten the instruction files, or start a new session."
+
+
+def advance(machine: Machine) -> None:
+    draft, job = machine.state.draft, machine.state.job
+    if draft and not draft.ended:
+        _await_draft(machine, draft.started)
+    elif job and job.reason != "move":
+        _await_summary(machine, job)
+
+
+def start_if_full(machine: Machine) -> bool:
+    run, threshold = machine.run, _threshold(machine)
+    if not _enabled(machine) or machine.branch.tokens <= threshold:
+        return False
+    if run.compacted_turn == run.turns or run.futile_compactions >= _MAX_FUTILE:
+        return False
+    if machine.branch.prompt_tokens >= threshold:
+        if not run.futile_compactions:
+            _give_up(machine, "threshold", "The system prompt and tools alone leave no room in the context.")
+        return False
+    if cut := _cut(machine):
+        machine.log(JobStarted(Job(machine.new_work(), "threshold", first_kept=cut.first_kept)))
+    return cut is not None
+
+
+def after_agent(machine: Machine, reply_id: str, reply: AssistantMessage) -> None:
+    """Recovers from an overflow, once; otherwise checks the threshold."""
+    model = machine.kit.model
+    if not _enabled(machine) or (reply.provider, reply.model) != (model.provider, model.id):
+        return
+    refused = reply.stop_reason == "error" and reply.error_kind == "overflow"
+    squeezed = reply.stop_reason == "length" and reply.usage.output < model.max_tokens
+    squeezed = squeezed and machine.branch.tokens + model.max_tokens > _threshold(machine) and bool(_cut(machine))
+    if (refused or squeezed) and machine.run.overflowed:
+        _give_up(machine, "overflow", "The context still overflows after a compaction.")
+    elif refused or squeezed:
+        machine.add(ContextEditEntry(reply_id, None))
+        # The provider has just shown that our estimate is too low, so a part of it is the safer measure.
+        if cut := _cut(machine, at_most=(machine.branch.estimated - machine.branch.prompt_tokens) // 2):
+            machine.log(JobStarted(Job(machine.new_work(), "overflow", first_kept=cut.first_kept, will_retry=True)))
+    elif reply.usage.prompt_tokens > model.context_window and (cut := _cut(machine)):
+        machine.log(JobStarted(Job(machine.new_work(), "overflow", first_kept=cut.first_kept)))
+    else:
+        start_if_full(machine)
+
+
+def start_by_hand(machine: Machine, work: str, instructions: str | None) -> None:
+    if not (cut := _cut(machine)):
+        raise InspanError("There is nothing to compact: the conversation is no longer than the part that is kept.")
+    machine.log(JobStarted(Job(work, "manual", instructions, cut.first_kept)))
+
+
+def draft_if_near(machine: Machine) -> None:
+    wanted = _enabled(machine) and machine.kit.settings.compaction.background and not machine.state.draft
+    if wanted and machine.branch.tokens > _DRAFT_FROM * _threshold(machine):
+        cut = _cut(machine)
+        if cut and cut.first_kept and _frees_enough(machine, cut.first_kept, _DRAFT_FROM):
+            machine.log(DraftStarted(machine.new_work(), cut.first_kept))
+
+
+def drop_draft(machine: Machine, *, even_if_done: bool = False) -> None:
+    if (draft := machine.state.draft) and (even_if_done or not draft.ended):
+        machine.log(DraftEnded(None))
+
+
+def count_cost(machine: Machine, usage: Usage | None, kind: str) -> None:
+    """For a summary request whose cost no summary entry will carry."""
+    if usage and (usage.context_tokens or usage.cost.total):
+        machine.add(UsageEntry(kind, machine.kit.model.provider, machine.kit.model.id, usage))
+
+
+def as_summarised(answer: Summarised | Failed) -> Summarised:
+    return Summarised(None, answer.message) if isinstance(answer, Failed) else answer
+
+
+def _await_draft(machine: Machine, draft: DraftStarted) -> None:
+    job = machine.state.job
+    if (job and job.reason != "threshold") or not (machine.state.run or machine.began_here(draft.work)):
+        drop_draft(machine)
+    elif answer := machine.outcome(Summarise(draft.work, draft.first_kept)):
+        done = as_summarised(answer)
+        count_cost(machine, done.usage, "compaction")
+        machine.log(DraftEnded(done.summary))
+
+
+def _await_summary(machine: Machine, job: Job) -> None:
+    draft = machine.state.draft
+    drafted = draft.ended.summary if draft and draft.ended and job.reason == "threshold" else None
+    if draft and drafted and _frees_enough(machine, draft.started.first_kept, _DRAFT_MUST_LEAVE):
+        _install(machine, job, drafted, draft.started.first_kept, None)
+    elif answer := machine.outcome(Summarise(job.work, job.first_kept, job.instructions)):
+        done = as_summarised(answer)
+        if done.summary:
+            _install(machine, job, done.summary, job.first_kept, done.usage)
+        else:
+            count_cost(machine, done.usage, "compaction")
+            _end(machine, JobEnded(job, error_message=f"Compaction failed: {done.error}", futile=True))
+
+
+def _install(machine: Machine, job: Job, summary: Summary, first_kept: str | None, usage: Usage | None) -> None:
+    branch, first_kept = machine.branch, first_kept or machine.next_entry_id
+    before, checkpoint = branch.tokens, branch.prompt.checkpoint(machine.world.now)
+    entry = CompactionEntry(summary.summary, first_kept, before, checkpoint, summary.details, usage, summary.from_hook)
+    machine.add(entry)
+    result = Compacted(summary.summary, first_kept, before, branch.tokens, usage, summary.details)
+    _end(machine, JobEnded(job, result, futile=branch.tokens > _threshold(machine)))
+
+
+def _end(machine: Machine, ended: JobEnded) -> None:
+    machine.log(ended)
+    if ended.futile and (run := machine.state.run) and run.futile_compactions == _MAX_FUTILE:
+        machine.log(Warned(f"{_MAX_FUTILE} compactions in a row made no room, so this run tries no more. {_CURE}"))
+
+
+def _give_up(machine: Machine, reason: Literal["threshold", "overflow"], why: str) -> None:
+    machine.log(JobEnded(Job(machine.new_work(), reason), error_message=f"{why} {_CURE}", futile=True))
+
+
+def _enabled(machine: Machine) -> bool:
+    return machine.kit.settings.compaction.enabled and not machine.kit.problem
+
+
+def _threshold(machine: Machine) -> int:
+    return machine.kit.settings.compaction.sizes(machine.kit.model)[0]
+
+
+def _cut(machine: Machine, at_most: int | None = None) -> Cut | None:
+    threshold, keep = machine.kit.settings.compaction.sizes(machine.kit.model)
+    keep = keep if at_most is None else min(keep, at_most)
+    return find_cut(machine.branch, keep, max(threshold - machine.branch.prompt_tokens, keep))
+
+
+def _frees_enough(machine: Machine, first_kept: str, share: float) -> bool:
+    return machine.branch.prompt_tokens + tokens_from(machine.branch, first_kept) < share * _threshold(machine)

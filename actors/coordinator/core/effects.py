@@ -1,0 +1,77 @@
+"""What the core can want done. An effect is its own key: while an equal one is wanted, it is done once."""
+
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from inspan.bus.conversation import AssistantMessage
+from inspan.bus.entries import Entry
+from inspan.bus.summaries import Summarised
+from inspan.bus.tools import ShellResult, ToolResult
+from inspan.bus.wire import Request
+
+Answer = TypeVar("Answer")
+STORE = "store"  # the worker of the `recall` tool
+
+
+class Failed(Struct, frozen=True):
+    """Any effect may end in this."""
+
+    message: str
+    lost: bool = False  # its worker went away, so nobody knows how far it got
+
+
+class Effect(Struct, Generic[Answer], frozen=True):
+    work: str
+
+
+class AskModel(Effect[AssistantMessage], frozen=True):
+    """With the branch as it stands."""
+
+
+class RunCall(Effect[ToolResult], frozen=True):
+    worker: str
+    index: int  # among the run's calls
+    durable: bool  # its dispatch must be on the disk first
+
+
+class RunUserShell(Effect[ShellResult], frozen=True):
+    worker: str
+    command: str
+
+
+class Consult(Effect[Answer], frozen=True):
+    """Asks a lender's hook. The question is no part of the key, so `work` must stand for it."""
+
+    lender: str
+    question: Request[Answer]
+
+    def __hash__(self) -> int:
+        return hash((self.work, self.lender))
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, Consult) and (self.work, self.lender) == (other.work, other.lender)
+
+
+class Summarise(Effect[Summarised], frozen=True):
+    first_kept: str | None
+    focus: str | None = None
+
+
+class SummariseLeft(Effect[Summarised], frozen=True):
+    """The part of the branch that a move to `leaf` leaves behind."""
+
+    leaf: str | None
+    focus: str | None
+
+
+class FetchPath(Effect[list[Entry]], frozen=True):
+    leaf: str | None
+
+
+class Stop(Effect[None], frozen=True):
+    """Cancels the work but still wants its answer. Work that is no longer wanted needs no `Stop`."""
+
+
+class Alarm(Effect[None], frozen=True):
+    at: int

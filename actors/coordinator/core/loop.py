@@ -1,0 +1,206 @@
+"""A run, from its first input until it settles. There is one function for each `Stage`."""
+
+from collections.abc import Callable, Sequence
+
+from inspan.actors.coordinator.core import batch, compaction
+from inspan.actors.coordinator.core.effects import AskModel, Failed
+from inspan.actors.coordinator.core.machine import Machine
+from inspan.bus.conversation import AssistantMessage, Usage
+from inspan.bus.entries import ContextEditEntry, ModelChangeEntry, ThinkingLevelEntry
+from inspan.bus.records import (
+    AgentEnded,
+    AgentStarted,
+    Dequeued,
+    Input,
+    Lane,
+    ModelAsked,
+    RetryEnded,
+    RetryScheduled,
+    Settled,
+    TurnEnded,
+    TurnStarted,
+    Woke,
+)
+from inspan.bus.state import Stage
+
+_MAX_CUT_REQUESTS = 5  # a request that keeps killing the gateway must not be made for ever
+
+
+def advance(machine: Machine) -> None:
+    run = machine.state.run
+    if not machine.state.job:
+        _STAGES[run.stage if run else None](machine)
+
+
+def _idle(machine: Machine) -> None:
+    if prompts := waiting(machine, "prompt"):
+        machine.log(Woke(any(prompt.detach for prompt in prompts)))
+    else:
+        deliver(machine, waiting(machine, "aside"))
+
+
+def _start(machine: Machine) -> None:
+    if machine.run.aborted_at:
+        machine.log(Settled(aborted=True))
+    elif not compaction.start_if_full(machine):
+        machine.log(AgentStarted())
+
+
+def _turn(machine: Machine) -> None:
+    run = machine.run
+    if run.aborted_at and run.owed:  # the aborted reply tells the model, and the reader, where the run stopped
+        machine.log(TurnStarted())
+        machine.say(_unanswered(machine, "The run was aborted."))
+    elif run.aborted_at or not ((inputs := _due(machine)) or run.owed):
+        _end_agent(machine)
+    elif reason := _reason_to_pause(machine):
+        deliver(machine, waiting(machine, "prompt"))
+        machine.log(AgentEnded())
+        machine.log(Settled(paused=reason))
+    elif not compaction.start_if_full(machine):
+        machine.log(TurnStarted())
+        record_choices(machine)
+        if patch := machine.branch.prompt.patch_to(machine.toolbox.prompt, machine.world.now):
+            machine.say(patch)
+        deliver(machine, [*inputs, *waiting(machine, "aside")])
+        _ask(machine)
+        compaction.draft_if_near(machine)
+
+
+def _asking(machine: Machine) -> None:
+    run = machine.run
+    if machine.began_here(run.request):
+        reply = machine.stoppable(AskModel(run.request), run.aborted_at)
+    else:
+        reply = Failed("The fleet restarted during the request.", lost=True)
+    if isinstance(reply, Failed):
+        if reply.lost and not (run.aborted_at or machine.kit.problem) and run.cut_requests < _MAX_CUT_REQUESTS:
+            _ask(machine)
+            return
+        reply = _unanswered(machine, machine.kit.problem.message if machine.kit.problem else reply.message)
+    if reply:
+        machine.say(reply)
+        if run.retries and not reply.failed:
+            machine.log(RetryEnded(True, run.retries))
+
+
+def _tools(machine: Machine) -> None:
+    _, reply = machine.branch.last_reply or ("", None)
+    assert reply
+    batch.advance(machine, cut_short=reply.stop_reason == "length")
+    if machine.run.written == len(calls := machine.run.calls):
+        machine.log(TurnEnded(owed=any(call.finished and not call.finished.terminate for call in calls)))
+        if reply.failed:
+            _end_agent(machine)
+
+
+def _backoff(machine: Machine) -> None:
+    if machine.run.aborted_at:
+        cancel_retry(machine)
+    elif machine.reached(machine.run.retry_at):
+        machine.log(AgentStarted())
+
+
+def _closing(machine: Machine) -> None:
+    if machine.run.aborted_at:
+        machine.log(Settled(aborted=True))
+    else:
+        machine.log(AgentStarted() if _due(machine) else Settled())
+
+
+_STAGES: dict[Stage | None, Callable[[Machine], None]] = {
+    None: _idle,
+    "start": _start,
+    "turn": _turn,
+    "asking": _asking,
+    "tools": _tools,
+    "backoff": _backoff,
+    "closing": _closing,
+}
+
+
+def _ask(machine: Machine) -> None:
+    machine.log(ModelAsked(machine.new_work(), machine.kit.model.ref, machine.kit.model.api))
+
+
+def _end_agent(machine: Machine) -> None:
+    """Then comes a retry, or a compaction, or neither."""
+    run, retry = machine.run, machine.kit.settings.retry
+    reply_id, reply = (run.replied and machine.branch.last_reply) or ("", None)
+    delay = retry.delay_ms(reply, run.retries + 1) if reply and not run.aborted_at else None
+    machine.log(AgentEnded(will_retry=delay is not None))
+    if reply and delay is not None:
+        machine.log(RetryScheduled(run.retries + 1, retry.max_retries, delay, reply.error_message or ""))
+        machine.add(ContextEditEntry(reply_id, None))
+        return
+    if run.retries:
+        machine.log(RetryEnded(False, run.retries, reply.error_message if reply else None))
+    if reply and not run.aborted_at:
+        compaction.after_agent(machine, reply_id, reply)
+
+
+def cancel_retry(machine: Machine) -> None:
+    machine.log(RetryEnded(False, machine.run.retries, "The retry was cancelled."))
+
+
+def _unanswered(machine: Machine, reason: str) -> AssistantMessage:
+    model, aborted = machine.kit.model, machine.run.aborted_at
+    return AssistantMessage(
+        (),
+        model.api,
+        model.provider,
+        model.id,
+        Usage(),
+        "aborted" if aborted else "error",
+        "The run was aborted." if aborted else reason,
+        timestamp=machine.world.now,
+    )
+
+
+def _reason_to_pause(machine: Machine) -> str | None:
+    run, config, kit = machine.run, machine.state.config, machine.kit
+    if kit.problem:
+        return kit.problem.message
+    if config.max_turns and run.turns >= config.max_turns:
+        return f"It reached the limit of {config.max_turns} turns (--max-turns)."
+    if config.max_cost and run.cost >= config.max_cost:
+        return f"It has spent ${run.cost:.2f}, and the limit is ${config.max_cost:.2f} (--max-cost)."
+    if left := machine.world.alone_since:
+        turns, cost = (
+            (run.turns - left.turns, run.cost - left.cost) if left.since == run.since else (run.turns, run.cost)
+        )
+        limits = kit.settings.unattended
+        if 0 < limits.max_turns <= turns or 0 < limits.max_cost <= cost:
+            return f"It took {turns} turns and spent ${cost:.2f} with nobody attached."
+    return None
+
+
+def waiting(machine: Machine, lane: Lane) -> list[Input]:
+    return [queued for queued in machine.state.queue if queued.lane == lane]
+
+
+def _due(machine: Machine) -> list[Input]:
+    """The input that the next turn would take. Follow-ups wait until there is nothing else to answer."""
+    if not machine.state.queue:
+        return []
+    settings = machine.kit.settings
+    due = waiting(machine, "prompt") + waiting(machine, "steer")[: None if settings.steering_mode == "all" else 1]
+    if due or machine.run.owed:
+        return due
+    return waiting(machine, "followUp")[: None if settings.follow_up_mode == "all" else 1]
+
+
+def deliver(machine: Machine, inputs: Sequence[Input]) -> None:
+    if inputs:
+        machine.log(Dequeued(tuple(taken.id for taken in inputs), delivered=True))
+    for taken in inputs:
+        machine.say(taken.message)
+
+
+def record_choices(machine: Machine) -> None:
+    """Logs the model and the thinking level, where they are not what the log last said."""
+    model, thinking = machine.kit.model, machine.kit.thinking
+    if model.id and model.ref != machine.state.model:
+        machine.add(ModelChangeEntry(model.provider, model.id))
+    if model.id and thinking != machine.state.thinking:
+        machine.add(ThinkingLevelEntry(thinking))

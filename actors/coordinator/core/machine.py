@@ -1,0 +1,96 @@
+"""One session's state, and the verbs that the core's decisions are written in."""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from inspan.actors.coordinator.core.effects import Alarm, Answer, Effect, Failed, Stop
+from inspan.actors.coordinator.core.kit import Kit, Toolbox, toolbox
+from inspan.bus.conversation import CustomMessage, Message
+from inspan.bus.entries import CustomMessageEntry, KnownEntry, MessageEntry
+from inspan.bus.records import Added, Fact, Record
+from inspan.bus.state import Run, SessionState
+from inspan.store.branch import Branch
+from inspan.store.fold import fold
+from inspan.store.ids import iso_time, long_entry_id, short_entry_id
+
+STOP_GRACE_MS = 2000
+
+
+class World(Struct, frozen=True):
+    """What the shell sees at this moment."""
+
+    now: int
+    executor: str | None = None  # the incarnation that has the workspace
+    alone_since: Run | None = None  # the run as it stood when the last frontend left; None while one is attached
+
+
+class Machine:
+    def __init__(self, state: SessionState, branch: Branch, life: str) -> None:
+        """`life` is new each time a session is loaded, so work ids never repeat, even if records were lost."""
+        self.state, self.branch, self.life = state, branch, life
+        self.kit = Kit()
+        self.world = World(state.updated)
+        self.answers: dict[Effect[Any], Any] = {}
+        self.wanted: dict[Effect[Any], None] = {}
+        self.records: list[Record] = []  # logged, for the shell to take
+        self._toolbox: tuple[object, Toolbox] | None = None
+
+    @property
+    def run(self) -> Run:
+        assert self.state.run
+        return self.state.run
+
+    @property
+    def toolbox(self) -> Toolbox:
+        basis = (self.kit, self.state.config, self.state.lenders, self.branch.compaction is not None)
+        if not self._toolbox or self._toolbox[0] != basis:
+            self._toolbox = basis, toolbox(*basis)
+        return self._toolbox[1]
+
+    def log(self, fact: Fact) -> None:
+        record = Record(self.state.seq + 1, self.world.now, fact)
+        self.state = fold(self.state, record)
+        self.records.append(record)
+
+    @property
+    def next_entry_id(self) -> str:
+        return (long_entry_id if self.state.borrowed else short_entry_id)(self.state.id, self.state.seq + 1)
+
+    def add(self, draft: KnownEntry) -> None:
+        entry = replace(draft, id=self.next_entry_id, parent_id=self.state.leaf, timestamp=iso_time(self.world.now))
+        self.log(Added.of(entry))
+        self.branch.add(entry)
+
+    def say(self, message: Message) -> None:
+        if isinstance(message, CustomMessage):
+            self.add(CustomMessageEntry(message.custom_type, message.content, message.display, message.details))
+        else:
+            self.add(MessageEntry(message))
+
+    def new_work(self) -> str:
+        return f"{self.life}.{self.state.seq + 1}"
+
+    def began_here(self, work: str) -> bool:
+        """False for work that was begun before a restart."""
+        return work.startswith(self.life)
+
+    def outcome(self, effect: Effect[Answer]) -> Answer | Failed | None:
+        """Wants the effect. None until it is answered."""
+        self.wanted[effect] = None
+        return self.answers.get(effect)
+
+    def reached(self, time: int) -> bool:
+        if self.world.now < time:
+            self.outcome(Alarm("", time))
+        return self.world.now >= time
+
+    def stoppable(self, effect: Effect[Answer], stopped_at: int) -> Answer | Failed | None:
+        """Like `outcome`. Once stopped, the work gets a moment to hand in what it has, and is then given up."""
+        answer = self.outcome(effect)
+        if answer is None and stopped_at:
+            self.outcome(Stop(effect.work))
+            if self.reached(stopped_at + STOP_GRACE_MS):
+                return Failed("It did not answer the request to stop.", lost=True)
+        return answer

@@ -1,0 +1,32 @@
+"""Moves the leaf, with a summary of the branch that is left if one was asked for. A failure moves nothing."""
+
+from inspan.actors.coordinator.core.compaction import as_summarised, count_cost
+from inspan.actors.coordinator.core.effects import Failed, FetchPath, SummariseLeft
+from inspan.actors.coordinator.core.machine import Machine
+from inspan.bus.entries import BranchSummaryEntry
+from inspan.bus.records import JobEnded, LeafMoved
+from inspan.bus.summaries import Summarised
+from inspan.store.branch import Branch
+
+
+def advance(machine: Machine) -> None:
+    job = machine.state.job
+    if not job or job.reason != "move" or (path := machine.outcome(FetchPath(job.work, job.leaf))) is None:
+        return
+    if isinstance(path, Failed):
+        machine.log(JobEnded(job, error_message=path.message))
+        return
+    answer = machine.outcome(SummariseLeft(job.work, job.leaf, job.instructions)) if job.summarise else Summarised(None)
+    if answer is None:
+        return
+    done = as_summarised(answer)
+    if done.error:
+        count_cost(machine, done.usage, "branch_summary")
+        machine.log(JobEnded(job, error_message=f"The branch could not be summarised: {done.error}"))
+        return
+    left = machine.state.leaf or "root"
+    machine.log(LeafMoved(job.leaf))
+    machine.branch = Branch(path)
+    if summary := done.summary:
+        machine.add(BranchSummaryEntry(left, summary.summary, summary.details, done.usage, summary.from_hook))
+    machine.log(JobEnded(job))
