@@ -75,7 +75,9 @@ def _header(file: SessionFile, fork_as: str | None, cwd: str | None, ephemeral: 
     return Created(found.id, found.timestamp or iso_time(now_ms()), config, found.parent_session or found.branched_from)
 
 
-async def _import(store: Link, upload: str, file: SessionFile, header: Created, advance: Callable[[int], object]) -> str:
+async def _import(
+    store: Link, upload: str, file: SessionFile, header: Created, advance: Callable[[int], object]
+) -> str:
     now = now_ms()
     known = await store.ask(ReadOutline(header.id))
     if known:
@@ -83,7 +85,7 @@ async def _import(store: Link, upload: str, file: SessionFile, header: Created, 
     else:
         began = entry_time(OpaqueEntry(timestamp=header.timestamp))
         copy = Copy.into_new(header, began if 0 < began <= now else now, now)
-    piece: list[tuple[Entry, bytes]] = []
+    piece: list[tuple[Entry, bytes, int]] = []
     sent: list[Future[None]] = []
     lines: dict[str, int] = {}
     size, last = 0, None
@@ -101,7 +103,7 @@ async def _import(store: Link, upload: str, file: SessionFile, header: Created, 
         if entry.id in copy.parents:
             copy.note(entry)
         else:
-            piece.append((entry, raw))
+            piece.append((entry, raw, entry_time(entry)))
         size, last = size + len(raw), entry
     leaf = last.id if last else None
     if piece and is_leaf_mark(mark := piece[-1][0]) and mark is last:

@@ -124,5 +124,5 @@ def session_lines(state: SessionState, entries: Sequence[Raw]) -> Iterator[bytes
     for raw in entries:
         yield b"%b\n" % raw
     if entries and read_entry(entries[-1]).id != state.leaf:
-        mark = long_entry_id(f"{state.id} {state.updated}", state.seq)
+        mark = long_entry_id(state.id, state.seq, state.updated)
         yield encode(CustomEntry(_LEAF_MARK, id=mark, parent_id=state.leaf, timestamp=iso_time(state.updated))) + b"\n"

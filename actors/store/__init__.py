@@ -5,25 +5,36 @@ their cursors.
 
     shelf     the two logs, on disk and in memory, and who holds which session
     feeds     followers, and the progress that is shown live but never logged
-    service   the requests
+    service   appends, and reads of one session
+    library   search, usage, recall, deleting, backup and rebuilding
+    intake    forks and imports
+    indexer   the thread that keeps the search index
 """
 
 import asyncio
+import sys
 
 from inspan.actors.runtime import Actor
 from inspan.actors.store.feeds import Feeds
-from inspan.actors.store.service import Service
+from inspan.actors.store.indexer import Indexer
+from inspan.actors.store.library import Library
+from inspan.actors.store.service import Service, StoreRoutes
 from inspan.actors.store.shelf import Shelf
-from inspan.bus.sockets import Hub, Routes
+from inspan.bus.sockets import Hub
 
 _TIDY_SECONDS = 60
+_SWITCH_SECONDS = 0.0002  # how long a thread that reads or indexes may keep an append waiting
 
 
 async def serve(actor: Actor) -> None:
     shelf = Shelf(actor.home.database)
     feeds = Feeds(shelf, actor.epoch)
-    routes = Routes()
-    Service(shelf, feeds).listen(routes)
+    routes = StoreRoutes(shelf.path)
+    indexer = Indexer(shelf.path)
+    library = Library(shelf, feeds, indexer)
+    Service(shelf, feeds, library.written).listen(routes)
+    library.listen(routes)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     # Whoever else is connected is a frontend.
     actor.busy = lambda: any(peer is not shelf.coordinator for peer in hub.peers.values())
     hub = Hub(
@@ -35,9 +46,13 @@ async def serve(actor: Actor) -> None:
         on_gone=shelf.lose,
     )
     try:
-        while True:
-            await asyncio.sleep(_TIDY_SECONDS)
-            shelf.tidy()
+        async with asyncio.TaskGroup() as chores:
+            chores.create_task(indexer.keep_up())
+            chores.create_task(library.keep_tidy())
+            while True:
+                await asyncio.sleep(_TIDY_SECONDS)
+                shelf.tidy()
+                await library.tidy()
     finally:
         hub.close()
         shelf.close()

@@ -2,7 +2,9 @@
 
 import os
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from inspect import iscoroutine
+from pathlib import Path
 from typing import TypeVar
 
 from inspan.actors.store.feeds import Feeds
@@ -10,21 +12,47 @@ from inspan.actors.store.shelf import Shelf
 from inspan.bus import queries
 from inspan.bus.errors import InspanError
 from inspan.bus.records import Created
-from inspan.bus.sockets import Peer, Routes
+from inspan.bus.sockets import M, Peer, Routes
+from inspan.bus.state import SessionState
 from inspan.store.db import reads
+from inspan.store.db.log import explain
 
 T = TypeVar("T")
 
 
+class StoreRoutes(Routes):
+    """Wherever SQLite fails, the asker is told the cause and the cure."""
+
+    def __init__(self, database: Path) -> None:
+        super().__init__()
+        self._database = database
+
+    def on(self, kind: type[M], handler: Callable[[Peer, M], object]) -> None:
+        def guarded(peer: Peer, message: M) -> object:
+            try:
+                answer = handler(peer, message)
+            except sqlite3.Error as error:
+                raise explain(self._database, error) from error
+            return self._guarded_later(answer) if iscoroutine(answer) else answer
+
+        super().on(kind, guarded)
+
+    async def _guarded_later(self, answer: Awaitable[object]) -> object:
+        try:
+            return await answer
+        except sqlite3.Error as error:
+            raise explain(self._database, error) from error
+
+
 class Service:
-    def __init__(self, shelf: Shelf, feeds: Feeds) -> None:
-        self._shelf, self._feeds = shelf, feeds
+    def __init__(self, shelf: Shelf, feeds: Feeds, written: Callable[[SessionState], None]) -> None:
+        self._shelf, self._feeds, self._written = shelf, feeds, written
         self._epoch = 0  # of the latest coordinator
 
     def listen(self, routes: Routes) -> None:
         shelf, feeds, read = self._shelf, self._feeds, self._read
         routes.on(queries.Claim, self._claim)
-        routes.on(queries.Append, self._append)
+        routes.on(queries.Append, lambda _, append: shelf.write(lambda: self._append(append)))
         routes.on(queries.Live, lambda _, live: feeds.show(live))
         routes.on(queries.Hold, lambda _, hold: shelf.hold(hold.session, hold.caller))
         routes.on(queries.LetGo, lambda _, notice: shelf.let_go(notice.session))
@@ -44,13 +72,13 @@ class Service:
         if claim.epoch >= self._epoch:
             self._epoch, self._shelf.coordinator = claim.epoch, peer
 
-    def _append(self, _: Peer, append: queries.Append) -> None:
+    def _append(self, append: queries.Append) -> None:
         if append.epoch < self._epoch:
             raise InspanError("The append came from a coordinator that has been replaced.", "stale")
         opening = append.records[0].fact if append.records else None
         ephemeral = isinstance(opening, Created) and opening.ephemeral
         log = self._shelf.memory if ephemeral else self._shelf.log_of(append.session)
-        self._feeds.appended(log.append(append.session, append.id, append.records, sync=append.sync))
+        self._written(log.append(append.session, append.id, append.records, sync=append.sync))
 
     def _load(self, _: Peer, load: queries.Load) -> queries.Loaded:
         log, head = self._shelf.find(load.session)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +13,7 @@ from inspan.bus.errors import InspanError
 from inspan.bus.queries import Changed, ListSessions
 from inspan.bus.sockets import Peer
 from inspan.store.db import reads
-from inspan.store.db.log import Head, Log, explain, missing
+from inspan.store.db.log import Head, Log, missing
 from inspan.store.ids import now_ms
 
 T = TypeVar("T")
@@ -23,12 +23,13 @@ _BLANK_LIFE_MS = 24 * 3600 * 1000
 
 class Shelf:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self._disk: Log | None = None
         self._memory: Log | None = None
         self.coordinator: Peer | None = None
         self.held: set[str] = set()
         self.callers: dict[str, Caller] = {}  # they outlive a coordinator, for its successor
+        self._deferred: list[Callable[[], None]] | None = None  # the writes that wait for `alone`
         try:
             _ = self.disk
         except InspanError as error:
@@ -37,7 +38,7 @@ class Shelf:
     @property
     def disk(self) -> Log:
         """Opened again on each use until that works, so a bad file is an answer and not a crash loop."""
-        self._disk = self._disk or Log(self._path)
+        self._disk = self._disk or Log(self.path)
         return self._disk
 
     @property
@@ -61,12 +62,42 @@ class Shelf:
         return await asyncio.to_thread(self._read_only, query)
 
     def _read_only(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        with closing(sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True)) as sql:
+            sql.execute("BEGIN")
+            return query(sql)
+
+    def write(self, change: Callable[[], T]) -> T | Coroutine[None, None, T]:
+        """Makes the change at once, or if the file is being rewritten, after that and in the order asked."""
+        if self._deferred is None:
+            return change()
+        done: asyncio.Future[T] = asyncio.Future()
+
+        def attempt() -> None:
+            try:
+                done.set_result(change())
+            except Exception as error:
+                done.set_exception(error)
+
+        self._deferred.append(attempt)
+        return asyncio.wait_for(done, None)
+
+    async def writable(self) -> None:
+        """For a coroutine, which may then write until it next waits."""
+        while self._deferred is not None:
+            turn = asyncio.Event()
+            self._deferred.append(turn.set)
+            await turn.wait()
+
+    async def alone(self, rewrite: Callable[[], None]) -> None:
+        """Runs it on a thread. Writes wait for it, while reads and heartbeats go on."""
+        await self.writable()
+        self._deferred = []
         try:
-            with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)) as sql:
-                sql.execute("BEGIN")
-                return query(sql)
-        except sqlite3.Error as error:
-            raise explain(self._path, error) from error
+            await asyncio.to_thread(rewrite)
+        finally:
+            deferred, self._deferred = self._deferred, None
+            for attempt in deferred:
+                attempt()
 
     def hold(self, session: str, caller: Caller | None) -> None:
         self.held.add(session)
@@ -96,7 +127,7 @@ class Shelf:
         return any(head and head.state.busy for head in heads)
 
     def tidy(self) -> None:
-        if not (self.coordinator and self._disk):
+        if not (self.coordinator and self._disk) or self._deferred is not None:
             return
         in_memory = [state.id for state in reads.sessions(self._memory.sql, ListSessions())] if self._memory else []
         for session in {*self.callers, *in_memory} - self.held:

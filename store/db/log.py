@@ -6,17 +6,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Raw
 from sqlite_utils import Database
 
 from inspan.bus.errors import InspanError
+from inspan.bus.library import RecordRow
 from inspan.bus.records import Added, Record
 from inspan.bus.state import SessionState
 from inspan.bus.wire import decoder, encode
 from inspan.store.db.schema import migrate
 from inspan.store.fold import fold
 
-# seq, at, entry id, parent id, and the fact as JSON
-RecordRow = tuple[int, int, str | None, str | None, bytes]
+_UNFINISHED = "id IS NULL AND status IS NULL"  # an import or a fork that a crash cut short
 
 
 class Head(NamedTuple):
@@ -42,6 +43,8 @@ class Log:
             self.sql.executescript("PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 16777216")
             self.sql.execute("PRAGMA temp_store = MEMORY")  # nothing of a session is written outside this file
             migrate(self.db)
+            if self.sql.execute(f"SELECT 1 FROM sessions WHERE {_UNFINISHED}").fetchone():
+                self.sql.execute(f"UPDATE sessions SET status = 'deleted' WHERE {_UNFINISHED}")
         except (sqlite3.Error, OSError) as error:
             raise explain(path, error) from error
 
@@ -107,6 +110,25 @@ class Log:
             (state.id, state.config.cwd, state.updated, status, append_id, encode(state), key),
         )
 
+    def restate(self, key: int, state: SessionState) -> None:
+        """Replaces a state row, which may be unreadable, unless the session has been deleted."""
+        row = self.sql.execute("SELECT last_append FROM sessions WHERE key = ? AND id IS NOT NULL", (key,)).fetchone()
+        if row:
+            with self.transaction():
+                self.save_state(key, state, row[0])
+
+    def condemn(self, key: int) -> None:
+        """Hides a session for good. Its records stay until `upkeep.erase`; in memory, they go at once."""
+        self._heads = {session: head for session, head in self._heads.items() if head.key != key}
+        with self.transaction(sync=True):
+            hiding = "UPDATE sessions SET id = NULL, cwd = NULL, state = NULL, status = 'deleted' WHERE key = ?"
+            self.sql.execute(hiding, (key,))
+            if self.path is None:
+                self._remove(key)
+
+    def condemned(self) -> list[int]:
+        return [key for (key,) in self.sql.execute("SELECT key FROM sessions WHERE id IS NULL AND status = 'deleted'")]
+
     def let_go(self, session: str) -> None:
         self._heads.pop(session, None)
 
@@ -115,14 +137,17 @@ class Log:
         if head := self.head(session):
             self.let_go(session)
             with self.transaction():
-                self.sql.execute("DELETE FROM records WHERE session = ?", (head.key,))
-                self.sql.execute("DELETE FROM sessions WHERE key = ?", (head.key,))
+                self._remove(head.key)
+
+    def _remove(self, key: int) -> None:
+        self.sql.execute("DELETE FROM records WHERE session = ?", (key,))
+        self.sql.execute("DELETE FROM sessions WHERE key = ?", (key,))
 
 
 def _row(record: Record) -> RecordRow:
     if isinstance(fact := record.fact, Added):
-        return record.seq, record.at, fact.entry.id, fact.entry.parent_id, encode(fact)
-    return record.seq, record.at, None, None, encode(fact)
+        return record.seq, record.at, fact.entry.id, fact.entry.parent_id, Raw(encode(fact))
+    return record.seq, record.at, None, None, Raw(encode(fact))
 
 
 def missing(session: str) -> InspanError:

@@ -6,29 +6,28 @@ from sqlite3 import Connection
 
 from msgspec import Raw
 
-from inspan.bus.entries import CompactionEntry, ModelChangeEntry, ThinkingLevelEntry, read_entry, reply_in
+from inspan.bus.entries import CompactionEntry, LabelEntry, read_entry
 from inspan.bus.errors import InspanError
-from inspan.bus.models import ModelRef
 from inspan.bus.queries import Activity, EntryPage, ListSessions
-from inspan.bus.records import Added
 from inspan.bus.state import SessionState
-from inspan.bus.wire import decoder, encode
+from inspan.bus.wire import decoder
+from inspan.store.copying import ENTRY_OPENING
 from inspan.store.db.log import missing
 
 PAGE_BYTES = 2 << 20
-ENTRY_OPENING = encode(Added(Raw(b"0"))).removesuffix(b"0}")  # an entry's fact is this, the entry, and `}`
 _FACT = "CAST(fact AS BLOB)"
 
-# SQLite yields the rows of a recursive query as it finds them, so a reader that stops early pays for no more.
-_ANCESTORS = f"""
-    WITH RECURSIVE path (entry_id, parent_id, fact) AS (
-        SELECT entry_id, parent_id, fact FROM records WHERE session = :key AND entry_id = :leaf
-        UNION ALL
-        SELECT r.entry_id, r.parent_id, r.fact FROM path JOIN records r
-            ON r.session = :key AND r.entry_id = path.parent_id
-    )
-    SELECT entry_id, {_FACT} FROM path
-"""
+
+def _climb(value: str) -> str:
+    """SQLite yields the rows of a recursive query as it finds them, so a reader that stops early pays for no more."""
+    return f"""
+        WITH RECURSIVE path (id, parent, value) AS (
+            SELECT entry_id, parent_id, {value} FROM records WHERE session = :key AND entry_id = :leaf
+            UNION ALL
+            SELECT entry_id, parent_id, {value} FROM path JOIN records ON session = :key AND entry_id = parent
+        )
+        SELECT id, value FROM path
+    """
 
 
 def entry_in(fact: bytes) -> bytes:
@@ -37,7 +36,7 @@ def entry_in(fact: bytes) -> bytes:
 
 def ancestors(sql: Connection, key: int, leaf: str | None) -> Iterator[tuple[str, bytes]]:
     """The id and JSON of `leaf`, then of its parent, up to the root."""
-    with closing(sql.execute(_ANCESTORS, {"key": key, "leaf": leaf})) as rows:
+    with closing(sql.execute(_climb(_FACT), {"key": key, "leaf": leaf})) as rows:
         for entry_id, fact in rows:
             yield entry_id, entry_in(fact)
 
@@ -59,24 +58,6 @@ def branch(sql: Connection, key: int, leaf: str | None) -> list[Raw]:
     if leaf is not None:
         entry(sql, key, leaf)
     return kept_path(sql, key, leaf)
-
-
-def choices_at(sql: Connection, key: int, leaf: str | None) -> tuple[ModelRef | None, str | None]:
-    """The model and the thinking level that hold at `leaf`."""
-    model = thinking = None
-    for _, raw in ancestors(sql, key, leaf):
-        if model and b'"thinking_level_change"' not in raw:
-            continue
-        found = read_entry(raw)
-        if isinstance(found, ThinkingLevelEntry):
-            thinking = thinking or found.thinking_level
-        elif isinstance(found, ModelChangeEntry):
-            model = model or ModelRef(found.provider, found.model_id)
-        elif (reply := reply_in(found)) and reply.model:
-            model = model or ModelRef(reply.provider, reply.model)
-        if model and thinking:
-            break
-    return model, thinking
 
 
 def abandoned(sql: Connection, key: int, old: str | None, new: str | None) -> list[Raw]:
@@ -105,6 +86,49 @@ def entries(sql: Connection, key: int, since: str | None) -> EntryPage:
             page.append(Raw(entry_in(fact)))
             size += len(fact)
     return EntryPage(page, more=False)
+
+
+def parents(sql: Connection, key: int) -> dict[str, str | None]:
+    return dict(
+        sql.execute("SELECT entry_id, parent_id FROM records WHERE session = ? AND entry_id IS NOT NULL", (key,))
+    )
+
+
+def seqs(sql: Connection, key: int) -> list[int]:
+    """Of every entry."""
+    query = "SELECT seq FROM records WHERE session = ? AND +entry_id IS NOT NULL ORDER BY seq"
+    return [seq for (seq,) in sql.execute(query, (key,))]
+
+
+def seqs_to(sql: Connection, key: int, leaf: str | None) -> list[int]:
+    """Of the entries on the path to `leaf`, from its root."""
+    if leaf is not None:
+        entry(sql, key, leaf)
+    return [seq for _, seq in sql.execute(_climb("seq"), {"key": key, "leaf": leaf})][::-1]
+
+
+def entries_at(sql: Connection, key: int, wanted: list[int]) -> list[tuple[bytes, int]]:
+    """The JSON and the time of as many as make a page."""
+    query = f"SELECT {_FACT}, at FROM json_each(?) CROSS JOIN records ON session = ? AND seq = value"
+    page, size = [], 0
+    with closing(sql.execute(query, (str(wanted), key))) as rows:
+        for fact, at in rows:
+            page.append((entry_in(fact), at))
+            if (size := size + len(fact)) > PAGE_BYTES:
+                break
+    if not page:
+        raise InspanError("The session was deleted while it was being copied.", "missing")
+    return page
+
+
+def labels(sql: Connection, key: int) -> list[LabelEntry]:
+    query = f"SELECT {_FACT} FROM records WHERE session = ? AND +entry_id IS NOT NULL AND instr(fact, ?) ORDER BY seq"
+    found = (read_entry(entry_in(fact)) for (fact,) in sql.execute(query, (key, '"targetId"')))
+    return [entry for entry in found if isinstance(entry, LabelEntry)]
+
+
+def keys(sql: Connection) -> list[int]:
+    return [key for (key,) in sql.execute("SELECT key FROM sessions WHERE id IS NOT NULL")]
 
 
 def _entry_row(sql: Connection, key: int, entry_id: str) -> tuple[int, bytes]:

@@ -56,7 +56,8 @@ class Machine:
 
     @property
     def next_entry_id(self) -> str:
-        return (long_entry_id if self.state.borrowed else short_entry_id)(self.state.id, self.state.seq + 1)
+        session, seq = self.state.id, self.state.seq + 1
+        return long_entry_id(session, seq, self.state.updated) if self.state.borrowed else short_entry_id(session, seq)
 
     def add(self, draft: KnownEntry) -> None:
         entry = replace(draft, id=self.next_entry_id, parent_id=self.state.leaf, timestamp=iso_time(self.world.now))

@@ -1,0 +1,82 @@
+"""Keeps the index up with the log, on one thread of its own.
+
+It works when the log has been quiet for a moment, so that it takes no time from a turn, and before each
+question, so that the answer covers all that was written.
+"""
+
+import asyncio
+import logging
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from inspan.bus.errors import InspanError
+from inspan.store.db.index import Index, Outdated, index_path, remove_index
+from inspan.store.db.log import explain
+
+T = TypeVar("T")
+
+_QUIET_SECONDS = 2.0
+
+
+class Indexer:
+    def __init__(self, log: Path) -> None:
+        self._log = log
+        self._index: Index | None = None
+        self._thread = ThreadPoolExecutor(1, "index")
+        self._written = asyncio.Event()
+
+    def written(self) -> None:
+        self._written.set()
+
+    async def keep_up(self) -> None:
+        while True:
+            await self._written.wait()
+            self._written.clear()
+            await asyncio.sleep(_QUIET_SECONDS)
+            try:
+                while not self._written.is_set() and await self.use(lambda index: index.step(index.end_of_log())):
+                    pass
+            except InspanError as error:
+                logging.getLogger(__name__).error("%s", error)
+
+    async def ask(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        def run(index: Index) -> T:
+            end = index.end_of_log()
+            while index.step(end):
+                pass
+            with index.sql:
+                index.sql.execute("BEGIN")
+                return query(index.sql)
+
+        return await self.use(run)
+
+    async def use(self, work: Callable[[Index], T]) -> T:
+        return await asyncio.wrap_future(self._thread.submit(self._use, work))
+
+    async def discard(self) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._discard))
+
+    def _use(self, work: Callable[[Index], T]) -> T:
+        try:
+            try:
+                return work(self._open())
+            except (Outdated, sqlite3.DatabaseError) as error:
+                if isinstance(error, sqlite3.OperationalError):  # such as a full disk, which a new index cannot cure
+                    raise
+                self._discard()
+                return work(self._open())
+        except (sqlite3.Error, OSError) as error:
+            raise explain(index_path(self._log), error) from error
+
+    def _open(self) -> Index:
+        self._index = self._index or Index(self._log)
+        return self._index
+
+    def _discard(self) -> None:
+        if self._index:
+            self._index.sql.close()
+            self._index = None
+        remove_index(self._log)

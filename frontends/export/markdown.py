@@ -1,0 +1,113 @@
+"""The current branch as Markdown. Replies are Markdown already; all other text is fenced or escaped."""
+
+import re
+from collections.abc import Iterator
+
+from markdown_it import MarkdownIt
+from msgspec import Raw
+
+from inspan.bus.conversation import (
+    AssistantMessage,
+    BashMessage,
+    BranchSummaryMessage,
+    CompactionSummaryMessage,
+    Content,
+    CustomMessage,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResultMessage,
+    UserMessage,
+    as_blocks,
+)
+from inspan.bus.entries import CompactionEntry, Entry, read_entry
+from inspan.bus.state import SessionState
+from inspan.bus.text import printable
+from inspan.frontends.export import parts
+from inspan.store.messages import message_in
+from inspan.store.tree import Tree
+
+_PARSER = MarkdownIt("commonmark")
+
+
+def render(state: SessionState, entries: list[Raw]) -> Iterator[str]:
+    tree = Tree(map(read_entry, entries))
+    path = tree.path(state.leaf)
+    calls = parts.Calls(tree, path)
+    yield f"# {_escaped(parts.title_of(state))}\n\n"
+    yield from (printable(f"- {name}: {_escaped(value)}\n") for name, value in parts.facts_of(state))
+    speaker = None
+    for entry in path:
+        message = message_in(entry)
+        if isinstance(message, UserMessage | AssistantMessage) and type(message) is not speaker:
+            speaker = type(message)
+            yield "\n## User\n" if speaker is UserMessage else "\n## Assistant\n"
+        if label := tree.labels.get(entry.id):
+            yield printable(f"\n*Label: {_escaped(label.text)}*\n")
+        yield from (f"\n{printable(paragraph)}\n" for paragraph in _paragraphs(entry, calls) if paragraph.strip())
+
+
+def _paragraphs(entry: Entry, calls: parts.Calls) -> Iterator[str]:
+    message = message_in(entry)
+    if isinstance(entry, CompactionEntry):
+        yield from ("**Compacted to this summary**", _quoted(entry.summary))
+    elif note := parts.note_on(entry):
+        yield f"*{_escaped(note)}*"
+    match message:
+        case UserMessage():
+            yield _prose(_text(message.content))
+        case AssistantMessage():
+            for block in message.content:
+                if isinstance(block, Text):
+                    yield _prose(block.text)
+                elif isinstance(block, Thinking):
+                    yield _quoted(f"*Thinking*\n\n{block.thinking}") if block.thinking else ""
+                elif calls.unanswered(entry.id, block):
+                    yield from _call(block, " (no result)")
+            if message.failed:
+                yield f"**{message.stop_reason.title()}** {_escaped(message.error_message or '')}"
+        case ToolResultMessage():
+            call = calls.asked_by.get(entry.id) or ToolCall("", message.tool_name, {})
+            yield from _call(call, " (failed)" if message.is_error else "")
+            yield _fenced(diff, "diff") if (diff := parts.diff_of(message)) else _fenced(_text(message.content))
+        case BashMessage():
+            yield from ("**Run by the user**", _fenced(f"$ {message.command}\n{message.output}", "console"))
+        case BranchSummaryMessage() | CompactionSummaryMessage():
+            yield from ("**Summary of another branch**", _quoted(message.summary))
+        case CustomMessage() if message.display:
+            yield from (f"**{_escaped(message.custom_type)}**", _quoted(_text(message.content)))
+
+
+def _call(call: ToolCall, outcome: str) -> Iterator[str]:
+    yield f"**{_escaped(call.name)}** {_escaped(parts.subject_of(call))}{outcome}"
+    for name, text in parts.arguments_of(call):
+        yield from (f"{_escaped(name)}:", _fenced(text))
+
+
+def _text(content: str | Content) -> str:
+    return "\n\n".join(block.text if isinstance(block, Text) else "(an image)" for block in as_blocks(content))
+
+
+def _prose(text: str) -> str:
+    """As it was written, unless it has HTML or images, or leaves a fence open that would swallow what follows."""
+    text = printable(text)
+    if any(mark in text for mark in ("<", "![", "```", "~~~")):
+        tokens = _PARSER.parse(f"{text}\n\n---")
+        kinds = {inner.type for token in tokens for inner in (token, *(token.children or ()))}
+        if tokens[-1].type != "hr" or kinds & {"html_block", "html_inline", "image"}:
+            return _fenced(text)
+    return text
+
+
+def _quoted(text: str) -> str:
+    return "\n".join(f"> {line}".rstrip() for line in _prose(text).split("\n"))
+
+
+def _fenced(text: str, language: str = "") -> str:
+    text = printable(text).rstrip("\n")
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}" if text else ""
+
+
+def _escaped(line: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>&~|#]", r"\\\g<0>", " ".join(printable(line).split()))

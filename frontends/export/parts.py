@@ -1,0 +1,122 @@
+"""What a document or a listing says about a session, apart from how it is marked up."""
+
+import time
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from inspan.bus.conversation import AssistantMessage, SystemMessage, ToolCall, ToolResultMessage, text_of
+from inspan.bus.entries import (
+    CompactionEntry,
+    ContextEditEntry,
+    Entry,
+    ModelChangeEntry,
+    OpaqueEntry,
+    ThinkingLevelEntry,
+    reply_in,
+)
+from inspan.bus.state import SessionState
+from inspan.bus.text import one_line
+from inspan.bus.wire import encode
+from inspan.store.messages import message_in
+from inspan.store.passages import Passage, passage_in
+from inspan.store.tree import Tree, lineage
+
+_MAIN_ARGUMENTS = ("command", "pattern", "path", "query")
+_WIDTH = 120
+
+
+class Calls:
+    """Pairs calls with results, so that each pair can be shown as one."""
+
+    def __init__(self, tree: Tree, entries: Iterable[Entry]) -> None:
+        self.asked_by: dict[str, ToolCall] = {}  # by the id of the result's entry
+        self._answered: set[tuple[str, str]] = set()
+        for entry in entries:
+            if isinstance(result := message_in(entry), ToolResultMessage):
+                for ancestor in lineage(tree.parents, entry.id):
+                    if reply := reply_in(tree.entries[ancestor]):
+                        for call in reply.tool_calls:
+                            if call.id == result.tool_call_id:
+                                self.asked_by[entry.id] = call
+                                self._answered.add((ancestor, call.id))
+                        break
+
+    def unanswered(self, entry_id: str, call: ToolCall) -> bool:
+        return (entry_id, call.id) not in self._answered
+
+
+def title_of(state: SessionState) -> str:
+    return one_line(state.name or state.first_line or f"Session {state.id}", _WIDTH)
+
+
+def facts_of(state: SessionState) -> Iterator[tuple[str, str]]:
+    totals = state.totals
+    yield "Folder", state.config.cwd
+    if state.model:
+        yield "Model", str(state.model)
+    yield "Updated", local_time(state.updated)
+    yield "Messages", f"{totals.user_messages + totals.assistant_messages:,}"
+    yield "Tool calls", f"{totals.tool_calls:,}"
+    yield "Tokens", f"{totals.usage.prompt_tokens:,} in, {totals.usage.output:,} out"
+    yield "Cost", f"${totals.usage.cost.total:,.2f}"
+    yield "Session", state.id
+
+
+def local_time(ms: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(ms / 1000))
+
+
+def subject_of(call: ToolCall) -> str:
+    """What a call is about, on one line."""
+    named = (call.arguments[name] for name in _MAIN_ARGUMENTS if name in call.arguments)
+    return one_line(str(next(named, None) or " ".join(map(str, call.arguments.values()))), _WIDTH)
+
+
+def arguments_of(call: ToolCall) -> Iterator[tuple[str, str]]:
+    """Those that the subject does not show in full."""
+    subject = subject_of(call)
+    for name, value in call.arguments.items():
+        text = value if isinstance(value, str) else msgspec.json.format(encode(value)).decode()
+        if text != subject:
+            yield name, text
+
+
+def diff_of(result: ToolResultMessage) -> str | None:
+    diff = result.details.get("diff") if isinstance(result.details, dict) else None
+    return diff if isinstance(diff, str) else None
+
+
+def note_on(entry: Entry) -> str | None:
+    """For bookkeeping that changes how the conversation goes on."""
+    match entry:
+        case ModelChangeEntry():
+            return f"Model: {entry.provider}/{entry.model_id}"
+        case ThinkingLevelEntry():
+            return f"Thinking: {entry.thinking_level}"
+        case ContextEditEntry():
+            return f"Entry {entry.target_id} was {'changed for' if entry.replacement else 'hidden from'} the model"
+    return None
+
+
+def headline(entry: Entry, width: int = _WIDTH) -> Passage:
+    """Every entry has one."""
+    if passage := passage_in(entry, thinking=False):
+        return Passage(one_line(passage.kind, 40), one_line(passage.text, width))
+    kind = entry.type if isinstance(entry, OpaqueEntry) else str(entry.__struct_config__.tag)
+    return Passage("system" if message_in(entry) else one_line(kind, 40), one_line(note_on(entry) or "", width))
+
+
+def landmarks(tree: Tree, leaf: str | None, *, tools: bool) -> set[str]:
+    """The entries worth a line in a tree: what was said, what is labelled, and the leaf."""
+    kept = {entry.id for entry in tree.entries.values() if _is_said(entry, tools)} | (tree.labels.keys() & tree.entries)
+    return kept | {leaf} if leaf else kept
+
+
+def _is_said(entry: Entry, tools: bool) -> bool:
+    message = message_in(entry)
+    if isinstance(message, AssistantMessage):
+        return tools or message.failed or bool(text_of(message.content).strip())
+    if isinstance(message, ToolResultMessage):
+        return tools
+    return isinstance(entry, CompactionEntry) or not isinstance(message, SystemMessage | None)

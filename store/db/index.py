@@ -1,0 +1,179 @@
+"""What is derived from the log for search and usage. It has a file of its own, so writing it holds up no append.
+
+The text is not stored again, only its words. To take an entry out, FTS5 must be given the same text, so
+`_VERSION` has to rise whenever `passage_in` or `for_index` would give another. An index of another version, or of
+another log, is thrown away and made again.
+"""
+
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from inspan.bus.entries import Entry, UsageEntry, read_entry, reply_in, usage_of
+from inspan.store.db.reads import entry_in
+from inspan.store.passages import passage_in
+from inspan.store.words import for_index
+
+_VERSION = 1
+_STEP_BYTES = 1 << 20
+_HOUR_MS = 3600 * 1000
+POSITION_BITS = 40
+EVERYTHING = "all"
+
+# `tags` names an entry's session and project, so that FTS5 can skip to them.
+_SCHEMA = f"""
+    BEGIN;
+    CREATE VIRTUAL TABLE words USING fts5 (text, tags, content = '', columnsize = 0);
+    CREATE TABLE sources (  -- for each session, how far it has been read
+        session INTEGER PRIMARY KEY, project TEXT, model TEXT, position INTEGER, at INTEGER, entry_id TEXT
+    );
+    CREATE INDEX sources_in_order ON sources (position);
+    CREATE TABLE spending (
+        position INTEGER PRIMARY KEY, session INTEGER, entry_id TEXT, at INTEGER, model TEXT,
+        input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cost REAL
+    );
+    PRAGMA user_version = {_VERSION};
+    COMMIT;
+"""
+
+
+class Index:
+    """One thread uses it. The log is attached, read-only, as `log`."""
+
+    def __init__(self, log: Path) -> None:
+        path = index_path(log)
+        path.touch(0o600)
+        self.sql = sqlite3.connect(path.as_uri(), uri=True, isolation_level=None)
+        try:
+            self.sql.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
+                "PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY"
+            )
+            self.sql.execute("ATTACH ? AS log", (f"{log.as_uri()}?mode=ro",))
+            version = self.sql.execute("PRAGMA user_version").fetchone()[0]
+            if not version:
+                self.sql.executescript(_SCHEMA)
+            elif version != _VERSION or not self._is_of_this_log():
+                raise Outdated
+            self._position: int = self.sql.execute("SELECT coalesce(max(position), 0) FROM sources").fetchone()[0]
+        except (sqlite3.Error, Outdated):
+            self.sql.close()
+            raise
+
+    def _is_of_this_log(self) -> bool:
+        """Not so once a backup has been restored."""
+        latest = self.sql.execute(
+            "SELECT position, at, entry_id FROM sources ORDER BY position DESC LIMIT 1"
+        ).fetchone()
+        query = "SELECT 1 FROM log.records WHERE position = ? AND at = ? AND entry_id = ?"
+        return not latest or bool(self.sql.execute(query, latest).fetchone())
+
+    def end_of_log(self) -> int:
+        end: int = self.sql.execute("SELECT coalesce(max(position), 0) FROM log.records").fetchone()[0]
+        return end
+
+    def step(self, end: int) -> bool:
+        """Indexes a little more of the log up to the position `end`. Says whether there is more to do."""
+        if self._position >= end:
+            return False
+        with self.sql:
+            self.sql.execute("BEGIN")
+            position = self._take(end)
+        self._position = position
+        return position < end
+
+    def _take(self, end: int) -> int:
+        query = """
+            SELECT position, session, at, CAST(fact AS BLOB) FROM log.records CROSS JOIN log.sessions ON key = session
+            WHERE position > ? AND position <= ? AND entry_id IS NOT NULL AND status IS NOT 'deleted' ORDER BY position
+        """
+        sources: dict[int, tuple[str, str, int, int, str]] = {}
+        documents, spending, size = [], [], 0
+        with closing(self.sql.execute(query, (self._position, end))) as rows:
+            for position, key, at, fact in rows:
+                entry = read_entry(entry_in(fact))
+                project, model, *_ = sources.get(key) or self._source(key)
+                reply = reply_in(entry)
+                if spent := usage_of(entry):
+                    # A summary names no model: it was made by the one that last replied.
+                    by = reply or (entry if isinstance(entry, UsageEntry) else None)
+                    payee = f"{by.provider}/{by.model}" if by else model
+                    model = payee if reply else model
+                    counts = spent.input, spent.output, spent.cache_read, spent.cache_write
+                    if any(counts) or spent.cost.total:
+                        spending.append((position, key, entry.id, at, payee, *map(float, counts), spent.cost.total))
+                if text := _text(entry):
+                    documents.append((row_id(at, position), text, _tags(key, project)))
+                if text or spent or key in sources:
+                    sources[key] = project, model, position, at, entry.id
+                if (size := size + len(fact)) > _STEP_BYTES:
+                    end = position
+                    break
+        self.sql.executemany("INSERT INTO words (rowid, text, tags) VALUES (?, ?, ?)", sorted(documents))
+        self.sql.executemany("INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", spending)
+        self.sql.executemany(
+            "REPLACE INTO sources VALUES (?, ?, ?, ?, ?, ?)", ((key, *s) for key, s in sources.items())
+        )
+        return end
+
+    def _source(self, key: int) -> tuple[str, str]:
+        """The tag is of the folder that the session began in, which stays the same if it is moved."""
+        if known := self.sql.execute("SELECT project, model FROM sources WHERE session = ?", (key,)).fetchone():
+            return known[0], known[1]
+        query = "SELECT json_extract(fact, '$.config.cwd') FROM log.records WHERE session = ? AND seq = 1"
+        (cwd,) = self.sql.execute(query, (key,)).fetchone()
+        return f"p{zlib.crc32(cwd.encode()):x}", "unknown"
+
+    def erase(self, keys: list[int]) -> None:
+        """Takes out every trace of these sessions, whose records must still be in the log. A repeat is harmless."""
+        with self.sql:
+            self.sql.execute("BEGIN")
+            for key in keys:
+                erasing = "INSERT INTO words (words, rowid, text, tags) VALUES ('delete', ?, ?, ?)"
+                self.sql.executemany(erasing, self._documents(key))
+                self.sql.execute("DELETE FROM spending WHERE session = ?", (key,))
+                self.sql.execute("DELETE FROM sources WHERE session = ?", (key,))
+            self.sql.execute("INSERT INTO words (words) VALUES ('optimize')")  # until merged, deleted words stay
+        self.sql.executescript("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY")
+        self.sql.execute("PRAGMA main.wal_checkpoint(TRUNCATE)")
+
+    def _documents(self, key: int) -> Iterator[tuple[int, str, str]]:
+        query = """
+            SELECT r.position, r.at, project, CAST(fact AS BLOB) FROM sources s JOIN log.records r USING (session)
+            WHERE session = ? AND r.entry_id IS NOT NULL AND r.position <= s.position ORDER BY seq
+        """
+        for position, at, project, fact in self.sql.execute(query, (key,)):
+            if text := _text(read_entry(entry_in(fact))):
+                yield row_id(at, position), text, _tags(key, project)
+
+
+class Outdated(Exception):
+    pass
+
+
+def index_path(log: Path) -> Path:
+    return log.with_name("index.db")
+
+
+def remove_index(log: Path) -> None:
+    for suffix in ("-wal", "-shm", ""):
+        Path(f"{index_path(log)}{suffix}").unlink(missing_ok=True)
+
+
+def row_id(at: int, position: int) -> int:
+    """Begins with the hour, so that FTS5 finds the latest first and can skip to a date."""
+    return min(max(0, at // _HOUR_MS), (1 << 62 - POSITION_BITS) - 1) << POSITION_BITS | position
+
+
+def session_tag(key: int) -> str:
+    return f"s{key}"
+
+
+def _tags(key: int, project: str) -> str:
+    return f"{EVERYTHING} {project} {session_tag(key)}"
+
+
+def _text(entry: Entry) -> str:
+    return for_index(passage.text) if (passage := passage_in(entry)) else ""

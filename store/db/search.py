@@ -1,0 +1,91 @@
+"""Questions that the index answers, on its connection. Only sessions that the log still has are seen."""
+
+from contextlib import closing
+from sqlite3 import Connection
+
+from inspan.bus.conversation import Cost, Usage
+from inspan.bus.entries import read_entry
+from inspan.bus.library import Hit, ReadSpending, Search, Spending
+from inspan.store.db.index import EVERYTHING, POSITION_BITS, row_id, session_tag
+from inspan.store.db.reads import entry_in
+from inspan.store.passages import passage_in
+from inspan.store.words import Query
+
+_LAST_MS = 1 << 50
+_QUARTER_MS = 15 * 60 * 1000
+_POSITION = (1 << POSITION_BITS) - 1
+_WANTED = "at >= :since AND at < :until AND s.id IS NOT NULL AND (:cwd IS NULL OR cwd = :cwd)"
+
+
+def search(sql: Connection, wanted: Search) -> list[Hit]:
+    query, tags, limits = Query(wanted.words), _tags(sql, wanted), _limits(wanted)
+    if not query.terms or tags == [] or wanted.limit < 1:
+        return []
+    conditions = [f"text : {phrase}" for phrase in query.phrases]
+    if tags or not conditions:
+        conditions.append(f"tags : ({' OR '.join(tags or [EVERYTHING])})")
+    rows = sql.execute(
+        f"""SELECT s.id, cwd, at, CAST(fact AS BLOB) FROM words
+            CROSS JOIN log.records ON position = words.rowid & {_POSITION}
+            CROSS JOIN log.sessions s ON key = session
+            WHERE words MATCH :match AND words.rowid BETWEEN :first AND :last AND {_WANTED}
+            ORDER BY words.rowid DESC""",
+        limits
+        | {"match": " AND ".join(conditions)}
+        | {
+            "first": row_id(wanted.since or 0, 0),
+            "last": row_id(_LAST_MS if wanted.until is None else wanted.until, _POSITION),
+        },
+    )
+    hits: list[Hit] = []
+    with closing(rows):
+        for session, cwd, at, fact in rows:
+            entry = read_entry(entry_in(fact))
+            if (passage := passage_in(entry)) and query.has_symbols_in(passage.text):
+                hits.append(
+                    Hit(session, _title(sql, session), cwd, entry.id, at, passage.kind, *query.snippet(passage.text))
+                )
+                if len(hits) == wanted.limit:
+                    break
+    return sorted(hits, key=lambda hit: -hit.at)
+
+
+def _tags(sql: Connection, wanted: Search) -> list[str] | None:
+    """An entry must have one of these; None if any will do."""
+    if wanted.session:
+        return [
+            session_tag(key) for (key,) in sql.execute("SELECT key FROM log.sessions WHERE id = ?", (wanted.session,))
+        ]
+    if wanted.cwd:
+        query = "SELECT DISTINCT project FROM log.sessions JOIN sources ON session = key WHERE cwd = ?"
+        return [project for (project,) in sql.execute(query, (wanted.cwd,))]
+    return None
+
+
+def _title(sql: Connection, session: str) -> str:
+    query = """SELECT coalesce(json_extract(state, '$.name'), json_extract(state, '$.firstLine'), '')
+        FROM log.sessions WHERE id = ?"""
+    title: str = sql.execute(query, (session,)).fetchone()[0]
+    return title
+
+
+def _limits(wanted: Search | ReadSpending) -> dict[str, object]:
+    return {"cwd": wanted.cwd, "since": wanted.since or 0, "until": _LAST_MS if wanted.until is None else wanted.until}
+
+
+def spending(sql: Connection, wanted: ReadSpending) -> list[Spending]:
+    """Copies of an entry have its id, time and counts. The first copy that is left decides the project."""
+    rows = sql.execute(
+        f"""WITH originals AS (
+                SELECT min(position), spending.* FROM spending JOIN log.sessions s ON key = session
+                WHERE s.id IS NOT NULL AND at >= :since AND at < :until GROUP BY at, entry_id, input, output
+            )
+            SELECT at / {_QUARTER_MS} * {_QUARTER_MS}, model, cwd, count(*),
+                total(input), total(output), total(cache_read), total(cache_write), total(cost)
+            FROM originals JOIN log.sessions s ON key = session WHERE {_WANTED} GROUP BY 1, 2, 3""",
+        _limits(wanted),
+    )
+    return [
+        Spending(at, model, cwd, requests, Usage(int(new), int(out), int(read), int(written), cost=Cost(total=cost)))
+        for at, model, cwd, requests, new, out, read, written, cost in rows
+    ]

@@ -1,0 +1,25 @@
+import pytest
+
+from inspan.bus.library import Delete
+from support.store import StoreRig
+
+
+@pytest.fixture(scope="session")
+def _shared_store(tmp_path_factory):
+    with StoreRig(tmp_path_factory.mktemp("store")) as rig:
+        yield rig
+
+
+@pytest.fixture
+def store(_shared_store):
+    """One process serves many tests; each finds it without sessions."""
+    yield _shared_store
+    _shared_store.warnings.clear()
+    _shared_store.ask(Delete(tuple(_shared_store.sessions())))
+
+
+@pytest.fixture
+def own_store(tmp_path):
+    """For a test that kills it, or leaves it in a state that others should not meet."""
+    with StoreRig(tmp_path) as rig:
+        yield rig
