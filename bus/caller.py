@@ -20,6 +20,12 @@ class Caller(Shape, frozen=True):
     def variables(self) -> Mapping[str, str]:
         return _parse(self.environ)
 
+    def bound_to(self, provider: str) -> "Caller":
+        """A key from --api-key belongs to the first provider chosen, and must not follow a change of model."""
+        if self.api_key and provider and not self.api_key_provider:
+            return Caller(self.environ, self.umask, self.api_key, provider)
+        return self
+
     @classmethod
     def of(cls, variables: Mapping[str, str], umask: int = 0o022, api_key: str | None = None) -> "Caller":
         return cls(b"\0".join(os.fsencode(f"{name}={value}") for name, value in variables.items()), umask, api_key)

@@ -49,6 +49,7 @@ class Open(Request[Opened], frozen=True):
     create: Created | None = None  # used if the session does not exist
     change: ConfigChange = ConfigChange()
     wish: Wish = Wish()
+    lends: tuple[str, ...] = ()  # the tools that the frontend is about to attach with, which `change` may name
 
 
 class Attach(Request[None], frozen=True):

@@ -3,7 +3,7 @@
 Adding a message costs only that message. A compaction or a context edit projects the path again.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -82,12 +82,7 @@ class Branch:
             self._show(
                 compaction.id, CompactionSummaryMessage(compaction.summary, compaction.tokens_before, timestamp=at)
             )
-        edits = {entry.target_id: entry for entry in self.entries if isinstance(entry, ContextEditEntry)}
-        for place, entry in enumerate(self.entries):
-            message = message_in(entry)
-            if message and entry.id in edits:
-                with suppress(msgspec.ValidationError):  # an edit that makes no sense changes nothing
-                    message = edited(message, edits[entry.id].replacement)
+        for place, (entry, message) in enumerate(_as_edited(self.entries)):
             if isinstance(entry, ContextEditEntry):
                 self._correction = 0
             elif message and place >= kept:
@@ -110,6 +105,27 @@ class Branch:
     def _note_reply(self, message: Message) -> None:
         if isinstance(message, AssistantMessage) and not message.failed and (counted := message.usage.context_tokens):
             self._correction = counted - self.estimated
+
+
+def messages_left(entries: list[Entry]) -> tuple[Message, ...]:
+    """What a summary of an abandoned stretch of the tree has to cover."""
+    messages = (
+        CompactionSummaryMessage(entry.summary, entry.tokens_before, timestamp=entry_time(entry))
+        if isinstance(entry, CompactionEntry)
+        else message
+        for entry, message in _as_edited(entries)
+    )
+    return tuple(each for each in messages if each and not isinstance(each, SystemMessage | ToolResultMessage))
+
+
+def _as_edited(entries: list[Entry]) -> Iterator[tuple[Entry, Message | None]]:
+    edits = {entry.target_id: entry for entry in entries if isinstance(entry, ContextEditEntry)}
+    for entry in entries:
+        message = message_in(entry)
+        if message and entry.id in edits:
+            with suppress(msgspec.ValidationError):  # an edit that makes no sense changes nothing
+                message = edited(message, edits[entry.id].replacement)
+        yield entry, message
 
 
 def _from_first_kept(path: list[Entry]) -> tuple[list[Entry], CompactionEntry | None, int]:

@@ -1,0 +1,58 @@
+"""The coordinator: runs each open session's loop, and is the hub that workers and frontends dial.
+
+After a restart it loads the sessions that were busy. Their logs fold to the same state, which wants
+the same work done, and workers answer a repeated call with the first one's result.
+
+    core/      the loop itself, without I/O
+    service    the requests
+    sessions   which sessions are open
+    session    one of them: its core, `journal` to the store, `errands` to workers, and `audience`
+    outfit     the model, settings and tools that a session starts a run with
+    workers    who is connected
+"""
+
+import asyncio
+from contextlib import suppress
+
+from inspan.actors.coordinator.context import Context
+from inspan.actors.coordinator.service import Service
+from inspan.actors.coordinator.sessions import Sessions
+from inspan.actors.coordinator.workers import Workers
+from inspan.actors.runtime import Actor
+from inspan.bus.queries import Changed, Claim, DescribeStore
+from inspan.bus.sockets import Hub, Link, Routes
+from inspan.bus.wire import Greeting
+
+_HAND_OVER_SECONDS = 10
+
+
+async def serve(actor: Actor) -> None:
+    def greeted(_: Greeting) -> None:
+        store.send(Claim(actor.epoch))
+        for session in sessions.open.values():
+            session.hold()
+            session.journal.restore_copy()
+            session.errands.show_again()
+        sessions.recover()
+        if actor.draining.is_set():
+            handed_over.set()
+
+    loop, handed_over, from_store = asyncio.get_running_loop(), asyncio.Event(), Routes()
+    store = Link(loop, actor.home.endpoint("store"), from_store, on_greeting=greeted)
+    context = Context(actor.home, actor.epoch, store, Workers())
+    sessions = Sessions(context)
+    service = Service(context, sessions)
+    from_store.on(Changed, lambda _, changed: sessions.reload(changed.session))
+    actor.busy = lambda: sessions.busy
+    hub = Hub(loop, actor.home.endpoint("coordinator"), service.routes(), epoch=actor.epoch, on_gone=service.gone)
+    try:
+        draining = asyncio.create_task(actor.draining.wait())
+        while not (await asyncio.wait([draining], timeout=1))[0]:
+            sessions.tick()
+        if sessions.busy:  # callers live only in memory, so the next store must have them before this process goes
+            with suppress(TimeoutError):
+                await asyncio.wait_for(handed_over.wait(), _HAND_OVER_SECONDS)
+                await asyncio.wait_for(store.ask(DescribeStore()), _HAND_OVER_SECONDS)
+    finally:
+        hub.close()
+        store.close()

@@ -18,6 +18,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from inspan.actors.groups import kill_group, kill_session
 from inspan.actors.runtime import Actor
 from inspan.bus.errors import InspanError
 from inspan.bus.loop import Future, resolve
@@ -136,9 +137,9 @@ class _Child:
     def kill(self, reason: KillReason) -> None:
         if self._sink and not self.killed_for:
             self.killed_for = reason
-            _kill_group(self.process.pid)
+            kill_group(self.process.pid)
             if reason != "enough":  # only a searcher is stopped for that, and it starts nothing
-                _kill_session(self.process.pid)
+                kill_session(self.process.pid)
 
     async def last_words(self) -> None:
         """Reads on until the pipe closes or falls silent, but not for long."""
@@ -184,20 +185,6 @@ class _Child:
         if sys.platform == "linux":
             with suppress(PermissionError):
                 fcntl.fcntl(self._pipe, fcntl.F_SETPIPE_SZ, _WIDE_PIPE_BYTES)
-
-
-def _kill_group(group: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):  # macOS says EPERM for a group of zombies
-        os.killpg(group, signal.SIGKILL)
-
-
-def _kill_session(session: int) -> None:
-    """`timeout`, and a shell with job control, move their children to groups of their own."""
-    names = os.listdir("/proc") if sys.platform == "linux" else subprocess.getoutput("/bin/ps -Ao pid=").split()
-    for pid in map(int, filter(str.isdigit, names)):
-        with suppress(ProcessLookupError, PermissionError):
-            if os.getsid(pid) == session:
-                _kill_group(os.getpgid(pid))
 
 
 def stop_passing_on_ignored_signals() -> None:

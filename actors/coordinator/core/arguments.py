@@ -38,12 +38,13 @@ def validated(call: ToolCall, tool: ToolDeclaration) -> JsonObject | str:
     except (ValueError, RecursionError) as error:
         return f"The arguments for {call.name} could not be checked against its schema: {str(error)[:300]}"
     if not errors:
-        return arguments
+        return dict(arguments)
     problems = "".join(
         f"- {'.'.join(map(str, error.instance_path)) or 'arguments'}: {error.message[:_MAX_PROBLEM_LENGTH]}\n"
         for error in errors
     )
-    return f"Invalid arguments for {call.name}:\n{problems}\nReceived: {encode(call.arguments).decode()[:_MAX_ECHO_LENGTH]}"
+    received = encode(call.arguments).decode()[:_MAX_ECHO_LENGTH]
+    return f"Invalid arguments for {call.name}:\n{problems}\nReceived: {received}"
 
 
 @lru_cache(maxsize=1024)

@@ -78,7 +78,7 @@ def _submit(machine: Machine, command: str, submit: commands.Submit) -> Disposit
         raise InspanError(f"The session already has {MAX_QUEUED} queued messages; wait, or clear the queue.")
     if lane == "prompt":
         _require_model(machine)
-    machine.log(Queued(Input(command, lane, submit.message, submit.detach)))
+    machine.log(Queued(Input(command, lane, submit.message, submit.detach and lane != "steer")))
     if lane == "prompt" and not state.run:
         machine.log(Woke(submit.detach))
     return _disposition(machine.state, command)

@@ -1,0 +1,50 @@
+"""A supervisor's entry point: `ROLE...` as a line of a Procfile, or `--locked FD DIR` for a whole fleet."""
+
+import logging
+import os
+import signal
+import sys
+import time
+
+from inspan.actors.supervisor import Supervisor
+from inspan.bus import fleet
+from inspan.bus.home import Home, lock
+
+
+def main(arguments: list[str]) -> None:
+    if arguments[0] == "--locked":
+        if os.fork():  # whoever started the fleet has no child to wait for
+            os._exit(0)
+        home = Home(arguments[2])
+        _set_up(logging.StreamHandler())
+        Supervisor(home, "auto", int(arguments[1]), [f"{role}.0" for role in fleet.ROLES]).run()
+    else:
+        home = Home()
+        home.prepare()
+        os.umask(0o077)
+        _set_up(logging.StreamHandler(), logging.FileHandler(home.log))
+        number = os.environ.get("HONCHO_PROCESS_NAME", "").partition(".")[2] or os.getpid()
+        Supervisor(home, "managed", _take_over(home), [f"{role}.{number}" for role in arguments]).run()
+
+
+def _set_up(*handlers: logging.Handler) -> None:
+    os.chdir("/")
+    os.umask(0o077)
+    layout = "%(asctime)s %(levelname)s [%(process)d] %(message)s"
+    logging.basicConfig(format=layout, level=logging.WARNING, handlers=handlers, force=True)
+    logging.getLogger("inspan").setLevel(logging.INFO)  # libraries would log addresses, which may hold keys
+
+
+def _take_over(home: Home) -> int:
+    """Asks a fleet that a command started to give way."""
+    while (held := lock(home.run / "fleet.lock", shared=True)) is None:
+        for pid, kind in fleet.supervisors(home).items():
+            if kind == "auto":
+                fleet.send_signal(pid, signal.SIGUSR1)
+        time.sleep(0.02)
+    (home.run / "down").unlink(missing_ok=True)
+    return held
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,96 @@
+"""Writes one summary. A history that does not fit one request goes in pieces, each updating the notes so far."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from itertools import count
+
+from inspan.actors.compactor import wording
+from inspan.actors.compactor.files import with_files, without_files
+from inspan.bus.conversation import AssistantMessage, Message, SystemMessage, Usage, UserMessage, text_of
+from inspan.bus.errors import InspanError
+from inspan.bus.generation import Generate
+from inspan.bus.records import JobRetried, RetryScheduled, Summary
+from inspan.bus.sockets import Link
+from inspan.bus.summaries import Retrying, SummariseBranch, SummariseHistory, Summariser
+from inspan.bus.workers import Cancel
+from inspan.store.ids import now_ms
+
+_CHARACTERS_PER_TOKEN = 3.5
+_SMALLEST_PIECE = 500
+
+
+class Writer:
+    def __init__(self, link: Link, by: Summariser) -> None:
+        self.usage: Usage | None = None
+        self._link, self._by = link, by
+
+    async def history(self, asked: SummariseHistory) -> Summary:
+        material, reserve = asked.material, self._by.model.max_tokens
+        previous = without_files(material.previous_summary) if material.previous_summary else None
+        parts = (
+            asyncio.create_task(self._notes(material.history, previous, wording.HISTORY, asked.focus, reserve)),
+            asyncio.create_task(self._notes(material.prefix, None, wording.TURN, asked.focus, reserve)),
+        )
+        try:
+            earlier, turn = await asyncio.gather(*parts)
+        finally:
+            for part in parts:
+                part.cancel()
+        text = wording.SPLIT.join(filter(None, (earlier, turn))) or "Nothing of note was said."
+        return with_files(text, (*material.history, *material.prefix), material.previous_details)
+
+    async def branch(self, asked: SummariseBranch) -> Summary | None:
+        text = await self._notes(asked.messages, None, wording.BRANCH, asked.focus, asked.reserve_tokens)
+        return with_files(text, asked.messages) if text else None
+
+    async def _notes(
+        self, messages: Sequence[Message], notes: str | None, instructions: str, focus: str | None, reserve: int
+    ) -> str | None:
+        rest, window = wording.as_text(messages), self._by.model.context_window
+        room = int((window - min(reserve, window // 4)) * _CHARACTERS_PER_TOKEN) - len(wording.ROLE)
+        while rest:
+            size = max(room - len(wording.request("", notes, instructions, focus)), _SMALLEST_PIECE)
+            piece = wording.first_piece(rest, size)
+            request = wording.request(piece, notes, instructions, focus)
+            reply = await self._ask_patiently(request)
+            if reply.error_kind == "overflow" and len(piece) > _SMALLEST_PIECE:  # denser text than was estimated
+                room = len(request) - len(piece) // 2 - 1
+            else:
+                notes, rest = _accepted(reply), rest[len(piece) :]
+        return notes
+
+    async def _ask_patiently(self, text: str) -> AssistantMessage:
+        by = self._by
+        for attempt in count(1):
+            reply = await self._ask(text)
+            if (delay := by.retry.delay_ms(reply, attempt)) is None:
+                break
+            retry = RetryScheduled(attempt, by.retry.max_retries, delay, reply.error_message or "")
+            self._link.send(Retrying(by.work, JobRetried(retry)))
+            await asyncio.sleep(delay / 1000)
+            self._link.send(Retrying(by.work, JobRetried(retry, began=True)))
+        return reply
+
+    async def _ask(self, text: str) -> AssistantMessage:
+        by, work, now = self._by, os.urandom(8).hex(), now_ms()
+        messages = (SystemMessage(wording.ROLE, timestamp=now), UserMessage(text, timestamp=now))
+        tokens = int(len(text) / _CHARACTERS_PER_TOKEN)
+        request = Generate(work, by.caller, by.model.ref, messages, by.thinking, context_tokens=tokens)
+        try:
+            reply = await self._link.ask(request)
+        except asyncio.CancelledError:
+            self._link.send(Cancel(work))
+            raise
+        self.usage = self.usage + reply.usage if self.usage else reply.usage
+        return reply
+
+
+def _accepted(reply: AssistantMessage) -> str:
+    if reply.failed:
+        raise InspanError(reply.error_message or "the request was aborted.")
+    if reply.stop_reason == "length":
+        raise InspanError("the summary was cut off by the model's output limit.")
+    if reply.tool_calls or not (text := text_of(reply.content).strip()):
+        raise InspanError("the model did not write a summary.")
+    return text

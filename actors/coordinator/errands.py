@@ -1,0 +1,218 @@
+"""Does what one session's core wants done. Each effect is a task, which is cancelled if the core stops wanting it."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from inspan.actors.coordinator.context import Context
+from inspan.actors.coordinator.core import effects
+from inspan.actors.coordinator.core.effects import Effect, Failed
+from inspan.actors.coordinator.core.machine import Machine
+from inspan.actors.coordinator.core.masking import masked
+from inspan.actors.coordinator.journal import Journal
+from inspan.actors.coordinator.outfit import image_limits
+from inspan.bus.caller import Caller
+from inspan.bus.conversation import AssistantMessage, ModelMessage
+from inspan.bus.entries import read_entry
+from inspan.bus.errors import InspanError
+from inspan.bus.generation import Forget, Generate
+from inspan.bus.queries import Live, ReadAbandoned, ReadBranch, Recall
+from inspan.bus.sockets import Peer
+from inspan.bus.summaries import Retrying, SummariseBranch, Summarised, SummariseHistory, Summariser
+from inspan.bus.tools import Release, RunShell, RunTool, ToolResult, Workspace
+from inspan.bus.wire import Answer, Request
+from inspan.bus.workers import Progress
+from inspan.store.branch import messages_left
+from inspan.store.cuts import material_before
+from inspan.store.ids import now_ms
+
+_LOST = ("gone", "stale")
+
+
+class Errands:
+    caller: Caller
+
+    def __init__(self, context: Context, machine: Machine, journal: Journal, on_news: Callable[[], None]) -> None:
+        self._context, self._workers, self._store = context, context.workers, context.store
+        self._machine, self._journal, self._on_news = machine, journal, on_news
+        self._session = machine.state.id
+        self.tasks: dict[Effect[Any], asyncio.Task[None]] = {}
+        self._shown: dict[str, list[Live]] = {}  # by work, for a store that restarts in the middle of it
+        self._sent: tuple[Peer, list[ModelMessage], int] | None = None  # how much of which history a gateway has
+
+    def reconcile(self) -> None:
+        """Call this once the records that led here are in the journal."""
+        wanted = self._machine.wanted
+        for effect in [effect for effect in self.tasks if effect not in wanted]:
+            self._withdraw(effect)
+        for effect in wanted:
+            if effect not in self.tasks:
+                self.tasks[effect] = asyncio.create_task(self._run(effect))
+
+    def show_again(self) -> None:
+        for tape in self._shown.values():
+            for live in tape:
+                self._store.send(live)
+
+    def close(self) -> None:
+        for task in self.tasks.values():
+            task.cancel()
+        if self._sent:
+            self._sent[0].send(Forget(self._session))
+
+    def _withdraw(self, effect: Effect[Any]) -> None:
+        self.tasks.pop(effect).cancel()
+        self._machine.answers.pop(effect, None)
+        self._shown.pop(effect.work, None)
+        if isinstance(effect, effects.RunCall | effects.RunUserShell):
+            self._journal.saved(hurry=False).add_done_callback(partial(self._release, effect.worker, effect.work))
+
+    def _release(self, worker: str, work: str, saved: asyncio.Future[None]) -> None:
+        if not saved.exception():
+            self._workers.tell(worker, Release((work,)))
+
+    async def _run(self, effect: Effect[Any]) -> None:
+        try:
+            answer = await self._do(effect)
+        except InspanError as error:
+            answer = Failed(str(error), lost=error.code in _LOST)
+        except Exception as error:
+            logging.getLogger(__name__).exception("an errand of session %s failed", self._session)
+            answer = Failed(f"Internal error ({type(error).__name__}); `inspan logs` has the details.")
+        self._machine.answers[effect] = answer
+        self._on_news()
+
+    async def _do(self, effect: Effect[Any]) -> object:
+        match effect:
+            case effects.AskModel():
+                return await self._ask_model(effect.work)
+            case effects.RunCall():
+                return await self._run_call(effect)
+            case effects.RunUserShell():
+                await self._journal.saved()
+                run = RunShell(effect.work, self._context.epoch, effect.worker, self._workspace(), effect.command)
+                return await self._dispatch(effect.worker, effect.work, run)
+            case effects.Consult():
+                return await self._dispatch(effect.lender, effect.work, effect.question)
+            case effects.Summarise():
+                material = material_before(self._machine.branch, effect.first_kept)
+                history = SummariseHistory(self._summariser(effect.work), material, effect.focus)
+                return await self._workers.ask("compactor", history, effect.work, self._note_retry)
+            case effects.SummariseLeft():
+                return await self._summarise_left(effect)
+            case effects.FetchPath():
+                await self._journal.saved()
+                return list(map(read_entry, await self._store.ask(ReadBranch(self._session, effect.leaf))))
+            case effects.Stop():
+                self._workers.cancel(effect.work)
+            case effects.Alarm():
+                while (left := effect.at - now_ms()) > 0:
+                    await asyncio.sleep(left / 1000)
+        return None
+
+    async def _ask_model(self, work: str) -> AssistantMessage | Failed:
+        if self._journal.lags:  # a reply that could not be kept would be paid for twice
+            await self._journal.saved()
+        gateway, machine = await self._workers.any("gateway"), self._machine
+        if effects.Stop(work) in machine.wanted:
+            return Failed("The request was not made.")
+        history, keep = machine.branch.model_messages, self._kept_by(gateway)
+        self._sent = gateway, history, len(history)
+        request = Generate(
+            work,
+            self.caller,
+            machine.kit.model.ref,
+            tuple(history[keep:]),
+            machine.kit.thinking,
+            self._session,
+            keep,
+            machine.branch.tokens,
+            live=True,
+        )
+        try:
+            return await self._workers.assign(gateway, work, request, self._show)
+        except InspanError as error:
+            self._sent = None
+            if error.code == "stale" and keep:
+                return await self._ask_model(work)
+            raise
+
+    def _kept_by(self, gateway: Peer) -> int:
+        """A branch only appends to its list of messages, or else makes a new one."""
+        if not self._sent or self._sent[0] is not gateway:
+            return 0
+        _, sent, length = self._sent
+        history = self._machine.branch.model_messages
+        if sent is history:
+            return length
+        length = min(length, len(history))
+        return next((place for place in range(length) if sent[place] != history[place]), length)
+
+    async def _run_call(self, effect: effects.RunCall) -> ToolResult | Failed:
+        machine = self._machine
+        call = machine.run.calls[effect.index]
+        if effect.durable or effect.worker == effects.STORE:
+            await self._journal.saved()
+        if effect.worker == effects.STORE:
+            return await self._store.ask(Recall(self._session, machine.state.leaf, call.arguments))
+        served = machine.toolbox.active.get(call.asked.name)
+        seen = machine.branch.stamps if served and served.tool.checks_stamps else {}
+        run = RunTool(
+            effect.work, self._context.epoch, effect.worker, self._workspace(), call.asked.name, call.arguments, seen
+        )
+        return await self._dispatch(effect.worker, effect.work, run)
+
+    async def _dispatch(self, worker: str, work: str, request: Request[Answer]) -> Answer | Failed:
+        """To this worker and no other, again on each new connection: its ledger makes the repeats harmless."""
+        while peer := await self._workers.reach(worker):
+            if effects.Stop(work) in self._machine.wanted:
+                asyncio.get_running_loop().call_soon(self._workers.cancel, work)
+            try:
+                return await self._workers.assign(peer, work, request, self._show_masked)
+            except InspanError as error:
+                if error.code != "gone":
+                    raise
+        return Failed("the process that should have answered is gone.", lost=True)
+
+    async def _summarise_left(self, effect: effects.SummariseLeft) -> Summarised:
+        left = await self._store.ask(ReadAbandoned(self._session, self._machine.state.leaf, effect.leaf))
+        reserve = self._machine.kit.settings.branch_summary.reserve_tokens
+        messages = messages_left([read_entry(raw) for raw in left])
+        request = SummariseBranch(self._summariser(effect.work), messages, reserve, effect.focus)
+        return await self._workers.ask("compactor", request, effect.work, self._note_retry)
+
+    def _summariser(self, work: str) -> Summariser:
+        kit = self._machine.kit
+        return Summariser(work, self.caller, kit.model, kit.thinking, kit.settings.retry)
+
+    def _workspace(self) -> Workspace:
+        kit = self._machine.kit
+        variables = {
+            "AI_AGENT": "inspan",
+            "INSPAN_SESSION_ID": self._session,
+            "INSPAN_PROVIDER": kit.model.provider,
+            "INSPAN_MODEL": kit.model.id,
+            "INSPAN_REASONING_LEVEL": kit.thinking,
+        }
+        cwd, settings = self._machine.state.config.cwd, kit.settings
+        caller = Caller(self.caller.environ, self.caller.umask)  # without --api-key
+        prefix = settings.shell_command_prefix
+        return Workspace(self._session, cwd, caller, variables, settings.shell_path, prefix, image_limits(kit))
+
+    def _note_retry(self, retrying: Retrying) -> None:
+        if (job := self._machine.state.job) and job.work == retrying.work:
+            self._machine.log(retrying.fact)
+            self._on_news()
+
+    def _show_masked(self, progress: Progress) -> None:
+        self._show(masked(progress, self._machine.kit.secrets))
+
+    def _show(self, progress: Progress) -> None:
+        live = Live(self._session, self._machine.state.seq, progress)
+        tape = self._shown.setdefault(progress.work, [])
+        if progress.tail is not None:
+            tape.clear()
+        tape.append(live)
+        self._store.send(live)

@@ -1,0 +1,102 @@
+"""What the coordinator answers: commands for sessions, and requests that it passes on to the gateway."""
+
+import os
+from typing import Any
+
+from inspan.actors.coordinator.context import Context
+from inspan.actors.coordinator.session import Session
+from inspan.actors.coordinator.sessions import Sessions
+from inspan.bus.commands import Attach, Command, DescribeFleet, Detach, FleetStatus, Open, Opened, SessionLoad
+from inspan.bus.conversation import AssistantMessage
+from inspan.bus.errors import InspanError
+from inspan.bus.generation import Generate, ListModels, ListProviders, RefreshCatalogue, ResolveModel
+from inspan.bus.home import filesystem_view
+from inspan.bus.queries import Process
+from inspan.bus.records import Lent
+from inspan.bus.sockets import Peer, Routes
+from inspan.bus.summaries import Retrying
+from inspan.bus.workers import Cancel, Hello, Progress
+
+
+class Service:
+    def __init__(self, context: Context, sessions: Sessions) -> None:
+        self._workers, self._sessions = context.workers, sessions
+        self._view = filesystem_view()
+        self._relayed: dict[str, Peer] = {}  # work id to whoever asked
+
+    def routes(self) -> Routes:
+        routes, workers = Routes(), self._workers
+        routes.on(Hello, self._hello)
+        routes.on(Progress, workers.hear)
+        routes.on(Retrying, workers.hear)
+        routes.on(Open, self._open)
+        routes.on(Attach, self._attach)
+        routes.on(Detach, self._detach)
+        routes.on(Command, lambda _, command: self._sessions.use(command.session, lambda to: to.obey(command)))
+        routes.on(DescribeFleet, self._describe)
+        routes.on(Generate, self._generate)
+        routes.on(Cancel, self._cancel)
+        for kind in (ResolveModel, ListModels, ListProviders, RefreshCatalogue):
+            routes.on(kind, self._relay)
+        return routes
+
+    def gone(self, peer: Peer) -> None:
+        self._workers.gone(peer)
+        for work in [work for work, asker in self._relayed.items() if asker is peer]:
+            self._workers.cancel(work)
+        for session in self._sessions.open.values():
+            session.audience.drop_closed()
+
+    def _hello(self, peer: Peer, hello: Hello) -> None:
+        self._workers.hello(peer, hello)
+        self._sessions.step_all()
+
+    async def _open(self, _: Peer, request: Open) -> Opened:
+        if request.view != self._view:
+            raise InspanError(
+                "The fleet runs in another container or mount namespace, where paths mean other files; "
+                "set INSPAN_DIR to a folder of this one's own."
+            )
+        return await self._sessions.use(request.session, lambda session: session.open(request), request.create)
+
+    async def _attach(self, peer: Peer, attach: Attach) -> None:
+        async def seat(session: Session) -> None:
+            if peer.connected:
+                self._workers.arrive(attach.frontend, peer)
+                session.audience.add(peer, attach)
+                session.lend(Lent(attach.frontend, attach.tools, attach.hooks))
+                await session.adopt(attach.caller)
+                session.audience.tell(session.waiting)
+
+        await self._sessions.use(attach.session, seat)
+
+    async def _detach(self, _: Peer, detach: Detach) -> None:
+        self._workers.leave(detach.frontend)
+        if (session := self._sessions.open.get(detach.session)) and detach.frontend in session.audience.attached:
+            del session.audience.attached[detach.frontend]
+            session.lend(Lent(detach.frontend))
+            session.end_unwatched()
+            session.audience.tell(session.waiting)
+            await session.journal.saved()
+
+    async def _relay(self, _: Peer, request: Any) -> object:
+        return await self._workers.ask("gateway", request)
+
+    def _cancel(self, peer: Peer, cancel: Cancel) -> None:
+        if self._relayed.get(cancel.work) is peer:
+            self._workers.cancel(cancel.work)
+
+    async def _generate(self, peer: Peer, request: Generate) -> AssistantMessage:
+        self._relayed[request.work] = peer
+        try:
+            return await self._workers.ask("gateway", request, request.work, peer.send)
+        finally:
+            if self._relayed.get(request.work) is peer:
+                del self._relayed[request.work]
+
+    def _describe(self, _: Peer, __: DescribeFleet) -> FleetStatus:
+        sessions = self._sessions.open.values()
+        working = sum(session.machine.state.busy for session in sessions)
+        own = Process("coordinator", os.getpid(), f"{len(sessions)} open, {working} working")
+        loads = {session.id: SessionLoad(session.audience.kinds, session.waiting) for session in sessions}
+        return FleetStatus([own, *self._workers.processes()], loads)

@@ -1,0 +1,129 @@
+"""The open sessions: loading one when it is needed, and letting it go when it is not."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from inspan.actors.coordinator.audience import Audience
+from inspan.actors.coordinator.context import Context
+from inspan.actors.coordinator.session import Session
+from inspan.bus.entries import read_entry
+from inspan.bus.errors import InspanError
+from inspan.bus.queries import Cursor, Follow, LetGo, ListSessions, Load
+from inspan.bus.records import Created, Record
+from inspan.bus.state import SessionState
+from inspan.store.branch import Branch
+from inspan.store.fold import fold
+from inspan.store.ids import now_ms
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class Sessions:
+    def __init__(self, context: Context) -> None:
+        self.open: dict[str, Session] = {}
+        self._context = context
+        self._loading: dict[str, asyncio.Task[Session]] = {}
+        self._background: set[asyncio.Task[None]] = set()
+
+    @property
+    def busy(self) -> bool:
+        return any(session.caller and session.machine.state.busy for session in self.open.values())
+
+    async def use(self, session: str, work: Callable[[Session], Awaitable[T]], create: Created | None = None) -> T:
+        """If an import overtook the work, it is done once more on the session as it now is."""
+        try:
+            return await work(self.open.get(session) or await self._load_once(session, create))
+        except InspanError as error:
+            if error.code != "stale":
+                raise
+        return await work(self.open.get(session) or await self._load_once(session, create))
+
+    def recover(self) -> None:
+        self._in_background(self._recover())
+
+    def reload(self, session: str) -> None:
+        if old := self.open.pop(session, None):
+            old.close()
+            if old.audience.attached or old.machine.state.busy:
+                self._in_background(self._reopen(old))
+            else:
+                self._let_go(session)
+
+    def step_all(self) -> None:
+        for session in list(self.open.values()):
+            if session.machine.state.busy:
+                session.step()
+
+    def tick(self) -> None:
+        for session in [session for session in list(self.open.values()) if not session.tick()]:
+            self.open.pop(session.id).close()
+            self._let_go(session.id)
+
+    def _let_go(self, session: str) -> None:
+        self._context.workers.unbind(session)
+        self._context.store.send(LetGo(session))
+
+    async def _recover(self) -> None:
+        for state in await self._context.store.ask(ListSessions(active=True)):
+            if state.busy and state.id not in self.open:
+                self._in_background(self._load_once(state.id))
+
+    async def _reopen(self, old: Session) -> None:
+        if old.journal.problem and old.journal.problem.code != "stale":
+            log.error("the store refused records of session %s: %s", old.id, old.journal.problem)
+            await asyncio.sleep(1)
+        session = await self._load_once(old.id)
+        for peer, attach in old.audience.attached.values():
+            session.audience.add(peer, attach)
+
+    async def _load_once(self, session: str, create: Created | None = None) -> Session:
+        if session in self.open:
+            return self.open[session]
+        if session not in self._loading:
+            self._loading[session] = task = asyncio.create_task(self._load(session, create))
+            task.add_done_callback(lambda _: self._loading.pop(session))
+        return await asyncio.shield(self._loading[session])
+
+    async def _load(self, session: str, create: Created | None) -> Session:
+        try:
+            loaded = await self._context.store.ask(Load(session))
+        except InspanError as error:
+            if error.code != "missing" or not create:
+                raise
+            first = Record(1, now_ms(), create)
+            created = self._admit(fold(None, first), Branch(), [] if create.ephemeral else None)
+            created.machine.records.append(first)
+            return created
+        copy = await self._whole_log(loaded.state) if loaded.state.header.ephemeral else None
+        opened = self._admit(loaded.state, Branch(map(read_entry, loaded.entries)), copy)
+        if loaded.caller:
+            self._in_background(opened.adopt(loaded.caller))
+        return opened
+
+    async def _whole_log(self, state: SessionState) -> list[Record]:
+        records: list[Record] = []
+        while len(records) < state.seq:
+            records += (await self._context.store.ask(Follow(state.id, Cursor(len(records)), live=False))).records
+        return records
+
+    def _admit(self, state: SessionState, branch: Branch, copy: list[Record] | None) -> Session:
+        def refused() -> None:
+            if self.open.get(state.id) is session:
+                self.reload(state.id)
+
+        self.open[state.id] = session = Session(self._context, state, branch, Audience(state.id), copy, refused)
+        session.hold()
+        return session
+
+    def _in_background(self, work: Coroutine[Any, Any, object]) -> None:
+        async def logged() -> None:
+            try:
+                await work
+            except InspanError as error:
+                log.warning("%s", error)
+
+        self._background.add(task := asyncio.create_task(logged()))
+        task.add_done_callback(self._background.discard)

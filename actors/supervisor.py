@@ -1,0 +1,164 @@
+"""Keeps actors running: it forks them, listens for their beats, and replaces one that dies or hangs.
+
+Time is counted in ticks of this process, so a laptop that slept is not taken for a fleet that hung.
+"""
+
+import gc
+import logging
+import os
+import select
+import shutil
+import signal
+import socket
+import time
+from contextlib import suppress
+
+from setproctitle import setproctitle
+
+from inspan.actors.groups import kill_group, kill_session
+from inspan.actors.startup import run_actor
+from inspan.bus import fleet
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+from inspan.bus.settings import Settings, read_settings
+
+_SILENT_TICKS = 10  # a tick is a second
+_STOP_TICKS = 2
+_STEADY_SECONDS = 5  # an actor that lived this long is restarted at once
+_MAX_DELAY_SECONDS = 10
+_MAX_LOG_BYTES = 4 << 20
+log = logging.getLogger(__name__)
+
+
+class Child:
+    def __init__(self, slot: str) -> None:
+        self.slot, self.role = slot, slot.partition(".")[0]
+        self.pid = 0
+        self.line: socket.socket | None = None
+        self.started_at = self.due_at = 0.0
+        self.quick_deaths = self.silent_ticks = 0
+        self.busy = False
+        self.groups: set[int] = set()
+        self._unread = b""
+
+    def hear(self, data: bytes) -> None:
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        self.silent_ticks = 0
+        for line in lines:
+            if line.startswith(b"+"):
+                self.groups.add(int(line[1:]))
+            elif line.startswith(b"-"):
+                self.groups.discard(int(line[1:]))
+            else:
+                self.busy = line == b"busy"
+
+
+def restart_delay(quick_deaths: int) -> float:
+    return min(0.05 * 2.0 ** min(quick_deaths - 3, 20), _MAX_DELAY_SECONDS) if quick_deaths > 2 else 0
+
+
+class Supervisor:
+    def __init__(self, home: Home, kind: fleet.Kind, fleet_lock: int, slots: list[str]) -> None:
+        self._home, self._kind = home, kind
+        self._children = [Child(slot) for slot in slots]
+        self._restarting, self._stopping = True, False
+        self._idle_ticks = self._stop_ticks = 0
+        self._signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
+            signal.signal(number, lambda *_: None)
+        self._fleet_lock: int | None = fleet_lock
+        self._private = [self._signals, wakeup, fleet.register(home, kind)]
+
+    def run(self) -> None:
+        setproctitle("inspan fleet")
+        gc.freeze()  # what is imported so far stays shared with the actors
+        next_tick = time.monotonic() + 1
+        while self._restarting or self._living:
+            waiting = [child for child in self._children if self._restarting and not child.pid]
+            for child in waiting:
+                if child.due_at <= time.monotonic():
+                    self._start(child)
+            self._listen(min([next_tick, *(child.due_at for child in waiting if not child.pid)]) - time.monotonic())
+            if time.monotonic() >= next_tick:
+                next_tick = time.monotonic() + 1
+                self._tick()
+        log.info("stopped")
+
+    @property
+    def _living(self) -> list[Child]:
+        return [child for child in self._children if child.pid]
+
+    def _start(self, child: Child) -> None:
+        ours, theirs = socket.socketpair()
+        if not (pid := os.fork()):
+            lines = [other.line.detach() for other in self._living if other.line]
+            for descriptor in (*self._private, *lines, ours.detach(), *filter(None, [self._fleet_lock])):
+                os.close(descriptor)
+            run_actor(self._home, child.slot, theirs)
+        theirs.close()
+        child.pid, child.line, child.started_at, child.silent_ticks = pid, ours, time.monotonic(), 0
+        log.info("started %s as process %d", child.slot, pid)
+
+    def _listen(self, seconds: float) -> None:
+        lines = {child.line.fileno(): child for child in self._living if child.line}
+        ready = select.select([self._signals, *lines], (), (), max(0, seconds))[0]
+        if self._signals in ready:
+            for number in os.read(self._signals, 64):
+                self._give_way() if number == signal.SIGUSR1 else self._stop()
+        for descriptor in lines.keys() & ready:
+            if data := os.read(descriptor, 1 << 16):
+                lines[descriptor].hear(data)
+            else:
+                self._bury(lines[descriptor])
+
+    def _bury(self, child: Child) -> None:
+        assert child.line
+        child.line.close()
+        code = os.waitstatus_to_exitcode(os.waitpid(child.pid, 0)[1])
+        child.pid, child.line, child.busy = 0, None, False
+        while child.groups:
+            kill_group(group := child.groups.pop())
+            kill_session(group)
+        if self._restarting:
+            child.quick_deaths = child.quick_deaths + 1 if time.monotonic() < child.started_at + _STEADY_SECONDS else 0
+            child.due_at = time.monotonic() + (delay := restart_delay(child.quick_deaths))
+            how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+            log.warning("%s %s; restarting it in %.2f s", child.slot, how, delay)
+
+    def _tick(self) -> None:
+        self._stop_ticks += self._stopping
+        for child in self._living:
+            child.silent_ticks += 1
+            if child.silent_ticks > _SILENT_TICKS or self._stop_ticks > _STOP_TICKS:
+                log.warning("%s does not answer; killing it", child.slot)
+                fleet.send_signal(child.pid, signal.SIGKILL)
+        self._idle_ticks = 0 if any(child.busy for child in self._living) else self._idle_ticks + 1
+        if not self._home.run.is_dir() or (self._kind == "auto" and self._idle_ticks > self._idle_limit()):
+            self._stop()
+        with suppress(OSError):
+            if self._home.log.stat().st_size > _MAX_LOG_BYTES:
+                shutil.copyfile(self._home.log, self._home.log.with_suffix(".old.log"))
+                os.truncate(self._home.log, 0)  # in place, as every actor has it open
+
+    def _idle_limit(self) -> int:
+        try:
+            return max(1, read_settings(self._home).fleet_idle_seconds)
+        except InspanError:
+            return Settings().fleet_idle_seconds
+
+    def _stop(self) -> None:
+        self._restarting, self._stopping = False, True
+        for child in self._living:
+            fleet.send_signal(child.pid, signal.SIGTERM)
+
+    def _give_way(self) -> None:
+        """The executor finishes its calls, and the coordinator hands its callers to the next store."""
+        if self._kind == "auto" and self._fleet_lock is not None:
+            log.info("giving way to a managed fleet")
+            os.close(self._fleet_lock)
+            self._fleet_lock, self._restarting = None, False
+            for child in self._living:
+                drains = child.role in ("executor", "coordinator")
+                fleet.send_signal(child.pid, signal.SIGUSR1 if drains else signal.SIGTERM)

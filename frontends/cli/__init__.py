@@ -1,0 +1,94 @@
+"""The `inspan` command. Only an exact first argument is a subcommand, and each is imported when it is used."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+# name: (module in this package, its line in the help). The click command in that module has the same name.
+SUBCOMMANDS = {
+    "ps": ("running", "List the sessions that are working or paused"),
+    "tail": ("running", "Show or follow the log of one session, or of all"),
+    "send": ("running", "Prompt, steer or follow up a session"),
+    "stop": ("running", "Abort a session's run"),
+    "status": ("fleet", "Show the fleet's processes"),
+    "logs": ("fleet", "Show what the fleet has logged"),
+    "down": ("fleet", "Stop the fleet"),
+    "serve": ("fleet", "Supervise actors in the foreground, as the Procfile does"),
+    "demo": ("demo", "Watch a task being done, with no key and no network"),
+}
+
+
+def main() -> NoReturn:
+    gc.disable()  # imports make no garbage; a command that runs for long turns it on again
+    try:
+        status = run(sys.argv[1:])
+    except SystemExit as leaving:
+        status = leaving.code if isinstance(leaving.code, int) else 1 if leaving.code else 0
+    except KeyboardInterrupt:
+        status = 130
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:
+        status = 141
+    os._exit(status)  # tearing the interpreter down would take longer than a short command does
+
+
+def run(arguments: list[str]) -> int:
+    import click
+
+    from inspan.bus.errors import InspanError
+    from inspan.bus.text import printable, well_formed
+
+    try:
+        if arguments and arguments[0] in SUBCOMMANDS:
+            name = arguments.pop(0)
+            members = vars(import_module(f"{__name__}.{SUBCOMMANDS[name][0]}")).values()
+            command = next(found for found in members if isinstance(found, click.Command) and found.name == name)
+            program = f"inspan {name}"
+        else:
+            command, program = import_module(f"{__name__}.agent").agent, "inspan"
+        gc.freeze()
+        gc.enable()
+        arguments = _with_text_as_arguments(list(map(well_formed, arguments)), command)
+        status = command.main(arguments, program, standalone_mode=False, help_option_names=["-h", "--help"])
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.ClickException as error:
+        print(printable(f"{error.format_message()} See `{program} --help`."), file=sys.stderr)
+        return error.exit_code
+    except click.Abort:
+        return 130
+    except InspanError as error:
+        print(printable(str(error)), file=sys.stderr)
+        return 1
+    return status if isinstance(status, int) else 0
+
+
+def _with_text_as_arguments(arguments: list[str], command: object) -> list[str]:
+    """A sentence that starts with a dash is no option. Moving all plain arguments behind `--` keeps their order."""
+    if hasattr(command, "commands") or not any(map(_is_dashed_text, arguments)):
+        return arguments
+    takes_value = {
+        name
+        for option in getattr(command, "params", ())
+        if not getattr(option, "is_flag", True)
+        for name in option.opts
+    }
+    options: list[str] = []
+    plain: list[str] = []
+    remaining = iter(arguments)
+    for argument in remaining:
+        if argument == "--":
+            plain += remaining
+        elif argument in takes_value:
+            options += [argument, next(remaining, "")]
+        else:
+            (options if argument.startswith("-") and not _is_dashed_text(argument) else plain).append(argument)
+    return [*options, "--", *plain]
+
+
+def _is_dashed_text(argument: str) -> bool:
+    return argument.startswith("-") and len(argument.partition("=")[0].split()) > 1

@@ -1,0 +1,107 @@
+"""The main command: opens a session and hands it to the frontend that was asked for."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from inspan.bus import VERSION
+from inspan.bus.commands import Note, Resume, Submit
+from inspan.bus.conversation import UserMessage
+from inspan.bus.entries import SessionInfoEntry
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+from inspan.frontends.cli import SUBCOMMANDS, run
+from inspan.frontends.cli.flags import Flags, with_flags
+from inspan.frontends.cli.prompts import gather, kept_on_failure
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.opening import locate
+from inspan.frontends.client.session import Session
+from inspan.frontends.printing import converse
+from inspan.frontends.terminal import connected, show
+
+
+class _WithSubcommands(click.Command):
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in SUBCOMMANDS.items()])
+
+
+@click.command(cls=_WithSubcommands)
+@with_flags
+@click.version_option(VERSION, "-v", "--version", message="%(version)s")
+def agent(**given: Any) -> int:
+    """A coding agent for the terminal.
+
+    \b
+      inspan -p "make config loading async, then run the tests"
+      git diff | inspan -p "review this"
+      inspan -c -p @notes.md "now do these"
+      inspan --detach "upgrade the dependencies"; inspan tail -f
+    """
+    flags = Flags(**given)
+    flags.check()
+    if flags.agent_dir:
+        os.environ["INSPAN_DIR"] = str(Home(flags.agent_dir).path)
+    if flags.list_models:
+        return run(["models", "--", *flags.words])
+    if flags.export:
+        return run(["export", "--", flags.export, *flags.words])
+    _refuse_near_miss(flags)
+    home = Home()
+    messages = [] if flags.mode == "rpc" else gather(flags.words, piped=True)
+    if not (messages or flags.mode == "rpc" or flags.latest or flags.resume or flags.session or flags.session_id):
+        raise click.UsageError('There is no prompt; give one, as in inspan -p "explain this project".')
+    unsent = [] if flags.no_session else list(messages)
+    with kept_on_failure(home, unsent):
+        return connected(lambda connection: _work(connection, flags, messages, unsent), home, api_key=flags.api_key)
+
+
+async def open_session(connection: Connection, flags: Flags) -> Session:
+    target = flags.target
+    if flags.resume or flags.session_dir:
+        from inspan.frontends.cli.choosing import chosen
+
+        target = await chosen(connection, flags)
+    session = await Session.open(connection, await locate(connection, target), flags.change, flags.wish)
+    if flags.name is not None:
+        await session.send(Note(SessionInfoEntry(flags.name)))
+    return session
+
+
+async def _work(connection: Connection, flags: Flags, messages: list[UserMessage], unsent: list[UserMessage]) -> int:
+    session = await open_session(connection, flags)
+    if flags.mode == "rpc":
+        from inspan.frontends.rpc import serve
+
+        session, status = await serve(session), 0
+    elif flags.detach:
+        for action in [Submit(message, "followUp", detach=True) for message in messages] or [Resume(detach=True)]:
+            await session.send(action)
+            del unsent[:1]
+        show(session.id)
+        status = 0
+    else:
+        turns: list[UserMessage | None] = [*messages] or [None]
+        status = await converse(session, turns, as_json=flags.mode == "json", on_accepted=lambda: _drop_first(unsent))
+    if flags.session_dir and not flags.no_session:
+        from inspan.frontends.cli.choosing import keep_as_file
+
+        await keep_as_file(session, flags.session_dir)
+    return status
+
+
+def _drop_first(unsent: list[UserMessage]) -> None:
+    del unsent[:1]
+
+
+def _refuse_near_miss(flags: Flags) -> None:
+    """A mistyped subcommand must not become a paid request."""
+    forced = flags.print_mode or flags.mode or flags.detach or "--" in sys.argv
+    if len(flags.words) == 1 and len(word := flags.words[0]) < 20 and not forced:
+        from difflib import get_close_matches
+
+        for name in get_close_matches(word.lower(), [*SUBCOMMANDS, "help", "version"], 1, 0.8):
+            meant = name if name in SUBCOMMANDS else f"--{name}"
+            raise InspanError(f"Did you mean `inspan {meant}`? To send {word!r} as a prompt, put `--` before it.")

@@ -1,0 +1,145 @@
+"""The flags of the main command, and the session, configuration and model that they ask for."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+import click
+from msgspec import Struct
+
+from inspan.bus.commands import ConfigChange, Wish
+from inspan.bus.conversation import THINKING_LEVELS, ThinkingLevel
+from inspan.bus.errors import InspanError
+from inspan.bus.text import well_formed
+from inspan.frontends.cli.prompts import read_text
+from inspan.frontends.client.opening import Target
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Flags(Struct, frozen=True):
+    words: tuple[str, ...]
+    print_mode: bool
+    mode: Literal["text", "json", "rpc"] | None
+    detach: bool
+    model: str | None
+    provider: str | None
+    api_key: str | None
+    thinking: ThinkingLevel | None
+    models: str | None
+    list_models: bool
+    latest: bool
+    resume: bool
+    session: str | None
+    session_id: str | None
+    fork: str | None
+    session_dir: str | None
+    no_session: bool
+    name: str | None
+    export: str | None
+    tools: str | None
+    exclude_tools: str | None
+    no_builtin_tools: bool
+    no_tools: bool
+    system_prompt: str | None
+    append_system_prompt: tuple[str, ...]
+    no_context_files: bool
+    max_turns: int | None
+    max_cost: float | None
+    agent_dir: str | None
+
+    def check(self) -> None:
+        chosen = {"--continue": self.latest, "--resume": self.resume, "--session": self.session is not None}
+        named = [flag for flag, given in chosen.items() if given]
+        copies = {"--fork": self.fork, "--session-id": self.session_id}
+        named += [flag for flag, value in copies.items() if value is not None][:1]
+        if len(named) > 1:
+            raise click.UsageError(f"{named[0]} and {named[1]} each choose a session; give one of them.")
+        if self.detach and (self.mode or self.no_session):
+            raise click.UsageError("--detach leaves a saved session to work alone; drop --mode and --no-session.")
+        if self.mode == "rpc" and self.words:
+            raise click.UsageError("RPC mode takes its prompts on stdin, as commands.")
+
+    @property
+    def target(self) -> Target:
+        return Target(current_folder(), self.latest, self.session, self.session_id, self.fork, self.no_session)
+
+    @property
+    def wish(self) -> Wish:
+        return Wish(self.model, self.provider, self.thinking)
+
+    @property
+    def change(self) -> ConfigChange:
+        return ConfigChange(
+            tools=() if self.no_tools and self.tools is None else _listed(self.tools),
+            exclude_tools=_listed(self.exclude_tools),
+            builtin_tools=False if self.no_builtin_tools else None,
+            system_prompt=self.system_prompt and _text_or_file(self.system_prompt),
+            append_system_prompt=tuple(map(_text_or_file, self.append_system_prompt)) or None,
+            context_files=False if self.no_context_files else None,
+            model_scope=_listed(self.models),
+            max_turns=self.max_turns,
+            max_cost=self.max_cost,
+        )
+
+
+def current_folder() -> str:
+    try:
+        folder = os.getcwd()
+    except FileNotFoundError as error:
+        raise InspanError("The current folder no longer exists; change to one that does.") from error
+    if well_formed(folder) != folder:
+        raise InspanError("The current folder's path is not valid UTF-8; rename it, or work from another.")
+    return folder
+
+
+def _listed(names: str | None) -> tuple[str, ...] | None:
+    return None if names is None else tuple(filter(None, map(str.strip, names.split(","))))
+
+
+def _text_or_file(value: str) -> str:
+    return read_text(value) if os.path.isfile(value) else value
+
+
+def with_flags(function: F) -> F:
+    option = click.option
+    for decorate in reversed(
+        [
+            click.argument("words", nargs=-1, metavar="[@FILE]... [MESSAGE]..."),
+            option("-p", "--print", "print_mode", is_flag=True, help="Print the answer and exit."),
+            option("--mode", type=click.Choice(["text", "json", "rpc"]), help="JSON events, or commands on stdin."),
+            option("--detach", is_flag=True, help="Start the task, print its session id and leave."),
+            option("--model", metavar="[PROVIDER/]NAME[:LEVEL]", help="Exact or fuzzy."),
+            option("--provider", metavar="NAME", help="Where to look for the model."),
+            option("--api-key", metavar="KEY", help="For this command's model; never saved."),
+            option("--thinking", type=click.Choice(THINKING_LEVELS, False), metavar="LEVEL", help=_LEVELS),
+            option("--models", metavar="A,B", help="Patterns of the models to cycle through."),
+            option("--list-models", is_flag=True, help="The same as `inspan models`."),
+            option("-c", "--continue", "latest", is_flag=True, help="Go on with this folder's latest session."),
+            option("-r", "--resume", is_flag=True, help="Pick a session to go on with."),
+            option("--session", metavar="ID|NAME|FILE", help="Go on with this session."),
+            option("--session-id", metavar="ID", help="Open this very id, or make it."),
+            option("--fork", metavar="ID|NAME|FILE", help="Go on with a copy, in this folder."),
+            option("--session-dir", metavar="DIR", envvar="INSPAN_SESSION_DIR", help="Also keep it as a file here."),
+            option("--no-session", is_flag=True, help="Keep the session in memory only."),
+            option("-n", "--name", metavar="NAME", help="Name the session."),
+            option("--export", metavar="ID|FILE", help="The same as `inspan export`."),
+            option("-t", "--tools", metavar="A,B", help="Of read, bash, edit, write, grep, find, ls; or +grep,-bash."),
+            option("-xt", "--exclude-tools", metavar="A,B", help="Take these tools away."),
+            option("-nbt", "--no-builtin-tools", is_flag=True, help="Start from no built-in tools."),
+            option("-nt", "--no-tools", is_flag=True, help="No tools at all."),
+            option("--system-prompt", metavar="TEXT|FILE", help="Replace the system prompt."),
+            option("--append-system-prompt", metavar="TEXT|FILE", multiple=True, help="Add to the system prompt."),
+            option("-nc", "--no-context-files", is_flag=True, help="Ignore AGENTS.md and CLAUDE.md."),
+            option("--max-turns", type=click.IntRange(0, 10**9), metavar="N", help="Pause a run here; 0 lifts it."),
+            option("--max-cost", type=click.FloatRange(0, 10**9), metavar="USD", help="Pause a run here; 0 lifts it."),
+            option("--agent-dir", metavar="DIR", help="Instead of $INSPAN_DIR or ~/.inspan."),
+            # Nothing is fetched or announced at start, so these two of Pi's have nothing to switch.
+            option("--offline", "--verbose", is_flag=True, hidden=True, expose_value=False),
+        ]
+    ):
+        function = decorate(function)
+    return function
+
+
+_LEVELS = ", ".join(THINKING_LEVELS) + "."

@@ -1,0 +1,76 @@
+"""Commands for the fleet itself."""
+
+import time
+from collections import deque
+from contextlib import suppress
+
+import click
+
+from inspan.bus import fleet
+from inspan.bus.commands import DescribeFleet
+from inspan.bus.home import Home
+from inspan.bus.loop import sleep
+from inspan.bus.queries import DescribeStore, Process
+from inspan.frontends.cli.tables import json_flag, show_json, show_table
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.terminal import connected, show
+
+_JOIN_TRIES = 40
+
+
+async def processes(connection: Connection) -> list[Process]:
+    """An actor that is only just starting is given a moment to join."""
+    for _ in range(_JOIN_TRIES):
+        found = [await connection.store.ask(DescribeStore())]
+        found += (await connection.coordinator.ask(DescribeFleet())).processes
+        if {process.role for process in found} >= set(fleet.ROLES):
+            break
+        await sleep(connection.loop, 0.05)
+    return found[:2] + sorted(found[2:], key=lambda process: (process.role, process.pid))
+
+
+@click.command()
+@json_flag
+def status(as_json: bool) -> int:
+    """Show the fleet's processes. The status is 1 if a role has none."""
+    found = connected(processes)
+    absent = sorted(set(fleet.ROLES) - {process.role for process in found})
+    if as_json:
+        show_json(found)
+    else:
+        rows = [(process.role, str(process.pid), process.load) for process in found]
+        show_table(("ROLE", "PID", "LOAD"), [*rows, *((role, "-", "missing; see `inspan logs`") for role in absent)])
+    return int(bool(absent))
+
+
+@click.command()
+@click.option("-f", "--follow", is_flag=True, help="Go on showing new lines.")
+@click.option("-n", "--lines", type=click.IntRange(0), default=50, help="How many to start with.")
+def logs(follow: bool, lines: int) -> None:
+    """Show what the fleet has logged: starts, restarts and errors. Conversations are not in it."""
+    home = Home()
+    home.prepare()
+    home.log.touch(0o600)
+    with home.log.open(errors="replace") as file:
+        for line in deque(file, lines):
+            show(line.rstrip("\n"))
+        while follow:
+            time.sleep(0.2)
+            with suppress(FileNotFoundError):
+                if home.log.stat().st_size < file.tell():  # it was rotated
+                    file.seek(0)
+            for line in file.readlines():
+                show(line.rstrip("\n"))
+
+
+@click.command()
+def down() -> None:
+    """Stop the fleet and the commands that it is running. An interrupted session goes on when it is next opened."""
+    show("The fleet has stopped." if fleet.stop(Home()) else "No fleet is running.")
+
+
+@click.command()
+@click.argument("roles", nargs=-1, type=click.Choice(fleet.ROLES))
+def serve(roles: tuple[str, ...]) -> None:
+    """Run actors in the foreground and restart them if they die. With no role, all five."""
+    fleet.run_supervisor(list(dict.fromkeys(roles or fleet.ROLES)))

@@ -1,0 +1,134 @@
+"""Commands for sessions that are at work: ps, tail, send and stop."""
+
+import click
+
+from inspan.bus.commands import Abort, Command, DescribeFleet, Submit
+from inspan.bus.conversation import Shape
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+from inspan.bus.queries import FindSession, ListSessions
+from inspan.frontends.cli.flags import current_folder
+from inspan.frontends.cli.prompts import gather, kept_on_failure
+from inspan.frontends.cli.tables import ago, json_flag, short_path, show_json, show_table
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.session import Session, new_id
+from inspan.frontends.terminal import connected, show
+from inspan.store.ids import short_id
+
+
+class Running(Shape, frozen=True, omit_defaults=False):
+    id: str
+    state: str
+    reason: str | None
+    name: str | None
+    cwd: str
+    cost: float
+    updated: int
+    queued: int
+    frontends: tuple[str, ...]
+    last_line: str
+
+
+async def running_sessions(connection: Connection, *, with_idle: bool = False) -> list[Running]:
+    loads = (await connection.coordinator.ask(DescribeFleet())).sessions
+    rows = []
+    for state in await connection.store.ask(ListSessions(active=not with_idle)):
+        load = loads.get(state.id)
+        waiting = load.waiting if load else None
+        rows.append(
+            Running(
+                state.id,
+                "waiting" if waiting else state.status,
+                waiting or state.settled.paused,
+                state.name,
+                state.config.cwd,
+                state.totals.usage.cost.total,
+                state.updated,
+                len(state.queue),
+                load.frontends if load else (),
+                state.last_line,
+            )
+        )
+    return rows
+
+
+@click.command()
+@click.option("-a", "--all", "with_idle", is_flag=True, help="Idle sessions too.")
+@json_flag
+def ps(with_idle: bool, as_json: bool) -> None:
+    """List the sessions that are working, waiting or paused."""
+    found = connected(lambda connection: running_sessions(connection, with_idle=with_idle))
+    if as_json:
+        show_json(found)
+    elif not found:
+        show("No session is at work.")
+    else:
+        rows = [
+            (
+                short_id(row.id),
+                row.state,
+                ago(row.updated),
+                f"${row.cost:.2f}",
+                ",".join(row.frontends) or "-",
+                short_path(row.cwd),
+                row.reason or row.name or row.last_line,
+            )
+            for row in found
+        ]
+        show_table(("ID", "STATE", "ACTIVE", "COST", "ATTACHED", "FOLDER", "LATEST"), rows)
+
+
+@click.command()
+@click.argument("session", required=False)
+@click.option("-f", "--follow", is_flag=True, help="Go on showing what happens.")
+@click.option("-n", "--records", type=click.IntRange(0), default=200, metavar="N", help="How far back to start.")
+@json_flag
+def tail(session: str | None, follow: bool, records: int, as_json: bool) -> None:
+    """Show the end of a session's log. With no SESSION, that of all that are at work, or else of the latest."""
+    from inspan.frontends.tail import Tail
+
+    connected(lambda connection: Tail(connection, as_json=as_json, follow=follow).run(session, records))
+
+
+@click.command()
+@click.argument("session")
+@click.argument("words", nargs=-1, metavar="[@FILE]... MESSAGE")
+@click.option("-f", "--follow-up", is_flag=True, help="If it is busy, wait until the model is done.")
+@click.option("-s", "--steer", is_flag=True, help="If it is busy, go in before its next turn (the default).")
+def send(session: str, words: tuple[str, ...], follow_up: bool, steer: bool) -> None:
+    """Send a message and leave. An idle session starts to work on it; a busy one queues it."""
+    if follow_up and steer:
+        raise click.UsageError("Give either --follow-up or --steer.")
+    files = [word for word in words if word.startswith("@")]
+    text = " ".join(word for word in words if word not in files)
+    if not (messages := gather([*files, text], piped=not text)):
+        raise click.UsageError("There is no message to send.")
+
+    async def submit(connection: Connection) -> None:
+        opened = await Session.open(connection, await connection.store.ask(FindSession(session)))
+        while messages:
+            receipt = await opened.send(Submit(messages[0], "followUp" if follow_up else "steer", detach=True))
+            del messages[0]
+        show("Started." if receipt.disposition == "started" else "Queued.")
+
+    with kept_on_failure(Home(), messages):
+        connected(submit)
+
+
+@click.command()
+@click.argument("sessions", nargs=-1, metavar="[SESSION]...")
+@click.option("-a", "--all", "everything", is_flag=True, help="Every session that is at work.")
+def stop(sessions: tuple[str, ...], everything: bool) -> None:
+    """Abort a run and its commands. With no SESSION, the one that is at work in this folder."""
+
+    async def abort(connection: Connection) -> None:
+        active = await connection.store.ask(ListSessions(None if everything or sessions else current_folder(), True))
+        busy = [state.id for state in active if state.busy]
+        if not (sessions or everything) and len(busy) != 1:
+            raise InspanError(f"{len(busy) or 'No'} sessions are at work in this folder; name one from `inspan ps`.")
+        for session in [await connection.store.ask(FindSession(handle)) for handle in sessions] or busy:
+            for action in (Abort(), Abort("shell")) if session in busy else ():
+                await connection.coordinator.ask(Command(session, new_id(), connection.caller, action))
+            show(f"Stopped {short_id(session)}." if session in busy else f"{short_id(session)} was not at work.")
+
+    connected(abort)

@@ -1,0 +1,8 @@
+"""The core that every frontend stands on. It awaits only `bus.loop` futures, so it runs with or without asyncio.
+
+connection   the two links to the fleet, which is started again if it goes
+opening      which session is meant
+session      an attached session: its state, its commands, and waiting for what comes of them
+follower     a session's records and live progress, in order, from any point
+events       Pi's events, which `projector` derives from those
+"""

@@ -1,0 +1,158 @@
+"""What takes a frontend more than one command. RPC, the SDK and the terminal UI all do these the same way."""
+
+from collections.abc import Coroutine, Sequence
+from typing import Any, TypeVar
+
+from inspan.bus import commands
+from inspan.bus.commands import Wish
+from inspan.bus.configfile import update_config
+from inspan.bus.conversation import THINKING_LEVELS, AssistantMessage, JsonObject, ThinkingLevel, text_of
+from inspan.bus.entries import SessionInfoEntry, read_entry
+from inspan.bus.errors import InspanError
+from inspan.bus.generation import ListModels
+from inspan.bus.loop import Future
+from inspan.bus.models import Model
+from inspan.bus.queries import ReadEntry
+from inspan.bus.records import Compacted, Dequeued, Fact, Input, JobEnded
+from inspan.bus.settings import read_settings
+from inspan.bus.state import SessionState
+from inspan.frontends.client.opening import new_header
+from inspan.frontends.client.session import Session, Watch
+from inspan.store.branch import Branch
+from inspan.store.ids import new_session_id
+from inspan.store.tree import Pick, prompt_in
+
+T = TypeVar("T")
+Later = Coroutine[Any, Any, T]  # returned once a long command is accepted; await it for the result
+
+
+async def clear_queue(session: Session) -> list[Input]:
+    """Returns what was taken back."""
+
+    def watch(command: str) -> Watch[list[Input]]:
+        known = {queued.id: queued for queued in session.state.queue}
+        taken: list[Input] = []
+
+        def look(fact: Fact, state: SessionState) -> list[Input] | None:
+            known.update((queued.id, queued) for queued in state.queue)
+            if isinstance(fact, Dequeued) and not fact.delivered:
+                taken[:] = [known[each] for each in fact.inputs]
+            return taken if command in state.accepted else None
+
+        return look
+
+    return await (await session.start(commands.ClearQueue(), watch))
+
+
+async def compact(session: Session, instructions: str | None = None) -> Later[Compacted]:
+    """A run is aborted first."""
+
+    async def result() -> Compacted:
+        compacted = (await _succeeded(ended)).result
+        assert compacted
+        return compacted
+
+    if session.state.run:
+        await (await session.abort())
+    ended = await session.job(commands.Compact(instructions))
+    return result()
+
+
+async def navigate(
+    session: Session, entry_id: str, *, summarise: bool = False, instructions: str | None = None
+) -> Later[str | None]:
+    """Going to a prompt goes to just before it, and the result is its text, to edit and send again."""
+
+    async def result() -> str | None:
+        await _succeeded(ended)
+        return text
+
+    leaf, text = await _pick(session, entry_id)
+    ended = await session.job(commands.Move(leaf, summarise, instructions))
+    return result()
+
+
+async def fork(session: Session, entry_id: str | None = None) -> tuple[str, str | None]:
+    """A new session with the path up to a prompt, and that prompt's text. With no prompt, the path to the leaf."""
+    from inspan.bus.library import Fork
+
+    leaf, text = await _pick(session, entry_id) if entry_id is not None else (session.state.leaf, None)
+    if entry_id is not None and text is None:
+        raise InspanError(f"{entry_id!r} is not a message of the user's, and a fork starts at one.")
+    await session.connection.store.ask(Fork(session.id, new := new_session_id(), leaf))
+    return new, text
+
+
+async def fresh(session: Session, parent: str | None = None) -> Session:
+    """An empty session with the same configuration and model."""
+    state = session.state
+    header = new_header(state.config, parent=parent, ephemeral=state.header.ephemeral)
+    wish = Wish(state.model.id, state.model.provider, thinking_level(state)) if state.model else Wish()
+    return await Session.open(session.connection, header, wish=wish)
+
+
+async def rename(session: Session, name: str) -> None:
+    if not name.strip():
+        raise InspanError("A session's name cannot be blank.")
+    await session.do(commands.Note(SessionInfoEntry(" ".join(name.split()))))
+
+
+async def cycle_model(session: Session, step: int = 1) -> tuple[Model, bool] | None:
+    """The next model and whether a scope limits the choice, or None if there is no other."""
+    connection = session.connection
+    scope = session.state.config.model_scope or read_settings(connection.home).enabled_models
+    models = await connection.coordinator.ask(ListModels(connection.caller, scope=scope))
+    if len(models) < 2:
+        return None
+    model = models[_after([model.ref for model in models], session.state.model, step)]
+    await session.do(commands.Choose(Wish(model.id, model.provider)))
+    return model, bool(scope)
+
+
+async def cycle_thinking(session: Session) -> ThinkingLevel | None:
+    levels = model.thinking_levels if (model := await session.model()) else []
+    if len(levels) < 2:
+        return None
+    level = levels[_after(levels, session.state.thinking, 1)]
+    await session.do(commands.Choose(Wish(thinking=level)))
+    return level
+
+
+async def save_setting(session: Session, path: str, value: object) -> None:
+    """`path` is dotted, as in `retry.enabled`. The session takes it up at once."""
+
+    def change(settings: JsonObject) -> None:
+        *sections, name = path.split(".")
+        for section in sections:
+            settings = settings.setdefault(section, {})
+        settings[name] = value
+
+    read_settings(session.connection.home)  # a broken file is named, never overwritten
+    update_config(session.connection.home.settings, change)
+    await session.do(commands.Refresh())
+
+
+def thinking_level(state: SessionState) -> ThinkingLevel | None:
+    return next((level for level in THINKING_LEVELS if level == state.thinking), None)
+
+
+def last_answer(branch: Branch) -> str | None:
+    replies = (message for message in reversed(branch.messages) if isinstance(message, AssistantMessage))
+    return next((text_of(reply.content) or None for reply in replies if reply.content), None)
+
+
+async def _pick(session: Session, entry_id: str) -> Pick:
+    entry = read_entry(await session.connection.store.ask(ReadEntry(session.id, entry_id)))
+    text = prompt_in(entry)
+    return Pick(entry_id if text is None else entry.parent_id, text)
+
+
+async def _succeeded(pending: Future[JobEnded]) -> JobEnded:
+    ended = await pending
+    if ended.aborted or ended.error_message:
+        raise InspanError(ended.error_message or "It was aborted.")
+    return ended
+
+
+def _after(choices: Sequence[object], current: object, step: int) -> int:
+    return (choices.index(current) + step) % len(choices) if current in choices else 0

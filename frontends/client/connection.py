@@ -1,0 +1,109 @@
+"""A frontend's links to the store and the coordinator. A request outlives the restart of either, or of the fleet."""
+
+import os
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any, Self
+
+from inspan.bus import VERSION, fleet
+from inspan.bus.caller import Caller
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+from inspan.bus.loop import Future, Loop, reject, resolve, sleep
+from inspan.bus.sockets import Link, Routes
+from inspan.bus.wire import PROTOCOL, Greeting
+
+_WATCH_SECONDS = 0.25
+_PATIENCE_SECONDS = 30
+_FAREWELL_SECONDS = 2
+
+
+class Connection:
+    _ever_made = False  # ZeroMQ's threads outlive its sockets
+
+    def __init__(self, loop: Loop, home: Home, caller: Caller) -> None:
+        self.loop, self.home, self.caller = loop, home, caller
+        self.routes = Routes()  # for what the coordinator sends
+        self.on_greeting: list[Callable[[Greeting], object]] = []  # from the coordinator
+        self.farewell: Callable[[], Coroutine[Any, Any, None]] | None = None
+        Connection._ever_made = True
+        self._greeted: Future[Greeting] = loop.create_future()
+        self._silent_seconds = 0.0
+        self.store = Link(loop, home.endpoint("store"), on_greeting=lambda greeting: resolve(self._greeted, greeting))
+        self.coordinator = Link(loop, home.endpoint("coordinator"), self.routes, on_greeting=self._announce)
+        self._timer = loop.call_later(_WATCH_SECONDS, self._watch)
+
+    @classmethod
+    async def open(cls, loop: Loop, home: Home, caller: Caller | None = None, *, by_fork: bool = False) -> Self:
+        """Starts a fleet if there is none. See `fleet.start_if_absent` for `by_fork`."""
+        threads = cls._ever_made or ("threading" in sys.modules and sys.modules["threading"].active_count() > 1)
+        fleet.start_if_absent(home, by_fork=by_fork and not threads)
+        connection = cls(loop, home, caller or own_caller())
+        try:
+            greeting = await connection._greeted
+        except BaseException:
+            connection.close()
+            raise
+        if (greeting.protocol, greeting.version) == (PROTOCOL, VERSION):
+            return connection
+        connection.close()
+        _replace_fleet(home, greeting)
+        return await cls.open(loop, home, caller)
+
+    @property
+    def is_up(self) -> bool:
+        return bool(self.store.peer and self.coordinator.peer)
+
+    async def leave(self) -> None:
+        """Detaches, if the fleet is quick to answer, and closes. Otherwise it will notice by itself."""
+        if self.farewell and self.coordinator.peer:
+            over = sleep(self.loop, _FAREWELL_SECONDS)
+            self.loop.create_task(self.farewell()).add_done_callback(lambda _: resolve(over, None))
+            await over
+        self.close()
+
+    def close(self) -> None:
+        self._timer.cancel()
+        self._fail(InspanError("The connection to the fleet was closed."))
+        self.store.close(0)
+        self.coordinator.close(0)
+
+    def _announce(self, greeting: Greeting) -> None:
+        for listener in self.on_greeting:
+            listener(greeting)
+
+    def _watch(self) -> None:
+        self._timer = self.loop.call_later(_WATCH_SECONDS, self._watch)
+        self._silent_seconds = 0 if self.is_up else self._silent_seconds + _WATCH_SECONDS
+        try:
+            if fleet.was_stopped(self.home) or not self.home.run.is_dir():
+                raise InspanError("The fleet was stopped. Nothing is lost; `inspan -c` goes on with the session.")
+            fleet.start_if_absent(self.home)
+            if self._silent_seconds > _PATIENCE_SECONDS:
+                raise InspanError("The fleet does not answer; see `inspan logs`, or restart it with `inspan down`.")
+        except InspanError as error:
+            self._fail(error)
+
+    def _fail(self, error: InspanError) -> None:
+        reject(self._greeted, error)
+        self.store.abandon(error)
+        self.coordinator.abandon(error)
+
+
+def own_caller(api_key: str | None = None) -> Caller:
+    umask = os.umask(0o077)
+    os.umask(umask)
+    return Caller.of(os.environ, umask, api_key)
+
+
+def _replace_fleet(home: Home, greeting: Greeting) -> None:
+    found = f"The running fleet is inspan {greeting.version} and this is {VERSION}"
+    if _age(greeting.protocol, greeting.version) > _age(PROTOCOL, VERSION):
+        raise InspanError(f"{found}; upgrade this one, or stop that one with `inspan down`.")
+    if greeting.busy or "managed" in fleet.supervisors(home).values():
+        raise InspanError(f"{found}, and it is in use; stop it with `inspan down` when it suits you.")
+    fleet.stop(home)
+
+
+def _age(protocol: int, version: str) -> tuple[int, ...]:
+    return protocol, *(int(part) for part in version.split(".") if part.isdigit())

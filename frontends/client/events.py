@@ -1,0 +1,184 @@
+"""The events of JSON mode, RPC mode and the SDK. Their JSON form is Pi's."""
+
+from typing import Any, Literal
+
+from inspan.bus.conversation import (
+    AssistantMessage,
+    Content,
+    JsonObject,
+    Message,
+    Shape,
+    ToolCall,
+    ToolResultMessage,
+    Usage,
+)
+from inspan.bus.entries import Entry
+from inspan.bus.records import Compacted
+
+
+def _snake_case(name: str) -> str:
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name)[1:]
+
+
+class Event(Shape, frozen=True, tag=_snake_case):
+    pass
+
+
+class SessionHeader(Event, frozen=True, tag="session"):
+    version: int
+    id: str
+    timestamp: str
+    cwd: str
+    parent_session: str | None = None
+
+
+class AgentStart(Event, frozen=True):
+    pass
+
+
+class AgentEnd(Event, frozen=True):
+    messages: list[Message]
+    will_retry: bool
+
+
+class AgentSettled(Event, frozen=True):
+    aborted: bool
+    paused: str | None = None
+
+
+class TurnStart(Event, frozen=True):
+    pass
+
+
+class TurnEnd(Event, frozen=True):
+    message: AssistantMessage | None
+    tool_results: list[ToolResultMessage]
+
+
+class MessageStart(Event, frozen=True):
+    message: Message
+
+
+class MessageEnd(Event, frozen=True):
+    message: Message
+
+
+class BlockEvent(Shape, frozen=True):
+    type: str  # `text_`, `thinking_` or `toolcall_`, then `start`, `delta` or `end`
+    content_index: int
+    delta: str | None = None
+    content: str | None = None
+    tool_call: ToolCall | None = None
+    id: str | None = None
+    tool_name: str | None = None
+
+
+class MessageUpdate(Event, frozen=True):
+    assistant_message_event: BlockEvent
+    usage: Usage
+
+    @property
+    def text(self) -> str:
+        """More of the answer, or "" if this is about something else."""
+        block = self.assistant_message_event
+        return block.delta or "" if block.type == "text_delta" else ""
+
+
+class Result(Shape, frozen=True):
+    content: Content
+    details: Any = None
+    structured_content: Any = None
+    usage: Usage | None = None
+    terminate: bool = False
+
+
+class ToolExecutionStart(Event, frozen=True):
+    tool_call_id: str
+    tool_name: str
+    args: JsonObject
+
+
+class ToolExecutionUpdate(Event, frozen=True):
+    tool_call_id: str
+    tool_name: str
+    args: JsonObject
+    partial_result: Result
+
+
+class ToolExecutionEnd(Event, frozen=True):
+    tool_call_id: str
+    tool_name: str
+    result: Result
+    is_error: bool
+    duration_ms: int | None = None
+
+
+class QueueUpdate(Event, frozen=True):
+    steering: list[str]
+    follow_up: list[str]
+
+
+class CompactionStart(Event, frozen=True):
+    reason: str
+
+
+class CompactionEnd(Event, frozen=True):
+    reason: str
+    aborted: bool
+    will_retry: bool
+    result: Compacted | None = None
+    error_message: str | None = None
+
+
+class AutoRetryStart(Event, frozen=True):
+    attempt: int
+    max_attempts: int
+    delay_ms: int
+    error_message: str
+
+
+class AutoRetryEnd(Event, frozen=True):
+    success: bool
+    attempt: int
+    final_error: str | None = None
+
+
+class SummarizationRetryScheduled(Event, frozen=True):
+    attempt: int
+    max_attempts: int
+    delay_ms: int
+    error_message: str
+
+
+class SummarizationRetryAttemptStart(Event, frozen=True):
+    source: Literal["compaction", "branchSummary"]
+    reason: str | None = None
+
+
+class SummarizationRetryFinished(Event, frozen=True):
+    pass
+
+
+class EntryAppended(Event, frozen=True):
+    entry: Entry
+
+
+class SessionInfoChanged(Event, frozen=True):
+    name: str | None = None
+
+
+class ThinkingLevelChanged(Event, frozen=True):
+    level: str
+
+
+class BashExecutionUpdate(Event, frozen=True):
+    delta: str
+    id: Any = None
+
+
+class LeafChanged(Event, frozen=True):
+    leaf_id: str | None
+
+
+class Notification(Event, frozen=True):
+    message: str

@@ -1,0 +1,48 @@
+"""Reads a session's records and live progress in the order they happened, at the reader's own pace."""
+
+from inspan.bus.errors import InspanError
+from inspan.bus.ledger import Recent
+from inspan.bus.loop import sleep
+from inspan.bus.queries import Cursor, Feed, Follow
+from inspan.bus.records import Record
+from inspan.bus.state import SessionState
+from inspan.bus.workers import Progress
+from inspan.frontends.client.connection import Connection
+
+News = Record | Progress
+_RESTORE_TRIES = 100  # a session in memory is missing from a new store until the coordinator restores it
+_REMEMBERED_WORKS = 256
+
+
+class Follower:
+    def __init__(self, connection: Connection, state: SessionState, after: int, *, live: bool = True) -> None:
+        self._connection, self._header, self._live = connection, state.header, live
+        self._cursor = Cursor(after)
+        self._next_parts: Recent[str, int] = Recent(_REMEMBERED_WORKS)
+
+    async def next(self) -> list[News]:
+        """Waits for news. Now and then there is none."""
+        feed = await self._fetch()
+        self._cursor = feed.cursor
+        placed: list[tuple[float, News]] = [(record.seq, record) for record in feed.records]
+        for live in feed.live:
+            progress = live.progress
+            if progress.part >= self._next_parts.get(progress.work, 0):  # a new store is sent all of it again
+                self._next_parts[progress.work] = progress.part + 1
+                placed.append((live.after + 0.5, progress))
+        return [news for _, news in sorted(placed, key=lambda pair: pair[0])]
+
+    async def _fetch(self) -> Feed:
+        tries = _RESTORE_TRIES if self._header.ephemeral else 0
+        while True:
+            try:
+                return await self._connection.store.ask(Follow(self._header.id, self._cursor, self._live))
+            except InspanError as error:
+                if error.code != "missing" or (tries := tries - 1) < 0:
+                    raise
+            await sleep(self._connection.loop, 0.05)
+
+
+def start_of_run(state: SessionState) -> int:
+    """Where to follow from, to see all of the run that is under way."""
+    return state.run.since - 1 if state.run else state.seq

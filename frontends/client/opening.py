@@ -1,0 +1,70 @@
+"""Finds, imports, forks or makes the session that someone means."""
+
+import os
+import re
+
+from msgspec import Struct
+
+from inspan.bus.errors import InspanError
+from inspan.bus.queries import FindSession, ListSessions
+from inspan.bus.records import Config, Created
+from inspan.frontends.client.connection import Connection
+from inspan.store.ids import iso_time, new_session_id, now_ms
+
+_CUSTOM_ID = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,126}[A-Za-z0-9])?"
+
+
+class Target(Struct, frozen=True):
+    """With nothing but `cwd`, a new session."""
+
+    cwd: str
+    latest: bool = False  # the folder's latest session, if it has one
+    session: str | None = None  # an id, a part of one, a name, or the path of a session file
+    session_id: str | None = None  # this very id, made if need be
+    fork: str | None = None  # a copy of this session
+    ephemeral: bool = False
+
+
+async def locate(connection: Connection, target: Target) -> str | Created:
+    """The id of a session that exists, or the header to make it with if it does not."""
+    if target.session_id is not None and not re.fullmatch(_CUSTOM_ID, target.session_id):
+        raise InspanError("A session id has up to 128 letters, digits and `._-`, and a letter or digit at each end.")
+    source = target.fork if target.fork is not None else target.session
+    if target.latest and (latest := await connection.store.ask(ListSessions(target.cwd, limit=1))):
+        source = latest[0].id
+    if source is None:
+        return new_header(Config(target.cwd), target.session_id, ephemeral=target.ephemeral)
+    if target.fork is None and not target.ephemeral:
+        return await find(connection, source)
+    return await _copy(connection, source, target)
+
+
+def new_header(
+    config: Config, session: str | None = None, parent: str | None = None, *, ephemeral: bool = False
+) -> Created:
+    return Created(session or new_session_id(), iso_time(now_ms()), config, parent, ephemeral)
+
+
+async def find(connection: Connection, handle: str) -> str:
+    """A session file is imported first."""
+    if not is_path(handle):
+        return await connection.store.ask(FindSession(handle))
+    from inspan.frontends.transfer import import_file
+
+    return await import_file(connection.store, handle)
+
+
+def is_path(handle: str) -> bool:
+    return handle.lower().endswith(".jsonl") or (os.sep in handle and os.path.exists(handle))
+
+
+async def _copy(connection: Connection, source: str, target: Target) -> str:
+    from inspan.bus.library import Fork
+    from inspan.frontends.transfer import import_file
+
+    new, cwd = target.session_id or new_session_id(), None if target.fork is None else target.cwd
+    if is_path(source):
+        return await import_file(connection.store, source, fork_as=new, cwd=cwd, ephemeral=target.ephemeral)
+    original = await find(connection, source)
+    await connection.store.ask(Fork(original, new, whole=True, cwd=cwd, ephemeral=target.ephemeral))
+    return new

@@ -1,0 +1,61 @@
+"""Picks out of a session's log what came of one input."""
+
+from msgspec import Struct
+
+from inspan.bus.conversation import AssistantMessage, text_of
+from inspan.bus.entries import reply_in
+from inspan.bus.records import Accepted, Added, Dequeued, Fact, Settled
+from inspan.bus.state import SessionState
+
+
+class Outcome(Struct, frozen=True):
+    reply: AssistantMessage | None
+    settled: Settled
+    undelivered: str | None = None  # why the model never saw the input
+
+    @property
+    def text(self) -> str:
+        return text_of(self.reply.content) if self.reply and not self.reply.failed else ""
+
+    @property
+    def problem(self) -> str | None:
+        """Why `text` is not a finished answer."""
+        reply = self.reply
+        if self.undelivered:
+            return self.undelivered
+        if self.settled.paused:
+            return f"The run is paused. {self.settled.paused}"
+        if self.settled.aborted:
+            return "The run was aborted."
+        if reply and reply.failed:
+            return reply.error_message or "The request failed."
+        if reply and reply.stop_reason == "length":
+            return "The answer was cut off by the model's output limit."
+        return None
+
+
+class OutcomeWatch:
+    """Is shown each fact, with the state after it, until it returns the outcome of the command."""
+
+    def __init__(self, command: str) -> None:
+        self._command = command
+        self._reply: AssistantMessage | None = None
+        self._accepted = self._answered = False
+
+    def __call__(self, fact: Fact, state: SessionState) -> Outcome | None:
+        if not self._accepted:
+            self._accepted = fact == Accepted(self._command)
+            return Outcome(None, Settled()) if self._accepted and not (state.run or state.queue) else None
+        queued = next((waiting for waiting in state.queue if waiting.id == self._command), None)
+        match fact:
+            case Dequeued() if self._command in fact.inputs and not fact.delivered:
+                return Outcome(None, Settled(), "The message was taken out of the queue before the model saw it.")
+            case Dequeued() if reply := self._reply:  # what follows a final answer belongs to the next input
+                self._answered |= not (reply.failed or reply.tool_calls)
+            case Added() if not (queued or self._answered):
+                self._reply = reply_in(fact.entry) or self._reply
+            case Settled() if not queued:
+                return Outcome(self._reply, Settled() if self._answered else fact)
+            case Settled() if queued and queued.lane != "prompt":
+                return Outcome(None, fact, f"{fact.paused or 'The run was aborted.'} The message is still queued.")
+        return None

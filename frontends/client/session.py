@@ -1,0 +1,219 @@
+"""A session as a frontend has it: a state that follows the log, and commands."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self, TypeVar
+
+from inspan.bus import commands
+from inspan.bus.commands import Action, ConfigChange, Opened, Presence, Receipt, Wish
+from inspan.bus.conversation import BashMessage, Content, CustomMessage, Image, Text, UserMessage
+from inspan.bus.entries import read_entry
+from inspan.bus.errors import InspanError
+from inspan.bus.generation import ResolveModel
+from inspan.bus.home import filesystem_view
+from inspan.bus.loop import Future, reject, resolve
+from inspan.bus.models import Model
+from inspan.bus.queries import ReadBranch
+from inspan.bus.records import Added, Created, Fact, Hook, JobEnded, LeafMoved, Record, ShellFinished
+from inspan.bus.state import SessionState
+from inspan.bus.text import well_formed
+from inspan.bus.tools import Tool
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.follower import Follower, News, start_of_run
+from inspan.frontends.client.outcome import Outcome, OutcomeWatch
+from inspan.store.branch import Branch
+from inspan.store.fold import fold
+from inspan.store.ids import now_ms
+
+T = TypeVar("T")
+Watch = Callable[[Fact, SessionState], T | None]
+MAX_PROMPT_BYTES = 32 << 20
+_NO_CHANGE, _NO_WISH = ConfigChange(), Wish()
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+def user_message(text: str, images: tuple[Image, ...] = ()) -> UserMessage:
+    if not (text.strip() or images):
+        raise InspanError("The message is empty.")
+    if len(text) + sum(len(image.data) * 3 // 4 for image in images) > MAX_PROMPT_BYTES:
+        raise InspanError(
+            f"The message is over the limit of {MAX_PROMPT_BYTES >> 20} MiB; give the model a path instead."
+        )
+    content: Content = (Text(well_formed(text)), *images) if text else images
+    return UserMessage(content, timestamp=now_ms())
+
+
+class Session:
+    """One connection has one session attached at a time."""
+
+    def __init__(self, connection: Connection, opened: Opened) -> None:
+        self.connection, self.opened, self.state = connection, opened, opened.state
+        self.id, self.frontend = opened.state.id, new_id()
+        self.presence = Presence(self.id, ())
+        self.listeners: list[Callable[[News], object]] = []  # these also get the run's earlier records
+        self.on_presence: Callable[[Presence], object] = id
+        self.ended: Future[InspanError | None] = connection.loop.create_future()
+        self._watches: list[tuple[Watch[Any], Future[Any]]] = []
+        self._attachment: commands.Attach | None = None
+        self._model, self._branch = opened.model, Branch() if opened.state.leaf is None else None
+        self._following: object = None
+
+    @classmethod
+    async def open(
+        cls,
+        connection: Connection,
+        which: str | Created,
+        change: ConfigChange = _NO_CHANGE,
+        wish: Wish = _NO_WISH,
+        lends: tuple[str, ...] = (),
+    ) -> Self:
+        session, create = (which, None) if isinstance(which, str) else (which.id, which)
+        request = commands.Open(session, connection.caller, filesystem_view(), create, change, wish, lends)
+        opened = await connection.coordinator.ask(request)
+        if opened.model:
+            connection.caller = connection.caller.bound_to(opened.model.provider)
+        return cls(connection, opened)
+
+    def attach(
+        self, kind: str, *, live: bool = True, tools: tuple[Tool, ...] = (), hooks: tuple[Hook, ...] = ()
+    ) -> Future[None]:
+        """Joins the session's frontends and starts to follow its log. Commands need not wait for the result."""
+        connection = self.connection
+        self._attachment = commands.Attach(self.id, self.frontend, kind, connection.caller, tools, hooks)
+        connection.routes.on(Presence, lambda _, presence: self._note_presence(presence))
+        connection.on_greeting.append(self._take_seat)
+        connection.farewell = self.detach
+        self._following = connection.loop.create_task(self._follow(live))
+        return self._take_seat(None)
+
+    async def detach(self) -> None:
+        """A run that a script started is aborted if this was its last frontend."""
+        if self._attachment:
+            self._attachment = None
+            self.connection.on_greeting.remove(self._take_seat)
+            self._end(None)
+            with suppress(InspanError):
+                await self.connection.coordinator.ask(commands.Detach(self.id, self.frontend))
+
+    def send(self, action: Action, command: str | None = None) -> Future[Receipt]:
+        """Answered once the command is on the disk."""
+        caller = self.connection.caller
+        return self.connection.coordinator.ask(commands.Command(self.id, command or new_id(), caller, action))
+
+    async def do(self, action: Action) -> Receipt:
+        """Like `send`, and `state` then shows what the command did."""
+        receipt = await self.send(action)
+        await self.until(lambda state: state.seq >= receipt.seq)
+        return receipt
+
+    async def start(self, action: Action, watch: Callable[[str], Watch[T]], command: str | None = None) -> Future[T]:
+        """Sends a command that takes time. Returns when it is accepted, with a future for what comes of it."""
+        command = command or new_id()
+        result = self.watch(watch(command))  # first, as the log may be quicker than the receipt
+        try:
+            await self.send(action, command)
+        except BaseException:
+            self._watches = [entry for entry in self._watches if entry[1] is not result]
+            raise
+        return result
+
+    async def prompt(self, message: UserMessage | CustomMessage | None, *, detach: bool = False) -> Future[Outcome]:
+        """In a busy session it is a follow-up. Without a message, what was left unfinished is taken up."""
+        action = commands.Submit(message, "followUp", detach=detach) if message else commands.Resume(detach)
+        return await self.start(action, OutcomeWatch)
+
+    async def job(self, action: commands.Compact | commands.Move) -> Future[JobEnded]:
+        def watch(command: str) -> Watch[JobEnded]:
+            return lambda fact, _: fact if isinstance(fact, JobEnded) and fact.job.work == command else None
+
+        return await self.start(action, watch)
+
+    async def shell(self, action: commands.Shell, command: str | None = None) -> Future[BashMessage]:
+        def watch(command: str) -> Watch[BashMessage]:
+            return lambda fact, _: fact.held if isinstance(fact, ShellFinished) and fact.work == command else None
+
+        return await self.start(action, watch, command)
+
+    async def abort(self) -> Future[SessionState]:
+        """The future is resolved once the run has settled."""
+        await self.do(commands.Abort())
+        return self.until(lambda state: not (state.run and state.run.aborted_at))
+
+    def watch(self, watch: Watch[T]) -> Future[T]:
+        """The first value other than None that `watch` gives for a new fact."""
+        found = self.connection.loop.create_future()
+        self._watches.append((watch, found))
+        if self.ended.done():
+            self._end(self.ended.result())
+        return found
+
+    def until(self, test: Callable[[SessionState], object]) -> Future[SessionState]:
+        if not test(self.state):
+            return self.watch(lambda _, state: state if test(state) else None)
+        already = self.connection.loop.create_future()
+        already.set_result(self.state)
+        return already
+
+    async def branch(self) -> Branch:
+        """What the model sees. It is fetched once, and then kept up to date."""
+        if branch := self._branch:
+            return branch
+        leaf = self.state.leaf
+        branch = Branch(map(read_entry, await self.connection.store.ask(ReadBranch(self.id, leaf))))
+        self._branch = branch if leaf == self.state.leaf else None
+        return branch
+
+    async def model(self) -> Model | None:
+        if (current := self.state.model) and not (self._model and self._model.ref == current):
+            resolved = await self.connection.coordinator.ask(ResolveModel(self.connection.caller, current=current))
+            self._model = resolved.model
+        return self._model
+
+    def _take_seat(self, _: object) -> Future[None]:
+        assert self._attachment
+        seated = self.connection.coordinator.ask(self._attachment)
+        seated.add_done_callback(lambda _: seated.exception())  # following the log reports the same trouble
+        return seated
+
+    def _note_presence(self, presence: Presence) -> None:
+        if presence.session == self.id:
+            self.presence = presence
+            self.on_presence(presence)
+
+    async def _follow(self, live: bool) -> None:
+        follower = Follower(self.connection, self.state, start_of_run(self.state), live=live)
+        try:
+            while not self.ended.done():
+                for news in await follower.next():
+                    if not self.ended.done():
+                        self._take(news)
+        except InspanError as error:
+            self._end(error)
+        except Exception as error:
+            self._end(InspanError(f"The session could not be shown: {error!r}"))
+            raise
+
+    def _take(self, news: News) -> None:
+        fresh = news if isinstance(news, Record) and news.seq > self.state.seq else None
+        if fresh:
+            self.state = fold(self.state, fresh)
+            if isinstance(fresh.fact, LeafMoved):
+                self._branch = None
+            elif self._branch and isinstance(fresh.fact, Added):
+                self._branch.add(fresh.fact.entry)
+        for listener in self.listeners:
+            listener(news)
+        if fresh and self._watches:
+            for watch, found in self._watches:
+                if (value := watch(fresh.fact, self.state)) is not None:
+                    resolve(found, value)
+            self._watches = [entry for entry in self._watches if not entry[1].done()]
+
+    def _end(self, error: InspanError | None) -> None:
+        resolve(self.ended, error)
+        while self._watches:
+            reject(self._watches.pop()[1], error or InspanError("The session was closed."))

@@ -1,0 +1,118 @@
+"""RPC mode: a JSON command on each line of stdin; responses and events on stdout.
+
+    lines      reading stdin
+    protocol   the commands and their answers
+    handlers   what each command does
+
+Commands take effect in the order they came. One that takes time lets the next begin once it is accepted.
+"""
+
+from collections import deque
+from collections.abc import Awaitable
+from inspect import isawaitable
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from inspan.bus.errors import InspanError
+from inspan.bus.loop import Future, resolve
+from inspan.bus.text import loads_lenient
+from inspan.bus.wire import encode
+from inspan.frontends.client import events
+from inspan.frontends.client.follower import News
+from inspan.frontends.client.projector import Projector
+from inspan.frontends.client.session import Session
+from inspan.frontends.rpc.handlers import Handlers
+from inspan.frontends.rpc.lines import read_lines
+from inspan.frontends.rpc.protocol import COMMANDS, Prompt, Response
+from inspan.frontends.terminal import warn, write
+
+
+async def serve(session: Session) -> Session:
+    """Runs until stdin ends, and returns the session that it ended on."""
+    server = _Server(session)
+    if error := await server.over:
+        raise error
+    return server.handlers.session
+
+
+class _Server:
+    def __init__(self, session: Session) -> None:
+        self._loop = loop = session.connection.loop
+        self.over: Future[BaseException | None] = loop.create_future()
+        self.handlers = Handlers(session, self._adopt)
+        self._lines: deque[bytes | InspanError | None] = deque()
+        self._working = False
+        self._held: list[bytes] | None = None  # events wait for the response to the prompt that caused them
+        self._adopt(session)
+        read_lines(loop, self._take)
+
+    def _adopt(self, session: Session) -> None:
+        def emit(news: News) -> None:
+            lines = [encode(self._with_own_id(event)) + b"\n" for event in projector.feed(news)]
+            write(b"".join(lines)) if self._held is None else self._held.extend(lines)
+
+        projector = Projector(session.state)
+        session.listeners.append(emit)
+        session.on_presence = lambda presence: warn(presence.waiting) if presence.waiting else None
+        session.ended.add_done_callback(lambda ended: resolve(self.over, ended.result()) if ended.result() else None)
+        session.attach("rpc")
+
+    def _with_own_id(self, event: events.Event) -> events.Event:
+        if isinstance(event, events.BashExecutionUpdate):
+            return replace(event, id=self.handlers.shell_ids.get(event.id))
+        return event
+
+    def _take(self, line: bytes | InspanError | None) -> None:
+        self._lines.append(line)
+        if not self._working:
+            self._working = True
+            self._run(self._work())
+
+    def _run(self, work: Any) -> None:
+        task = self._loop.create_task(work)
+        task.add_done_callback(lambda _: resolve(self.over, task.exception()) if task.exception() else None)
+
+    async def _work(self) -> None:
+        while self._lines:
+            line = self._lines.popleft()
+            if line is None:
+                resolve(self.over, None)
+            elif isinstance(line, InspanError):
+                _respond(Response("parse", success=False, error=str(line)))
+            else:
+                await self._obey(line)
+        self._working = False
+
+    async def _obey(self, line: bytes) -> None:
+        try:
+            fields = loads_lenient(line.removeprefix(b"\xef\xbb\xbf"))
+            if not (isinstance(fields, dict) and isinstance(kind := fields.get("type"), str)):
+                raise ValueError("it is not an object with a `type`")
+        except (ValueError, RecursionError) as error:
+            return _respond(Response("parse", success=False, error=f"The line could not be read: {error}"))
+        failure = Response(kind, success=False, id=fields.get("id"))
+        if kind not in COMMANDS:
+            return _respond(replace(failure, error=f"Unknown command: {kind}"))
+        try:
+            command = msgspec.convert(fields, COMMANDS[kind])
+        except msgspec.ValidationError as error:
+            return _respond(replace(failure, error=f"Invalid {kind} command: {error}"))
+        self._held = [] if isinstance(command, Prompt) else None
+        await self._answer(failure, getattr(self.handlers, kind)(command))
+        held, self._held = self._held, None
+        return write(b"".join(held or ()))
+
+    async def _answer(self, failure: Response, work: Awaitable[object]) -> None:
+        try:
+            data = await work
+        except InspanError as error:
+            return _respond(replace(failure, error=str(error)))
+        if isawaitable(data):
+            return self._run(self._answer(failure, data))
+        return _respond(replace(failure, success=True, data=data))
+
+
+def _respond(response: Response) -> None:
+    write(encode(response) + b"\n")
