@@ -78,7 +78,7 @@ def with_entries(state: SessionState, entries: Sequence[Entry]) -> SessionState:
     totals = state.totals
     usage, messages, users, replies = totals.usage, totals.messages, totals.user_messages, totals.assistant_messages
     calls, results = totals.tool_calls, totals.tool_results
-    spoken: UserMessage | AssistantMessage | None = None
+    spoken: list[UserMessage | AssistantMessage] = []
     for entry in entries:
         if spent := usage_of(entry):
             usage += spent
@@ -88,21 +88,24 @@ def with_entries(state: SessionState, entries: Sequence[Entry]) -> SessionState:
         messages += 1
         match message := entry.message:
             case AssistantMessage():
-                replies, calls, spoken = replies + 1, calls + len(message.tool_calls), message
+                replies, calls = replies + 1, calls + len(message.tool_calls)
+                spoken.append(message)
             case ToolResultMessage():
                 results += 1
             case UserMessage():
-                users, spoken = users + 1, message
+                users += 1
+                spoken.append(message)
                 if not state.first_line:
                     state = replace(state, first_line=one_line(text_of(message.content), _LINE_WIDTH))
             case BashMessage() if held := next((shell for shell in state.shells if shell.finished), None):
                 state = replace(state, shells=tuple(shell for shell in state.shells if shell is not held))
     leaf = entries[-1].id
+    lines = (one_line(text_of(said.content), _LINE_WIDTH) for said in reversed(spoken))
     return replace(
         state,
         leaf=leaf,
         borrowed=state.borrowed or leaf != short_entry_id(state.id, state.seq),
-        last_line=(spoken and one_line(text_of(spoken.content), _LINE_WIDTH)) or state.last_line,
+        last_line=next(filter(None, lines), state.last_line),
         totals=Totals(usage, messages, users, replies, calls, results),
     )
 

@@ -68,8 +68,10 @@ class Indexer:
                     raise
                 self._discard()
                 return work(self._open())
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.OperationalError, OSError) as error:
             raise explain(index_path(self._log), error) from error
+        except sqlite3.Error as error:  # the index is new, so the damage is in the log
+            raise explain(self._log, error) from error
 
     def _open(self) -> Index:
         self._index = self._index or Index(self._log)

@@ -2,10 +2,13 @@
 
 import os
 import sqlite3
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from inspect import iscoroutine
 from pathlib import Path
 from typing import TypeVar
+
+import msgspec
 
 from inspan.actors.store.feeds import Feeds
 from inspan.actors.store.shelf import Shelf
@@ -29,19 +32,25 @@ class StoreRoutes(Routes):
 
     def on(self, kind: type[M], handler: Callable[[Peer, M], object]) -> None:
         def guarded(peer: Peer, message: M) -> object:
-            try:
+            with self._explained():
                 answer = handler(peer, message)
-            except sqlite3.Error as error:
-                raise explain(self._database, error) from error
             return self._guarded_later(answer) if iscoroutine(answer) else answer
 
         super().on(kind, guarded)
 
     async def _guarded_later(self, answer: Awaitable[object]) -> object:
-        try:
+        with self._explained():
             return await answer
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except sqlite3.Error as error:
             raise explain(self._database, error) from error
+        except msgspec.DecodeError as error:
+            cure = "run `inspan sessions rebuild`, or restore a backup"
+            raise InspanError(f"A row of {self._database} cannot be read ({error}); {cure}.") from error
 
 
 class Service:

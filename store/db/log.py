@@ -33,20 +33,30 @@ class Log:
         """With no path, the log is kept in memory."""
         self.path = path
         self._heads: dict[str, Head] = {}  # of the sessions being written
+        self._read_only = False
+        self._connect()
+        with self._explained():
+            if self.sql.execute(f"SELECT 1 FROM sessions WHERE {_UNFINISHED}").fetchone():
+                self.sql.execute(f"UPDATE sessions SET status = 'deleted' WHERE {_UNFINISHED}")
+
+    def _connect(self) -> None:
         self._syncing: bool | None = None
-        try:
-            if path and not path.exists():
-                path.touch(0o600)
-            self.sql = sqlite3.connect(path or ":memory:", isolation_level=None)
+        with self._explained():
+            if self.path and not self.path.exists():
+                self.path.touch(0o600)
+            self.sql = sqlite3.connect(self.path or ":memory:", isolation_level=None)
             self.db = Database(self.sql, execute_plugins=False)
             self.db.enable_wal()
             self.sql.executescript("PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 16777216")
             self.sql.execute("PRAGMA temp_store = MEMORY")  # nothing of a session is written outside this file
             migrate(self.db)
-            if self.sql.execute(f"SELECT 1 FROM sessions WHERE {_UNFINISHED}").fetchone():
-                self.sql.execute(f"UPDATE sessions SET status = 'deleted' WHERE {_UNFINISHED}")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except (sqlite3.Error, OSError) as error:
-            raise explain(path, error) from error
+            raise explain(self.path, error) from error
 
     def head(self, session: str) -> Head | None:
         if head := self._heads.get(session):
@@ -75,6 +85,10 @@ class Log:
     @contextmanager
     def transaction(self, *, sync: bool = False) -> Iterator[None]:
         """With `sync`, this commit and all before it are on the disk when it ends."""
+        if self._read_only:  # SQLite looks at a file's permissions only when it opens it
+            self.sql.close()
+            self._connect()
+            self._read_only = False
         try:
             if sync != self._syncing:
                 self.sql.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
@@ -83,6 +97,7 @@ class Log:
             yield
             self.sql.execute("COMMIT")
         except sqlite3.Error as error:
+            self._read_only = getattr(error, "sqlite_errorname", "").startswith("SQLITE_READONLY")
             raise explain(self.path, error) from error
         finally:
             if self.sql.in_transaction:

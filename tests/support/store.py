@@ -31,6 +31,7 @@ class StoreRig:
         self.home.prepare()
         self.warnings: list[str] = []
         self.loop = SmallLoop()
+        self.launcher: list[str] = []
         self._epoch = 0
 
     def __enter__(self):
@@ -44,7 +45,7 @@ class StoreRig:
 
     def start(self):
         self._epoch += 1
-        command = [sys.executable, "-P", __file__, str(self._epoch)]
+        command = [*self.launcher, sys.executable, "-P", __file__, str(self._epoch)]
         self.process = subprocess.Popen(command, env={"INSPAN_DIR": str(self.home.path)})
 
     def kill(self):
