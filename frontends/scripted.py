@@ -77,7 +77,11 @@ class ScriptedModel(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.requests: list[Received] = []
-        self.script: Callable[[Received], Response] = lambda _: say("ok")
+        self.script: Callable[[Received], Response] = self.default_script
+
+    @staticmethod
+    def default_script(_: Received) -> Response:
+        return say("ok")
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()

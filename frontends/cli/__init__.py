@@ -8,10 +8,15 @@ from typing import NoReturn
 
 # name: (module in this package, its line in the help). The click command in that module has the same name.
 SUBCOMMANDS = {
+    "attach": ("attach", "Open a session in the terminal UI, beside whoever else has it"),
     "ps": ("running", "List the sessions that are working or paused"),
     "tail": ("running", "Show or follow the log of one session, or of all"),
     "send": ("running", "Prompt, steer or follow up a session"),
     "stop": ("running", "Abort a session's run"),
+    "models": ("providers", "List the models, or refresh their limits and prices"),
+    "login": ("providers", "Save a provider's API key"),
+    "logout": ("providers", "Remove a saved key"),
+    "doctor": ("doctor", "Check keys, fleet, database and tools"),
     "status": ("fleet", "Show the fleet's processes"),
     "logs": ("fleet", "Show what the fleet has logged"),
     "down": ("fleet", "Stop the fleet"),

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from inspan.bus import VERSION
-from inspan.bus.commands import Note, Resume, Submit
+from inspan.bus.commands import Note
 from inspan.bus.conversation import UserMessage
 from inspan.bus.entries import SessionInfoEntry
 from inspan.bus.errors import InspanError
@@ -17,7 +17,7 @@ from inspan.frontends.cli.flags import Flags, with_flags
 from inspan.frontends.cli.prompts import gather, kept_on_failure
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.opening import locate
-from inspan.frontends.client.session import Session
+from inspan.frontends.client.session import Session, prompting
 from inspan.frontends.printing import converse
 from inspan.frontends.terminal import connected, show
 
@@ -50,6 +50,10 @@ def agent(**given: Any) -> int:
         return run(["export", "--", flags.export, *flags.words])
     _refuse_near_miss(flags)
     home = Home()
+    if _wants_the_screen(flags):
+        from inspan.frontends.tui import launch
+
+        return launch(home, flags)
     messages = [] if flags.mode == "rpc" else gather(flags.words, piped=True)
     if not (messages or flags.mode == "rpc" or flags.latest or flags.resume or flags.session or flags.session_id):
         raise click.UsageError('There is no prompt; give one, as in inspan -p "explain this project".')
@@ -72,24 +76,28 @@ async def open_session(connection: Connection, flags: Flags) -> Session:
 
 async def _work(connection: Connection, flags: Flags, messages: list[UserMessage], unsent: list[UserMessage]) -> int:
     session = await open_session(connection, flags)
+    turns: list[UserMessage | None] = [*messages] or [None]
     if flags.mode == "rpc":
         from inspan.frontends.rpc import serve
 
         session, status = await serve(session), 0
     elif flags.detach:
-        for action in [Submit(message, "followUp", detach=True) for message in messages] or [Resume(detach=True)]:
-            await session.send(action)
-            del unsent[:1]
+        for message in turns:
+            await session.send(prompting(message, detach=True))
+            _drop_first(unsent)
         show(session.id)
         status = 0
     else:
-        turns: list[UserMessage | None] = [*messages] or [None]
         status = await converse(session, turns, as_json=flags.mode == "json", on_accepted=lambda: _drop_first(unsent))
     if flags.session_dir and not flags.no_session:
         from inspan.frontends.cli.choosing import keep_as_file
 
         await keep_as_file(session, flags.session_dir)
     return status
+
+
+def _wants_the_screen(flags: Flags) -> bool:
+    return os.isatty(0) and os.isatty(1) and not (flags.print_mode or flags.detach or flags.mode in ("json", "rpc"))
 
 
 def _drop_first(unsent: list[UserMessage]) -> None:

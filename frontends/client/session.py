@@ -47,6 +47,11 @@ def user_message(text: str, images: tuple[Image, ...] = ()) -> UserMessage:
     return UserMessage(content, timestamp=now_ms())
 
 
+def prompting(message: UserMessage | CustomMessage | None, *, detach: bool) -> Action:
+    """In a busy session it is a follow-up. Without a message, what was left unfinished is taken up."""
+    return commands.Submit(message, "followUp", detach=detach) if message else commands.Resume(detach)
+
+
 class Session:
     """One connection has one session attached at a time."""
 
@@ -122,9 +127,7 @@ class Session:
         return result
 
     async def prompt(self, message: UserMessage | CustomMessage | None, *, detach: bool = False) -> Future[Outcome]:
-        """In a busy session it is a follow-up. Without a message, what was left unfinished is taken up."""
-        action = commands.Submit(message, "followUp", detach=detach) if message else commands.Resume(detach)
-        return await self.start(action, OutcomeWatch)
+        return await self.start(prompting(message, detach=detach), OutcomeWatch)
 
     async def job(self, action: commands.Compact | commands.Move) -> Future[JobEnded]:
         def watch(command: str) -> Watch[JobEnded]:

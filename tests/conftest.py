@@ -1,0 +1,25 @@
+import pytest
+
+from support.fleet import Site
+
+
+@pytest.fixture(scope="module")
+def _shared_site():
+    with Site() as site:
+        yield site
+
+
+@pytest.fixture
+def site(_shared_site):
+    """A clean project and settings, on a fleet that the module's tests share."""
+    _shared_site.enter()
+    yield _shared_site
+    _shared_site.leave()
+    _shared_site.run("stop", "--all")
+
+
+@pytest.fixture
+def own_site():
+    """For a test that kills actors, or that looks at all of an agent directory. No fleet runs yet."""
+    with Site() as site:
+        yield site
