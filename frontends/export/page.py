@@ -59,7 +59,7 @@ def render(state: SessionState, entries: list[Raw]) -> Iterator[str]:
 """
     ordered = [row.entry for row in tree.rows()]  # a parent comes before its children
     numbers = {entry.id: number for number, entry in enumerate(ordered)}
-    for entry, guide in tree.rows(parts.landmarks(tree, state.leaf, tools=False)):
+    for entry, guide in tree.rows(parts.landmarks(tree, state.leaf)):
         kind, line = parts.headline(entry, 80)
         classes = f"{_class_of(kind)}{' on' if entry.id in current else ''}"
         yield (

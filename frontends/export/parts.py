@@ -107,16 +107,14 @@ def headline(entry: Entry, width: int = _WIDTH) -> Passage:
     return Passage("system" if message_in(entry) else one_line(kind, 40), one_line(note_on(entry) or "", width))
 
 
-def landmarks(tree: Tree, leaf: str | None, *, tools: bool) -> set[str]:
+def landmarks(tree: Tree, leaf: str | None) -> set[str]:
     """The entries worth a line in a tree: what was said, what is labelled, and the leaf."""
-    kept = {entry.id for entry in tree.entries.values() if _is_said(entry, tools)} | (tree.labels.keys() & tree.entries)
+    kept = {entry.id for entry in tree.entries.values() if _is_said(entry)} | (tree.labels.keys() & tree.entries)
     return kept | {leaf} if leaf else kept
 
 
-def _is_said(entry: Entry, tools: bool) -> bool:
+def _is_said(entry: Entry) -> bool:
     message = message_in(entry)
     if isinstance(message, AssistantMessage):
-        return tools or message.failed or bool(text_of(message.content).strip())
-    if isinstance(message, ToolResultMessage):
-        return tools
-    return isinstance(entry, CompactionEntry) or not isinstance(message, SystemMessage | None)
+        return message.failed or bool(text_of(message.content).strip())
+    return isinstance(entry, CompactionEntry) or not isinstance(message, SystemMessage | ToolResultMessage | None)

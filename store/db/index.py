@@ -27,7 +27,7 @@ _SCHEMA = f"""
     BEGIN;
     CREATE VIRTUAL TABLE words USING fts5 (text, tags, content = '', columnsize = 0);
     CREATE TABLE sources (  -- for each session, how far it has been read
-        session INTEGER PRIMARY KEY, project TEXT, model TEXT, position INTEGER, at INTEGER, entry_id TEXT
+        session INTEGER PRIMARY KEY, project TEXT, model TEXT, position INTEGER, checksum INTEGER
     );
     CREATE INDEX sources_in_order ON sources (position);
     CREATE TABLE spending (
@@ -64,11 +64,9 @@ class Index:
 
     def _is_of_this_log(self) -> bool:
         """Not so once a backup has been restored."""
-        latest = self.sql.execute(
-            "SELECT position, at, entry_id FROM sources ORDER BY position DESC LIMIT 1"
-        ).fetchone()
-        query = "SELECT 1 FROM log.records WHERE position = ? AND at = ? AND entry_id = ?"
-        return not latest or bool(self.sql.execute(query, latest).fetchone())
+        query = """SELECT checksum, CAST(fact AS BLOB) FROM sources s
+            LEFT JOIN log.records r USING (position, session) ORDER BY s.position DESC LIMIT 1"""
+        return all(fact and zlib.crc32(fact) == checksum for checksum, fact in self.sql.execute(query))
 
     def end_of_log(self) -> int:
         end: int = self.sql.execute("SELECT coalesce(max(position), 0) FROM log.records").fetchone()[0]
@@ -89,7 +87,7 @@ class Index:
             SELECT position, session, at, CAST(fact AS BLOB) FROM log.records CROSS JOIN log.sessions ON key = session
             WHERE position > ? AND position <= ? AND entry_id IS NOT NULL AND status IS NOT 'deleted' ORDER BY position
         """
-        sources: dict[int, tuple[str, str, int, int, str]] = {}
+        sources: dict[int, tuple[str, str, int, int]] = {}
         documents, spending, size = [], [], 0
         with closing(self.sql.execute(query, (self._position, end))) as rows:
             for position, key, at, fact in rows:
@@ -107,15 +105,13 @@ class Index:
                 if text := _text(entry):
                     documents.append((row_id(at, position), text, _tags(key, project)))
                 if text or spent or key in sources:
-                    sources[key] = project, model, position, at, entry.id
+                    sources[key] = project, model, position, zlib.crc32(fact)
                 if (size := size + len(fact)) > _STEP_BYTES:
                     end = position
                     break
         self.sql.executemany("INSERT INTO words (rowid, text, tags) VALUES (?, ?, ?)", sorted(documents))
         self.sql.executemany("INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", spending)
-        self.sql.executemany(
-            "REPLACE INTO sources VALUES (?, ?, ?, ?, ?, ?)", ((key, *s) for key, s in sources.items())
-        )
+        self.sql.executemany("REPLACE INTO sources VALUES (?, ?, ?, ?, ?)", ((key, *s) for key, s in sources.items()))
         return end
 
     def _source(self, key: int) -> tuple[str, str]:

@@ -1,0 +1,51 @@
+"""The options with which `search` and `usage` choose a project and a stretch of time."""
+
+import os
+import re
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+import click
+
+_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
+
+
+class Moment(click.ParamType):
+    """Unix milliseconds. A day stands for its first moment, or as an `end`, for the first one after it."""
+
+    name = "when"
+
+    def __init__(self, *, end: bool) -> None:
+        self._end = end
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return round(self._parse(value.strip().lower()).timestamp() * 1000)
+        except (ValueError, OverflowError):
+            self.fail(
+                f"{value!r} is not like 2026-03-31, 2026-03-31T14:00, today, yesterday, 12h, 7d or 2w.", param, ctx
+            )
+
+    def _parse(self, text: str) -> datetime:
+        if span := re.fullmatch(r"(\d+)([hdw])", text):
+            return datetime.now() - timedelta(**{_UNITS[span[2]]: int(span[1])})
+        if ":" in text:
+            return datetime.fromisoformat(text.upper())
+        back = {"today": 0, "yesterday": 1}.get(text)
+        day = date.fromisoformat(text) if back is None else date.today() - timedelta(back)
+        return datetime.combine(day + timedelta(self._end), time())
+
+
+def _folder(_: click.Context, __: click.Parameter, path: str | None) -> str | None:
+    return path and os.path.realpath(os.path.expanduser(path))
+
+
+def filters(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        click.option("--until", type=Moment(end=True), help="Up to and including this day or time."),
+        click.option("--since", type=Moment(end=False), help="From 2026-03-31, today, 7d and so on."),
+        click.option("--project", metavar="FOLDER", callback=_folder, help="Only this folder's sessions, such as `.`"),
+    ):
+        command = option(command)
+    return command
