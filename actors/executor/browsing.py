@@ -1,0 +1,73 @@
+"""Answers a frontend's questions about a workspace, as someone types. No program of the project's is run."""
+
+import asyncio
+import os
+import time
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+from inspan.actors.executor.walking import walk
+from inspan.actors.executor.workspace import absolute
+from inspan.bus.browsing import CompletePath, DescribePlace, Place
+from inspan.bus.fuzzy import best_first
+from inspan.bus.sockets import Routes
+from inspan.bus.text import printable, well_formed
+from inspan.bus.tools import Workspace
+
+_MAX_PATHS = 100_000
+_LISTING_SECONDS = 5
+
+
+def listen(routes: Routes) -> None:
+    routes.on(DescribePlace, lambda _, request: Place(os.uname().nodename, git_branch(Path(request.cwd))))
+    routes.on(CompletePath, lambda _, request: asyncio.to_thread(complete, request))
+
+
+def git_branch(folder: Path) -> str | None:
+    for git in (parent / ".git" for parent in (folder, *folder.parents)):
+        with suppress(OSError, ValueError):
+            if git.is_file():  # a linked work tree, or a submodule
+                git = git.parent / _first_line(git).removeprefix("gitdir: ")  # noqa: PLW2901
+            if (git / "HEAD").is_file():
+                head = _first_line(git / "HEAD")
+                return head.removeprefix("ref: ").removeprefix("refs/heads/") if head.startswith("ref: ") else head[:8]
+    return None
+
+
+def complete(request: CompletePath) -> list[str]:
+    text = request.text
+    if request.fuzzy and text and not text.startswith(("/", "~", "./", "../")) and not text.endswith("/"):
+        found = best_first(text, _project(request.cwd, int(time.monotonic() // _LISTING_SECONDS)))
+        return [path + "/" * os.path.isdir(os.path.join(request.cwd, path)) for path in found[: request.limit]]
+    folder, slash, start = text.rpartition("/")
+    where = absolute(folder + slash, Workspace(request.session, request.cwd, request.caller))
+    try:
+        with os.scandir(where) as listing:
+            names = [item.name + "/" * os.path.isdir(item) for item in listing if _fits(item.name, start)]
+    except OSError:
+        return []
+    return [folder + slash + name for name in sorted(names, key=str.lower)[: request.limit]]
+
+
+def _fits(name: str, start: str) -> bool:
+    hidden = name.startswith(".") and not start
+    return name.lower().startswith(start.lower()) and not hidden and _can_be_typed(name)
+
+
+@lru_cache(maxsize=1)
+def _project(root: str, _period: int) -> list[str]:
+    """Shortest first. It is kept for a moment, as each key asks again."""
+    start = len(os.path.join(root, ""))
+    paths = (path[start:] for path in islice(walk(root, require_git=False), _MAX_PATHS))
+    return sorted((path for path in paths if path and _can_be_typed(path)), key=len)
+
+
+def _can_be_typed(name: str) -> bool:
+    return name.isprintable() or (printable(well_formed(name)) == name and "\n" not in name)
+
+
+def _first_line(path: Path) -> str:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.readline(4096).strip()
