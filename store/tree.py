@@ -119,13 +119,13 @@ def lineage(parents: Parents, leaf: str | None) -> Iterator[str]:
 def find_cycle(parents: Parents) -> str | None:
     """An entry that is its own ancestor."""
     reached_from: dict[str, str] = {}
-    for start in parents:
+    for start in reversed(list(parents)):  # from the latest, so that a long path is walked in one go
         if start in reached_from:
             continue
         for entry_id in lineage(parents, start):
-            if reached_from.get(entry_id) == start:
-                return entry_id
             if entry_id in reached_from:
+                if reached_from[entry_id] == start:
+                    return entry_id
                 break
             reached_from[entry_id] = start
     return None

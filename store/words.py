@@ -1,12 +1,13 @@
 """What a search means. Any text is a query: it is split into terms, and nothing in it is an operator of FTS5.
 
 A term matches whole words in any letter case, with or without accents. "Words in quotes" are one term, and a
-final `*` matches any ending. The index knows only letters and digits, so a term with symbols, like `c++` or
-`src/app.py`, is also looked for letter by letter in what the index finds.
+final `*` matches any ending. The index knows an entry's words in order, and its symbols in no order. So a term with
+symbols, like `c++` or `src/app.py`, is then looked for letter by letter in what the index finds.
 """
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspan.bus.errors import InspanError
@@ -22,6 +23,8 @@ _ACCENTS = "[\u0300-\u036f]"
 _LETTER = rf"[^\W_{_UNSPACED}]"
 _SENTENCE_MARKS = ".,;:!?'\"`“”‘’«»¿¡。，、！？：；「」"
 _COLOURS = r"\x1b\[[0-9;]*m"
+_SYMBOLS = r"[^\w\s]+"
+_LONGEST_SYMBOL = 3
 _BEFORE, _WIDTH = 50, 200  # of a snippet, in characters
 
 
@@ -58,10 +61,16 @@ class Query:
     def phrases(self) -> list[str]:
         """In the syntax of FTS5."""
         lettered = (term for term in self.terms if term.has_letters)
-        return ['"' + for_index(term.text).replace('"', " ") + ('"*' if term.prefix else '"') for term in lettered]
+        return ['"' + words_in(term.text).replace('"', " ") + ('"*' if term.prefix else '"') for term in lettered]
+
+    @property
+    def symbols(self) -> set[str]:
+        """Some of the `symbols_in` of any text that matches."""
+        runs = (run for term in self.terms if term.has_symbols for run in re.findall(_SYMBOLS, term.text))
+        return {name for run in runs for name in _names(run, min(len(run), _LONGEST_SYMBOL))}
 
     def has_symbols_in(self, text: str) -> bool:
-        plain = folded(_plain(text)) if self._exact else ""
+        plain = plain_form(text) if self._exact else ""
         return all(pattern.search(plain) for pattern in self._exact)
 
     def snippet(self, text: str, *, loose: bool = False) -> tuple[str, tuple[tuple[int, int], ...]]:
@@ -112,11 +121,21 @@ def _folded_in_place(text: str) -> str:
     return text.translate({ord(old): new for old in set(text) if len(new := folded(old)) == 1})
 
 
-def for_index(text: str) -> str:
+def plain_form(text: str) -> str:
+    """What terms are matched against."""
+    return folded(re.sub(_COLOURS, "", text) if "\x1b" in text else text)
+
+
+def words_in(plain: str) -> str:
     """Each character of an unspaced script becomes a word, so that any run of them can be found as a phrase."""
-    text = _plain(text)
-    return text if text.isascii() else re.sub(f"[{_UNSPACED}]+", lambda run: f" {' '.join(run[0])} ", folded(text))
+    return plain if plain.isascii() else re.sub(f"[{_UNSPACED}]+", lambda run: f" {' '.join(run[0])} ", plain)
 
 
-def _plain(text: str) -> str:
-    return re.sub(_COLOURS, "", text) if "\x1b" in text else text
+def symbols_in(plain: str) -> set[str]:
+    """A word for each short stretch of symbols."""
+    runs = set(re.findall(_SYMBOLS, plain))
+    return {name for run in runs for size in range(1, _LONGEST_SYMBOL + 1) for name in _names(run, size)}
+
+
+def _names(run: str, size: int) -> Iterator[str]:
+    return (f"x{run[start : start + size].encode().hex()}" for start in range(len(run) - size + 1))

@@ -1,7 +1,7 @@
 """What is derived from the log for search and usage. It has a file of its own, so writing it holds up no append.
 
 The text is not stored again, only its words. To take an entry out, FTS5 must be given the same text, so
-`_VERSION` has to rise whenever `passage_in` or `for_index` would give another. An index of another version, or of
+`_VERSION` has to rise whenever `passage_in` or `store.words` would give another. An index of another version, or of
 another log, is thrown away and made again.
 """
 
@@ -14,7 +14,7 @@ from pathlib import Path
 from inspan.bus.entries import Entry, UsageEntry, read_entry, reply_in, usage_of
 from inspan.store.db.reads import entry_in
 from inspan.store.passages import passage_in
-from inspan.store.words import for_index
+from inspan.store.words import plain_form, symbols_in, words_in
 
 _VERSION = 1
 _STEP_BYTES = 1 << 20
@@ -22,7 +22,7 @@ _HOUR_MS = 3600 * 1000
 POSITION_BITS = 40
 EVERYTHING = "all"
 
-# `tags` names an entry's session and project, so that FTS5 can skip to them.
+# `tags` names an entry's session, project and symbols, so that FTS5 can skip to them.
 _SCHEMA = f"""
     BEGIN;
     CREATE VIRTUAL TABLE words USING fts5 (text, tags, content = '', columnsize = 0);
@@ -102,9 +102,9 @@ class Index:
                     counts = spent.input, spent.output, spent.cache_read, spent.cache_write
                     if any(counts) or spent.cost.total:
                         spending.append((position, key, entry.id, at, payee, *map(float, counts), spent.cost.total))
-                if text := _text(entry):
-                    documents.append((row_id(at, position), text, _tags(key, project)))
-                if text or spent or key in sources:
+                if document := _document(entry, key, project):
+                    documents.append((row_id(at, position), *document))
+                if document or spent or key in sources:
                     sources[key] = project, model, position, zlib.crc32(fact)
                 if (size := size + len(fact)) > _STEP_BYTES:
                     end = position
@@ -141,8 +141,8 @@ class Index:
             WHERE session = ? AND r.entry_id IS NOT NULL AND r.position <= s.position ORDER BY seq
         """
         for position, at, project, fact in self.sql.execute(query, (key,)):
-            if text := _text(read_entry(entry_in(fact))):
-                yield row_id(at, position), text, _tags(key, project)
+            if document := _document(read_entry(entry_in(fact)), key, project):
+                yield row_id(at, position), *document
 
 
 class Outdated(Exception):
@@ -167,9 +167,10 @@ def session_tag(key: int) -> str:
     return f"s{key}"
 
 
-def _tags(key: int, project: str) -> str:
-    return f"{EVERYTHING} {project} {session_tag(key)}"
-
-
-def _text(entry: Entry) -> str:
-    return for_index(passage.text) if (passage := passage_in(entry)) else ""
+def _document(entry: Entry, key: int, project: str) -> tuple[str, str] | None:
+    """An entry's text and tags."""
+    passage = passage_in(entry)
+    if not (passage and passage.text):
+        return None
+    plain = plain_form(passage.text)
+    return words_in(plain), " ".join((EVERYTHING, project, session_tag(key), *sorted(symbols_in(plain))))

@@ -21,7 +21,7 @@ def search(sql: Connection, wanted: Search) -> list[Hit]:
     query, tags, limits = Query(wanted.words), _tags(sql, wanted), _limits(wanted)
     if not query.terms or tags == [] or wanted.limit < 1:
         return []
-    conditions = [f"text : {phrase}" for phrase in query.phrases]
+    conditions = [f"text : {phrase}" for phrase in query.phrases] + [f"tags : {name}" for name in query.symbols]
     if tags or not conditions:
         conditions.append(f"tags : ({' OR '.join(tags or [EVERYTHING])})")
     rows = sql.execute(
