@@ -5,6 +5,11 @@ from inspan.bus.conversation import AssistantMessage, ModelMessage, Shape, Think
 from inspan.bus.models import Model, ModelRef
 from inspan.bus.wire import Notice, Request
 
+GETTING_STARTED = """\
+No model is set up yet. Do one of these, then try again:
+  set a key such as ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, or save one with `inspan login`
+  start Ollama, llama.cpp or LM Studio on this machine (`inspan demo` needs no model at all)"""
+
 
 class Resolved(Shape, frozen=True):
     model: Model
@@ -60,6 +65,7 @@ class ProviderStatus(Shape, frozen=True):
     key_source: str | None = None  # `--api-key`, `auth.json`, `models.json` or a variable's name; never the key
     unusable: str | None = None  # why it has no key although it needs one, and the cure
     local: bool = False  # a server of one's own, which may not be running
+    configured: bool = False  # `auth.json` or `models.json` has an entry for it
 
 
 class ListProviders(Request[list[ProviderStatus]], frozen=True):
@@ -75,4 +81,4 @@ class RefreshCatalogue(Request[Refreshed], frozen=True):
     """Downloads current limits and prices. Nothing else ever does."""
 
     caller: Caller
-    url: str = "https://models.dev/api.json"
+    url: str | None = None  # a mirror of models.dev

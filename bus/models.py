@@ -1,6 +1,19 @@
 """What is known about a model, apart from how to reach it: that stays in the gateway."""
 
 from inspan.bus.conversation import THINKING_LEVELS, Shape, ThinkingLevel
+from inspan.bus.errors import InspanError
+
+UNSUPPORTED_PROVIDERS = {  # settings and sessions from Pi may name these
+    **dict.fromkeys(("amazon-bedrock", "bedrock"), "Amazon Bedrock"),
+    **dict.fromkeys(("google-vertex", "vertex"), "Google Vertex AI"),
+    **dict.fromkeys(("openai-codex", "codex", "chatgpt"), "A ChatGPT subscription (OAuth) login"),
+    **dict.fromkeys(("github-copilot", "copilot"), "A GitHub Copilot (OAuth) login"),
+}
+
+
+def refuse_subscription_token(key: str) -> None:
+    if key.startswith("sk-ant-oat"):
+        raise InspanError("That is a subscription (OAuth) token, which is not supported; use an API key.")
 
 
 class ModelRef(Shape, frozen=True):

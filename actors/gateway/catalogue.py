@@ -17,15 +17,10 @@ from inspan.bus.configfile import read_config
 from inspan.bus.conversation import JsonObject
 from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
+from inspan.bus.models import UNSUPPORTED_PROVIDERS
 
 _DATA = Path(__file__).parent / "data"
 _INHERITED = ("api", "baseUrl", "headers", "compat")
-UNSUPPORTED = {  # providers that settings and sessions from Pi may name
-    "amazon-bedrock": "Amazon Bedrock",
-    "google-vertex": "Google Vertex AI",
-    "openai-codex": "A ChatGPT subscription (OAuth) login",
-    "github-copilot": "A GitHub Copilot (OAuth) login",
-}
 _UNLISTED = {"maxTokens": 8192}  # with the defaults of ModelSpec: text only, no thinking, no price
 
 
@@ -84,7 +79,8 @@ class Catalogue:
         for known in (name, *self.providers):
             if known in self.providers and known.lower() == name.lower():
                 return known
-        problem = f"{UNSUPPORTED[name]} is not supported" if name in UNSUPPORTED else f'There is no provider "{name}"'
+        unsupported = UNSUPPORTED_PROVIDERS.get(name.lower())
+        problem = f"{unsupported} is not supported" if unsupported else f'There is no provider "{name}"'
         raise InspanError(f"{problem}; pick one from `inspan models --all`, or add one to {self._home.models}.")
 
     def find(self, provider: str, model: str) -> Target:

@@ -69,6 +69,9 @@ class Keyring:
         self._logins = read_config(home.auth, dict[str, Login])
         self._outputs: dict[tuple[str, bytes], str] = {}
 
+    def has_entry(self, provider: str) -> bool:
+        return provider in self._logins
+
     def variables(self, provider: str, caller: Caller) -> Mapping[str, str]:
         login = self._logins.get(provider)
         return ChainMap(login.env, dict(caller.variables)) if login and login.env else caller.variables

@@ -16,6 +16,7 @@ from inspan.actors.gateway.specs import Target
 from inspan.bus.caller import Caller
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import ProviderStatus
+from inspan.bus.models import refuse_subscription_token
 from inspan.bus.settings import Settings
 
 _BEARER_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
@@ -72,6 +73,7 @@ class Directory:
                 source.label if (source := self.key_source(name)) else None,
                 self.why_no_key(name),
                 spec.server is not None,
+                self.keyring.has_entry(name) or self.catalogue.is_customised(name),
             )
             for name, spec in self.catalogue.providers.items()
         ]
@@ -99,8 +101,7 @@ class Directory:
             raise InspanError(f'{target.provider} has no address; {cure}give it a "baseUrl" in models.json.')
         variables = self._variables(target.provider)
         key = await self.keyring.read(target.provider, source, self.caller) if source else ""
-        if key.startswith("sk-ant-oat"):
-            raise InspanError("That is a subscription (OAuth) token, which is not supported; use an API key.")
+        refuse_subscription_token(key)
         headers: dict[str, str] = {}
         if source:
             name = spec.compat.key_header or adapter(spec.api).key_header

@@ -24,6 +24,7 @@ from inspan.bus.wire import encode
 if TYPE_CHECKING:
     from inspan.actors.gateway.transport import Connections
 
+_URL = "https://models.dev/api.json"
 _SECONDS = 60
 _MAX_BYTES = 64 << 20
 
@@ -79,7 +80,8 @@ class _Provider(Struct):
     models: dict[str, Raw] = {}
 
 
-async def refresh(home: Home, directory: Directory, connections: "Connections", url: str) -> Refreshed:
+async def refresh(home: Home, directory: Directory, connections: "Connections", mirror: str | None) -> Refreshed:
+    url = mirror or _URL
     document = await _download(directory, connections, url)
     try:
         fresh = convert(document)

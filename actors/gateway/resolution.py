@@ -1,18 +1,12 @@
 """Which model a session starts on, and which ones a list shows."""
 
-from inspan.actors.gateway.catalogue import UNSUPPORTED
 from inspan.actors.gateway.choice import Choice, best_match, in_scope, search, split_level
 from inspan.actors.gateway.directory import Directory
 from inspan.actors.gateway.local import LocalServers
 from inspan.actors.gateway.specs import Target
 from inspan.bus.errors import InspanError
-from inspan.bus.generation import ListModels, Resolved, ResolveModel
-from inspan.bus.models import Model
-
-GETTING_STARTED = """\
-No model is set up yet. Do one of these, then try again:
-  set a key such as ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, or save one with `inspan login`
-  start Ollama, llama.cpp or LM Studio on this machine (`inspan demo` needs no model at all)"""
+from inspan.bus.generation import GETTING_STARTED, ListModels, Resolved, ResolveModel
+from inspan.bus.models import UNSUPPORTED_PROVIDERS, Model
 
 
 class Resolver:
@@ -90,7 +84,7 @@ class Resolver:
         if provider:
             provider = self._catalogue.provider_named(provider)
             name = name.removeprefix(f"{provider}/")
-        elif rest and prefix.lower() in map(str.lower, (*self._catalogue.providers, *UNSUPPORTED)):
+        elif rest and prefix.lower() in map(str.lower, (*self._catalogue.providers, *UNSUPPORTED_PROVIDERS)):
             provider = self._catalogue.provider_named(prefix)
             if self._directory.why_no_key(provider):  # `openai/gpt-oss-120b` is also an id at Groq
                 for target in await self._usable():

@@ -1,0 +1,143 @@
+"""`inspan doctor`. It sends no prompt, so it costs nothing."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+import click
+
+from inspan.bus import fleet
+from inspan.bus.configfile import read_config
+from inspan.bus.conversation import JsonObject, Shape
+from inspan.bus.errors import InspanError
+from inspan.bus.generation import ListModels, ListProviders, ProviderStatus, ResolveModel
+from inspan.bus.home import Home
+from inspan.bus.queries import ListSessions
+from inspan.bus.settings import Settings, read_settings
+from inspan.bus.text import one_line
+from inspan.frontends.cli.fleet import processes
+from inspan.frontends.cli.tables import json_flag, short_path, show_json
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.terminal import connected, show
+
+Status = Literal["ok", "note", "problem"]
+_LOW_SPACE = 100 << 20
+_OPTIONAL_TOOLS = {"rg": "grep is slower on large projects without ripgrep", "git": "the model cannot use it"}
+
+
+class Check(Shape, frozen=True):
+    name: str
+    status: Status
+    detail: str
+
+
+@click.command()
+@json_flag
+def doctor(as_json: bool) -> int:
+    """Check the config files, keys, fleet, database and tools. The status is 1 if there is a problem.
+
+    No key is sent to a hosted provider, so one that was revoked shows only at the first prompt.
+
+    \b
+      inspan doctor
+      inspan doctor --json | jq '.[] | select(.status != "ok")'
+    """
+    home = Home()
+    checks = list(_files(home))
+    readable = not _has_problem(checks)
+    try:
+        checks += connected(lambda connection: _ask_the_fleet(connection, about_models=readable), home)
+    except InspanError as error:
+        checks.append(Check("fleet", "problem", str(error)))
+    checks += _tools(read_settings(home) if readable else Settings())
+    if as_json:
+        show_json(checks)
+    else:
+        width = max(len(check.name) for check in checks)
+        for check in checks:  # not a table, which would cut the cure off
+            show(f"{check.status:7}  {check.name:{width}}  {one_line(check.detail, 1000)}")
+    return int(_has_problem(checks))
+
+
+def _has_problem(checks: list[Check]) -> bool:
+    return any(check.status == "problem" for check in checks)
+
+
+def _files(home: Home) -> Iterator[Check]:
+    """The gateway judges the fields of the other two."""
+    for path, shape in ((home.settings, Settings), (home.models, JsonObject), (home.auth, JsonObject)):
+        try:
+            read_config(path, shape)
+        except InspanError as error:
+            yield Check(path.name, "problem", str(error))
+        else:
+            if path.exists():
+                yield Check(path.name, "ok", short_path(str(path)))
+
+
+async def _ask_the_fleet(connection: Connection, *, about_models: bool) -> list[Check]:
+    found = await processes(connection)
+    if absent := sorted(set(fleet.ROLES) - {process.role for process in found}):
+        return [Check("fleet", "problem", f"No {' or '.join(absent)} is running; see `inspan logs`.")]
+    checks = [Check("fleet", "ok", f"{len(found)} processes"), await _database(connection)]
+    if about_models:
+        try:
+            checks += await _providers(connection)
+            checks.append(await _model(connection))
+        except InspanError as error:
+            checks.append(Check("model", "problem", str(error)))
+    return checks
+
+
+async def _database(connection: Connection) -> Check:
+    path = connection.home.database
+    try:
+        await connection.store.ask(ListSessions(limit=1))
+    except InspanError as error:
+        return Check("database", "problem", str(error))
+    if (free := shutil.disk_usage(path.parent).free) < _LOW_SPACE:
+        return Check("database", "problem", f"Its disk has only {free >> 20} MB free; make some room.")
+    return Check("database", "ok", f"{short_path(str(path))}, {path.stat().st_size / 1e6:.1f} MB")
+
+
+async def _providers(connection: Connection) -> list[Check]:
+    """Each provider that the user has set up, and each local server that answers."""
+    ask, caller, checks = connection.coordinator.ask, connection.caller, []
+    offered = Counter(model.provider for model in await ask(ListModels(caller)))
+    for provider in await ask(ListProviders(caller)):
+        if provider.configured or provider.key_source or offered[provider.id]:
+            checks.append(Check(provider.id, *await _provider(connection, provider, offered[provider.id])))
+    return checks
+
+
+async def _provider(connection: Connection, provider: ProviderStatus, models: int) -> tuple[Status, str]:
+    if provider.unusable:
+        return "note", provider.unusable
+    if not models:
+        return "note", "It offers no model; " + ("start its server." if provider.local else "list one in models.json.")
+    if not provider.local:  # this runs a key's command; on a local server it would load a model
+        resolved = await connection.coordinator.ask(ResolveModel(connection.caller, provider=provider.id))
+        if resolved.unusable:
+            return "problem", resolved.unusable
+    key = f"key from {provider.key_source}" if provider.key_source else "no key needed"
+    return "ok", f"{key}, {models} model{'s' * (models != 1)}"
+
+
+async def _model(connection: Connection) -> Check:
+    resolved = await connection.coordinator.ask(ResolveModel(connection.caller))
+    if resolved.unusable:
+        return Check("model", "problem", f"New sessions use {resolved.model.ref}. {resolved.unusable}")
+    return Check("model", "ok", f"{resolved.model.ref}, with a window of {resolved.model.context_window:,} tokens")
+
+
+def _tools(settings: Settings) -> Iterator[Check]:
+    shells = [os.path.expanduser(settings.shell_path)] if settings.shell_path else ["/bin/bash", "bash", "/bin/sh"]
+    if shell := next(filter(None, map(shutil.which, shells)), None):
+        yield Check("shell", "ok", shell)
+    else:
+        yield Check("shell", "problem", f"{shells[0]} cannot be run; set shellPath in settings.json to one that can.")
+    for name, loss in _OPTIONAL_TOOLS.items():
+        path = shutil.which(name)
+        yield Check(name, "ok", path) if path else Check(name, "note", f"Not on PATH: {loss}.")

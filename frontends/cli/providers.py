@@ -1,0 +1,141 @@
+"""Commands for models and their keys: models, login and logout."""
+
+import getpass
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from inspan.bus.errors import InspanError
+from inspan.bus.generation import GETTING_STARTED, ListModels, ListProviders, ProviderStatus, RefreshCatalogue
+from inspan.bus.home import Home
+from inspan.bus.models import Model
+from inspan.frontends.cli.tables import json_flag, short_path, show_json, show_table
+from inspan.frontends.keys import MAX_KEY_LENGTH, refuse_unsupported, remove_key, save_key, saved_providers
+from inspan.frontends.terminal import connected, show
+
+_NUMBERS = ("CONTEXT", "OUTPUT", "$/M IN", "$/M OUT")
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="[SEARCH]... | refresh")
+@click.option("-a", "--all", "everything", is_flag=True, help="Those of providers without a key too.")
+@click.option("--url", metavar="URL", help="With refresh: a mirror of models.dev's api.json.")
+@json_flag
+def models(words: tuple[str, ...], everything: bool, url: str | None, as_json: bool) -> None:
+    """List the models that you can use, with limits and prices. `refresh` downloads current ones from models.dev.
+
+    \b
+      inspan models sonnet
+      inspan models --all --json qwen coder
+      inspan models refresh
+    """
+    if words == ("refresh",) and not {"--", "--list-models"} & set(sys.argv):
+        return _refresh(url, as_json)
+    if url:
+        raise click.UsageError("--url goes with `inspan models refresh`.")
+    search = " ".join(words)
+    found = connected(lambda link: link.coordinator.ask(ListModels(link.caller, search, usable_only=not everything)))
+    if as_json:
+        show_json(found)
+    elif found:
+        show_table(("MODEL", *_NUMBERS, "FEATURES"), [_row(model) for model in found], right=_NUMBERS)
+    elif everything:
+        show(f'No model matches "{search}". One that is not listed still works as --model provider/id.')
+    else:
+        show(f'No model that you can use matches "{search}"; --all searches the rest.' if search else GETTING_STARTED)
+    return None
+
+
+def _refresh(url: str | None, as_json: bool) -> None:
+    done = connected(lambda link: link.coordinator.ask(RefreshCatalogue(link.caller, url)))
+    if as_json:
+        show_json(done)
+    else:
+        show(f"Updated the limits and prices of {done.models} models; {done.added} are new.")
+
+
+def _row(model: Model) -> tuple[str, ...]:
+    prices = (f"{price:g}" if price else "-" for price in (round(model.cost.input, 3), round(model.cost.output, 3)))
+    features = ["thinking"] * model.reasoning + ["images"] * ("image" in model.input)
+    return str(model.ref), f"{model.context_window:,}", f"{model.max_tokens:,}", *prices, ", ".join(features)
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[PROVIDER]")
+def login(names: tuple[str, ...]) -> None:
+    """Save a provider's API key in auth.json. It is asked for without being shown, or read from a pipe.
+
+    A `$VARIABLE` or a `!command` is saved as it is, and looked up when the key is needed.
+
+    \b
+      inspan login anthropic
+      pass show openai | inspan login openai
+      echo '!pass show openai' | inspan login openai
+    """
+    if len(names) > 1:
+        raise click.UsageError("Name only the provider: a key on the command line would stay in the shell's history.")
+    if names:
+        refuse_unsupported(names[0])
+    home, providers = Home(), _providers()
+    provider = _named(names[0], providers) if names else _picked(providers)
+    save_key(home, provider.id, _read_key(provider))
+    show(f"Saved the key for {provider.name} in {short_path(str(home.auth))}.")
+
+
+@click.command()
+@click.argument("provider", required=False)
+def logout(provider: str | None) -> None:
+    """Remove a provider's key from auth.json. The key itself stays valid until you revoke it.
+
+    \b
+      inspan logout anthropic
+    """
+    home = Home()
+    if not (saved := saved_providers(home)):
+        raise InspanError(f"No key is saved in {short_path(str(home.auth))}.")
+    matches = [name for name in saved if name.lower() == (provider or "").lower()]
+    if not matches:
+        raise InspanError(f"Name a provider that has a saved key: {', '.join(saved)}.")
+    for name in matches:
+        remove_key(home, name)
+        show(f"Removed the key for {name}.")
+    for status in _providers():
+        if status.id in matches and status.key_source:
+            show(f"It still has one from {status.key_source}.")
+
+
+def _providers() -> list[ProviderStatus]:
+    return connected(lambda link: link.coordinator.ask(ListProviders(link.caller)))
+
+
+def _named(name: str, providers: Sequence[ProviderStatus]) -> ProviderStatus:
+    for provider in sorted(providers, key=lambda provider: provider.id != name):
+        if name.lower() in (provider.id.lower(), provider.name.lower()):
+            return provider
+    # The name is not repeated, as it may be a key in the wrong place.
+    raise InspanError(f"There is no such provider; add it to models.json, or name one of {_ids(providers)}.")
+
+
+def _picked(providers: Sequence[ProviderStatus]) -> ProviderStatus:
+    if not os.isatty(0):
+        raise InspanError(f"Name the provider, as in `inspan login anthropic`: one of {_ids(providers)}.")
+    rows = [(number, each.id, each.name, each.key_source or "") for number, each in enumerate(providers, 1)]
+    show_table(("#", "PROVIDER", "NAME", "KEY FROM"), rows, right=("#",))
+    answer = click.prompt("Provider").strip()
+    refuse_unsupported(answer)
+    return {str(number): each for number, each in enumerate(providers, 1)}.get(answer) or _named(answer, providers)
+
+
+def _read_key(provider: ProviderStatus) -> str:
+    if not os.isatty(0):
+        return os.fdopen(0, errors="replace", encoding="utf-8", closefd=False).read(2 * MAX_KEY_LENGTH)
+    try:
+        return getpass.getpass(f"API key for {provider.name} (not shown): ")
+    except EOFError:
+        return ""
+
+
+def _ids(providers: Sequence[ProviderStatus]) -> str:
+    return ", ".join(provider.id for provider in providers)
