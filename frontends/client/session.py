@@ -112,7 +112,7 @@ class Session:
     async def do(self, action: Action) -> Receipt:
         """Like `send`, and `state` then shows what the command did."""
         receipt = await self.send(action)
-        await self.until(lambda state: state.seq >= receipt.seq)
+        await self.reached(receipt.seq)
         return receipt
 
     async def start(self, action: Action, watch: Callable[[str], Watch[T]], command: str | None = None) -> Future[T]:
@@ -161,6 +161,9 @@ class Session:
         already.set_result(self.state)
         return already
 
+    def reached(self, seq: int) -> Future[SessionState]:
+        return self.until(lambda state: state.seq >= seq)
+
     async def branch(self) -> Branch:
         """What the model sees. It is fetched once, and then kept up to date."""
         if branch := self._branch:
@@ -196,7 +199,7 @@ class Session:
                         self._take(news)
         except InspanError as error:
             self._end(error)
-        except Exception as error:
+        except Exception as error:  # a listener's bug
             self._end(InspanError(f"The session could not be shown: {error!r}"))
             raise
 

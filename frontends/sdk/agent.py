@@ -1,0 +1,193 @@
+"""A session for a Python program. It is one more frontend: others can attach to it, and it to theirs."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any, Self
+
+from inspan.bus import commands
+from inspan.bus.commands import ConfigChange, Wish
+from inspan.bus.conversation import BashMessage, Image, Message, ThinkingLevel
+from inspan.bus.entries import LabelEntry, read_entry
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+from inspan.bus.library import Hit, Search
+from inspan.bus.records import Compacted, Input, Record
+from inspan.bus.state import SessionState
+from inspan.frontends.client import actions
+from inspan.frontends.client.connection import Connection, own_caller
+from inspan.frontends.client.events import AgentSettled, Event
+from inspan.frontends.client.follower import Follower, start_of_run
+from inspan.frontends.client.opening import Target, locate
+from inspan.frontends.client.outcome import Outcome
+from inspan.frontends.client.projector import Projector
+from inspan.frontends.client.session import Session, user_message
+from inspan.frontends.sdk.lending import Gate, Lending
+from inspan.frontends.transfer import read_entries
+from inspan.store.tree import Tree
+
+Place = str | os.PathLike[str]
+
+
+class RunError(InspanError):
+    """A run ended without a finished answer. The session is whole, and `resume` tries again."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome.problem or "")
+        self.outcome = outcome
+
+
+async def connect(agent_dir: Place | None, api_key: str | None) -> Connection:
+    return await Connection.open(asyncio.get_running_loop(), Home(agent_dir), own_caller(api_key))
+
+
+class Agent:
+    """Use it with `async with`. Leaving aborts a run that is not detached, if no other frontend is attached."""
+
+    _session: Session
+
+    def __init__(
+        self,
+        session: str | None = None,
+        *,
+        cwd: Place | None = None,
+        model: str | None = None,
+        thinking: ThinkingLevel | None = None,
+        tools: Sequence[Callable[..., Any]] = (),
+        builtin_tools: Sequence[str] | None = None,
+        gate: Gate | None = None,
+        system_prompt: str | None = None,
+        max_turns: int | None = None,
+        max_cost: float | None = None,
+        ephemeral: bool = False,
+        api_key: str | None = None,
+        agent_dir: Place | None = None,
+    ) -> None:
+        """With `session` (an id, a name or a file) it attaches to that one; otherwise it starts one in `cwd`."""
+        self._lending = Lending(tools, gate)
+        self._lent = tuple(tool.name for tool in self._lending.tools)
+        self._target = Target(os.path.realpath(cwd or "."), session=session, ephemeral=ephemeral)
+        chosen = None if builtin_tools is None else (*builtin_tools, *self._lent)
+        self._change = ConfigChange(tools=chosen, system_prompt=system_prompt, max_turns=max_turns, max_cost=max_cost)
+        self._wish = Wish(model, thinking=thinking)
+        self._api_key, self._agent_dir = api_key, agent_dir
+
+    async def __aenter__(self) -> Self:
+        connection = await connect(self._agent_dir, self._api_key)
+        try:
+            which = await locate(connection, self._target)
+            self._session = session = await Session.open(connection, which, self._change, self._wish, self._lent)
+            self._lending.serve(connection, session.frontend)
+            await session.attach("sdk", live=False, tools=self._lending.tools, hooks=self._lending.hooks)
+        except BaseException:
+            connection.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.connection.leave()
+
+    @property
+    def id(self) -> str:
+        return self._session.id
+
+    @property
+    def state(self) -> SessionState:
+        return self._session.state
+
+    async def prompt(self, text: str, images: Sequence[Image] = ()) -> str:
+        """Returns the answer, or raises `RunError`. In a busy session it waits its turn."""
+        return _answer(await (await self._session.prompt(user_message(text, tuple(images)))))
+
+    async def resume(self) -> str:
+        """Goes on with a run that was paused, or that failed."""
+        return _answer(await (await self._session.prompt(None)))
+
+    async def stream(self, text: str, images: Sequence[Image] = ()) -> AsyncIterator[Event]:
+        """Like `prompt`, but yields the events on the way."""
+        events = self.events()
+        pending = await self._session.prompt(user_message(text, tuple(images)))
+        async for event in events:
+            yield event
+            if isinstance(event, AgentSettled):
+                break
+        _answer(await pending)
+
+    async def start(self, text: str, images: Sequence[Image] = (), *, detach: bool = False) -> None:
+        """Returns once the prompt is on the disk. With `detach`, the run outlives this program."""
+        await self._session.do(commands.Submit(user_message(text, tuple(images)), "followUp", detach=detach))
+
+    async def steer(self, text: str, images: Sequence[Image] = ()) -> None:
+        """The model sees it before its next turn. An idle session starts to work on it."""
+        await self._session.do(commands.Submit(user_message(text, tuple(images)), "steer"))
+
+    async def follow_up(self, text: str, images: Sequence[Image] = ()) -> None:
+        """The model sees it once it has nothing else to do."""
+        await self.start(text, images)
+
+    async def wait(self) -> str | None:
+        """Waits until the session is idle, and returns the latest answer."""
+        await self._session.until(lambda state: not state.busy)
+        return actions.last_answer(await self._session.branch())
+
+    async def abort(self) -> None:
+        await (await self._session.abort())
+
+    async def clear_queue(self) -> list[Input]:
+        return await actions.clear_queue(self._session)
+
+    def events(self) -> AsyncIterator[Event]:
+        """Every event from this call on, whichever frontend caused it. Reading slowly holds nothing up."""
+        state = self._session.state
+        follower, projector = Follower(self._session.connection, state, start_of_run(state)), Projector(state)
+
+        async def follow() -> AsyncIterator[Event]:
+            while True:
+                for news in await follower.next():
+                    if isinstance(news, Record):  # so that `state` is never behind the events
+                        await self._session.reached(news.seq)
+                    for event in projector.feed(news):
+                        yield event
+
+        return follow()
+
+    async def messages(self) -> list[Message]:
+        """What the model sees."""
+        return (await self._session.branch()).messages
+
+    async def tree(self) -> Tree:
+        return Tree(map(read_entry, await read_entries(self._session.connection.store, self.id)))
+
+    async def navigate(self, entry_id: str, *, summarise: bool = False, instructions: str | None = None) -> str | None:
+        """Moves the leaf. Going to a prompt goes to just before it, and returns its text."""
+        return await (await actions.navigate(self._session, entry_id, summarise=summarise, instructions=instructions))
+
+    async def fork(self, entry_id: str | None = None) -> str:
+        """The id of a new session with the path up to that prompt, or with the whole current path."""
+        return (await actions.fork(self._session, entry_id))[0]
+
+    async def label(self, entry_id: str, label: str | None) -> None:
+        await self._session.do(commands.Note(LabelEntry(entry_id, label)))
+
+    async def rename(self, name: str) -> None:
+        await actions.rename(self._session, name)
+
+    async def compact(self, instructions: str | None = None) -> Compacted:
+        return await (await actions.compact(self._session, instructions))
+
+    async def set_model(self, model: str | None = None, thinking: ThinkingLevel | None = None) -> None:
+        await self._session.do(commands.Choose(Wish(model, thinking=thinking)))
+
+    async def shell(self, command: str, *, hidden: bool = False) -> BashMessage:
+        """Runs a command in the session's workspace. The model sees it too, unless it is `hidden`."""
+        return await (await self._session.shell(commands.Shell(command, hidden)))
+
+    async def search(self, words: str, limit: int = 20) -> list[Hit]:
+        """Over all sessions."""
+        return await self._session.connection.store.ask(Search(words, limit=limit))
+
+
+def _answer(outcome: Outcome) -> str:
+    if outcome.problem:
+        raise RunError(outcome)
+    return outcome.text

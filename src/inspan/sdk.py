@@ -1,0 +1,28 @@
+"""Drive inspan from Python. See docs/sdk.md."""
+
+from inspan.bus.conversation import AssistantMessage, Image, Text, ToolDeclaration, UserMessage, text_of
+from inspan.bus.errors import InspanError
+from inspan.bus.functions import FunctionTool
+from inspan.bus.tools import ToolResult
+from inspan.frontends.client import events
+from inspan.frontends.sdk.agent import Agent, RunError
+from inspan.frontends.sdk.blocking import SyncAgent, complete_sync
+from inspan.frontends.sdk.direct import complete
+
+__all__ = [
+    "Agent",
+    "AssistantMessage",
+    "FunctionTool",
+    "Image",
+    "InspanError",
+    "RunError",
+    "SyncAgent",
+    "Text",
+    "ToolDeclaration",
+    "ToolResult",
+    "UserMessage",
+    "complete",
+    "complete_sync",
+    "events",
+    "text_of",
+]
