@@ -25,7 +25,7 @@ async def outfit(home: Home, workers: Workers, state: SessionState, before: Kit,
     resolve = ResolveModel(caller, wish.pattern, wish.provider, state.model, config.model_scope)
     resolved, surveyed = await asyncio.gather(
         workers.ask("gateway", resolve),
-        workers.ask("executor", Survey(config.cwd, str(home.path), config.context_files)),
+        workers.ask_executor(state.id, Survey(config.cwd, str(home.path), config.context_files)),
         return_exceptions=True,
     )
     kit = before

@@ -6,6 +6,7 @@ from typing import Any
 from inspan.actors.coordinator.context import Context
 from inspan.actors.coordinator.session import Session
 from inspan.actors.coordinator.sessions import Sessions
+from inspan.bus.browsing import CompletePath, DescribePlace
 from inspan.bus.commands import Attach, Command, DescribeFleet, Detach, FleetStatus, Open, Opened, SessionLoad
 from inspan.bus.conversation import AssistantMessage
 from inspan.bus.errors import InspanError
@@ -33,6 +34,8 @@ class Service:
         routes.on(Attach, self._attach)
         routes.on(Detach, self._detach)
         routes.on(Command, lambda _, command: self._sessions.use(command.session, lambda to: to.obey(command)))
+        routes.on(DescribePlace, self._look)
+        routes.on(CompletePath, self._look)
         routes.on(DescribeFleet, self._describe)
         routes.on(Generate, self._generate)
         routes.on(Cancel, self._cancel)
@@ -81,6 +84,9 @@ class Service:
 
     async def _relay(self, _: Peer, request: Any) -> object:
         return await self._workers.ask("gateway", request)
+
+    async def _look(self, _: Peer, request: Any) -> object:
+        return await self._workers.ask_executor(request.session, request)
 
     def _cancel(self, peer: Peer, cancel: Cancel) -> None:
         if self._relayed.get(cancel.work) is peer:

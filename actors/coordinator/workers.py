@@ -6,7 +6,7 @@ It is lost for good once another process says hello from its slot.
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -93,13 +93,22 @@ class Workers:
 
     async def ask(self, role: str, request: Request[Answer], work: str = "", listener: Listener = id) -> Answer:
         """For a request that does no harm twice: if its worker dies, the next one is asked."""
-        while True:
+
+        async def attempt() -> Answer:
             peer = await self.any(role)
-            try:
-                return await (self.assign(peer, work, request, listener) if work else peer.ask(request))
-            except InspanError as error:
-                if error.code != "gone":
-                    raise
+            return await (self.assign(peer, work, request, listener) if work else peer.ask(request))
+
+        return await _despite_restarts(attempt)
+
+    async def ask_executor(self, session: str, request: Request[Answer]) -> Answer:
+        """Like `ask`, of the executor that has this session's workspace."""
+
+        async def attempt() -> Answer:
+            while not (executor := self.executor_for(session)):
+                await self._arrival.wait()
+            return await self._peers[executor].ask(request)
+
+        return await _despite_restarts(attempt)
 
     def cancel(self, work: str) -> None:
         if assignment := self._assigned.get(work):
@@ -124,3 +133,12 @@ class Workers:
     def _is_replaced(self, incarnation: str) -> bool:
         latest = self._hellos.get(incarnation.partition("/")[0])
         return latest is not None and latest.incarnation != incarnation
+
+
+async def _despite_restarts(attempt: Callable[[], Awaitable[Answer]]) -> Answer:
+    while True:
+        try:
+            return await attempt()
+        except InspanError as error:
+            if error.code != "gone":
+                raise

@@ -6,6 +6,7 @@ process dies, its calls end as "outcome unknown" and the supervisor ends their p
 
 import asyncio
 
+from inspan.actors.executor import browsing
 from inspan.actors.executor.call import Call, Machine
 from inspan.actors.executor.images import fit_content
 from inspan.actors.executor.instructions import find_instructions
@@ -45,6 +46,7 @@ async def serve(actor: Actor) -> None:
     actor.busy = ledger.busy
     routes = Routes()
     ledger.listen(routes)
+    browsing.listen(routes)
     routes.on(RunTool, on_tool)
     routes.on(RunShell, on_shell)
     routes.on(Survey, lambda _, request: _survey(request))

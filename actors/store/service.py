@@ -13,11 +13,12 @@ import msgspec
 from inspan.actors.store.feeds import Feeds
 from inspan.actors.store.shelf import Shelf
 from inspan.bus import queries
+from inspan.bus.browsing import ReadPage
 from inspan.bus.errors import InspanError
 from inspan.bus.records import Created
 from inspan.bus.sockets import M, Peer, Routes
 from inspan.bus.state import SessionState
-from inspan.store.db import reads
+from inspan.store.db import pages, reads
 from inspan.store.db.log import explain
 
 T = TypeVar("T")
@@ -71,6 +72,7 @@ class Service:
         routes.on(queries.ReadState, lambda _, q: shelf.find(q.session)[1].state)
         routes.on(queries.ReadBranch, lambda _, q: read(q.session, reads.branch, q.leaf))
         routes.on(queries.ReadAbandoned, lambda _, q: read(q.session, reads.abandoned, q.old, q.new))
+        routes.on(ReadPage, lambda _, q: read(q.session, pages.ending_at, q.leaf, q.limit))
         routes.on(queries.ReadEntry, lambda _, q: read(q.session, reads.entry, q.id))
         routes.on(queries.ReadEntries, lambda _, q: read(q.session, reads.entries, q.since))
         routes.on(queries.FindSession, lambda _, q: reads.find(shelf.log_of(q.handle).sql, q.handle))

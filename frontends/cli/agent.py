@@ -44,6 +44,8 @@ def agent(**given: Any) -> int:
     flags.check()
     if flags.agent_dir:
         os.environ["INSPAN_DIR"] = str(Home(flags.agent_dir).path)
+    if flags.offline:
+        os.environ["INSPAN_OFFLINE"] = "1"
     if flags.list_models:
         return run(["models", "--", *flags.words])
     if flags.export:

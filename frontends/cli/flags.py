@@ -47,6 +47,7 @@ class Flags(Struct, frozen=True):
     max_turns: int | None
     max_cost: float | None
     agent_dir: str | None
+    offline: bool
 
     def check(self) -> None:
         chosen = {"--continue": self.latest, "--resume": self.resume, "--session": self.session is not None}
@@ -134,8 +135,8 @@ def with_flags(function: F) -> F:
             option("--max-turns", type=click.IntRange(0, 10**9), metavar="N", help="Pause a run here; 0 lifts it."),
             option("--max-cost", type=click.FloatRange(0, 10**9), metavar="USD", help="Pause a run here; 0 lifts it."),
             option("--agent-dir", metavar="DIR", help="Instead of $INSPAN_DIR or ~/.inspan."),
-            # Nothing is fetched or announced at start, so these two of Pi's have nothing to switch.
-            option("--offline", "--verbose", is_flag=True, hidden=True, expose_value=False),
+            option("--offline", is_flag=True, help="Do not look for model servers on this machine."),
+            option("--verbose", is_flag=True, hidden=True, expose_value=False),  # Pi's; there is no banner to force
         ]
     ):
         function = decorate(function)

@@ -86,6 +86,7 @@ class Site:
             "PATH": os.environ["PATH"],
             "HOME": str(self.root / "home"),
             "INSPAN_DIR": str(self.home.path),
+            "INSPAN_OFFLINE": "1",  # keeps discovery off the ports where a developer's own servers may be
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
             "TEST_SITE": str(self.root),  # marks every process that descends from this site

@@ -4,6 +4,7 @@ A run that nears the threshold has a draft made in the background. At the thresh
 installed at once, if what it covers is unchanged and it frees enough room.
 """
 
+from collections.abc import Sequence
 from typing import Literal
 
 from inspan.actors.coordinator.core.effects import Failed, Summarise
@@ -11,9 +12,10 @@ from inspan.actors.coordinator.core.machine import Machine
 from inspan.bus.conversation import AssistantMessage, Usage
 from inspan.bus.entries import CompactionEntry, ContextEditEntry, UsageEntry
 from inspan.bus.errors import InspanError
-from inspan.bus.records import Compacted, DraftEnded, DraftStarted, Job, JobEnded, JobStarted, Summary, Warned
+from inspan.bus.records import Compacted, DraftEnded, DraftStarted, Input, Job, JobEnded, JobStarted, Summary, Warned
 from inspan.bus.summaries import Summarised
 from inspan.store.cuts import Cut, find_cut, tokens_from
+from inspan.store.messages import estimate_tokens
 
 _DRAFT_FROM = 0.75  # of the threshold
 _DRAFT_MUST_LEAVE = 0.85
@@ -29,9 +31,11 @@ def advance(machine: Machine) -> None:
         _await_summary(machine, job)
 
 
-def start_if_full(machine: Machine) -> bool:
+def start_if_full(machine: Machine, coming: Sequence[Input] = ()) -> bool:
+    """`coming` is the input that the next request would add."""
     run, threshold = machine.run, _threshold(machine)
-    if not _enabled(machine) or machine.branch.tokens <= threshold:
+    tokens = machine.branch.tokens + sum(estimate_tokens(queued.message) for queued in coming)
+    if not _enabled(machine) or tokens <= threshold:
         return False
     if run.compacted_turn == run.turns or run.futile_compactions >= _MAX_FUTILE:
         return False

@@ -42,7 +42,7 @@ def _idle(machine: Machine) -> None:
 def _start(machine: Machine) -> None:
     if machine.run.aborted_at:
         machine.log(Settled(aborted=True))
-    elif not compaction.start_if_full(machine):
+    elif not compaction.start_if_full(machine, _due(machine)):
         machine.log(AgentStarted())
 
 
@@ -57,7 +57,7 @@ def _turn(machine: Machine) -> None:
         deliver(machine, waiting(machine, "prompt"))
         machine.log(AgentEnded())
         machine.log(Settled(paused=reason))
-    elif not compaction.start_if_full(machine):
+    elif not compaction.start_if_full(machine, inputs):
         machine.log(TurnStarted())
         record_choices(machine)
         if patch := machine.branch.prompt.patch_to(machine.toolbox.prompt, machine.world.now):

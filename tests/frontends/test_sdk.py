@@ -1,0 +1,140 @@
+import asyncio
+import os
+import sys
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from inspan.bus.errors import InspanError
+from inspan.bus.functions import FunctionTool
+from inspan.frontends.scripted import call, fail, say
+from inspan.sdk import Agent, RunError, SyncAgent, complete_sync, events, text_of
+from support.fleet import GATED, bash, wait_for
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def site(site, monkeypatch):
+    monkeypatch.setattr(os, "environ", site.env)
+    monkeypatch.chdir(site.project)
+    site.run("status")
+    return site
+
+
+@dataclass
+class Point:
+    x: int
+    y: int
+
+
+def test_functions_are_tools(site):
+    def shift(point: Point, by: int = 1) -> Point:
+        """Moves a point."""
+        return Point(point.x + by, point.y + by)
+
+    async def explode() -> str:
+        raise KeyError("boom")
+
+    site.model.play(call(("shift", {"point": {"x": 1, "y": 2}}), ("explode", {}), ("shift", {"by": 2})), say("done"))
+    with SyncAgent(Agent(tools=[shift, explode], builtin_tools=["read"])) as agent:
+        assert agent.prompt("go") == "done"
+    declared = {tool["function"]["name"]: tool["function"] for tool in site.model.requests[0].json["tools"]}
+    assert list(declared) == ["read", "shift", "explode"] and declared["shift"]["parameters"]["required"] == ["point"]
+    moved, raised, invalid = site.model.requests[1].texts("tool")
+    assert (moved, raised) == ('{"x":2,"y":3}', "KeyError: 'boom'") and "point" in invalid
+
+
+def test_an_untyped_function_is_refused():
+    def vague(anything): ...
+
+    with pytest.raises(InspanError, match="`anything`"):
+        FunctionTool(vague)
+
+
+def test_a_gate_blocks_and_so_does_one_that_fails(site):
+    def gate(tool, arguments):
+        return {"touch a": None, "touch b": "Not b."}[arguments["command"]]
+
+    site.model.play(call(bash("touch a"), bash("touch b"), bash("touch c")), say("ok"))
+    with SyncAgent(Agent(gate=gate)) as agent:
+        agent.prompt("go")
+    assert [path.name for path in site.project.iterdir()] == ["a"]
+    assert site.model.requests[1].texts("tool")[1] == "Not b."
+
+
+def test_a_lent_tool_runs_once_across_a_restart_of_the_coordinator(site):
+    runs, released = [], threading.Event()
+
+    def slow() -> str:
+        runs.append(1)
+        released.wait(60)
+        return "its result"
+
+    site.model.play(call(("slow", {})), say("done"))
+    with SyncAgent(Agent(tools=[slow])) as agent:
+        agent.start("go")
+        wait_for(lambda: runs)
+        site.kill("coordinator")
+        released.set()
+        assert agent.wait() == "done"
+    assert runs == [1] and site.model.requests[-1].texts("tool") == ["its result"]
+
+
+def test_lent_tools_leave_with_their_lender(site):
+    def mine() -> None: ...
+
+    with SyncAgent(Agent(tools=[mine])) as agent:
+        agent.prompt("one")
+    site.run("--session", agent.id, "-p", "two")
+    assert [b'"mine"' in request.body for request in site.model.requests] == [True, False]
+
+
+def test_a_failed_run_raises_and_can_be_resumed(site):
+    site.model.play(fail(401, "bad key"), say("second time"))
+    with SyncAgent() as agent:
+        with pytest.raises(RunError, match="bad key"):
+            agent.prompt("go")
+        assert agent.resume() == "second time"
+
+
+def test_events_steering_and_abort(site):
+    async def story():
+        async with Agent() as first, Agent(first.id) as second:
+            seen = second.events()
+            site.model.play(call(bash(GATED)))
+            await first.start("task")
+            while not isinstance(await anext(seen), events.ToolExecutionStart):
+                pass
+            await second.steer("never mind")
+            await first.abort()
+            assert [text_of(queued.message.content) for queued in await second.clear_queue()] == ["never mind"]
+            return first.state.settled.aborted
+
+    assert asyncio.run(story())
+
+
+def test_a_model_is_called_without_a_session(site):
+    site.model.play(fail(503, "overloaded"), say("101"), fail(401, "bad key"))
+    heard = []
+    assert text_of(complete_sync("a prime", system="Numbers only.").content) == "101"
+    assert site.model.requests[-1].texts("system") == ["Numbers only."]
+    with pytest.raises(InspanError, match="bad key"):
+        complete_sync("again", on_text=heard.append)
+    assert not heard and str(site.project) not in site.run("ps", "--all", "--json").stdout
+
+
+@pytest.mark.parametrize(
+    "example", [*sorted(EXAMPLES.glob("sdk/*.py")), EXAMPLES / "rpc_client.py"], ids=lambda p: p.name
+)
+def test_the_examples_run(site, example):
+    def script(request):
+        lent = b'"stock"' in request.body and not request.texts("tool")
+        return call(("stock", {"item": "nuts"})) if lent else say(f"ANSWER {request.texts('tool')}")
+
+    site.model.follow(script)
+    site.env["PATH"] = f"{Path(sys.executable).parent}:{site.env['PATH']}"
+    output, errors = site.start(example, command=[sys.executable]).communicate()
+    assert not errors and (b"ANSWER ['8']" if example.name == "own_tools.py" else b"ANSWER") in output
