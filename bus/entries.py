@@ -156,10 +156,13 @@ _BLANK_BLOCK: JsonObject = {"text": "", "thinking": "", "arguments": {}}
 
 def _completed(fields: JsonObject) -> JsonObject:
     entry: JsonObject = _BLANK_ENTRY | {"parentId": None, "replacement": None, "fromId": "root"} | _present(fields)
+    entry["timestamp"] = str(entry.get("timestamp", ""))
+    if "usage" in entry:
+        entry["usage"] = _figures(entry["usage"])
     if entry["type"] != "message":
         return entry
     message = _BLANK_MESSAGE | _present(entry["message"])
-    message["usage"] = _present(message["usage"])
+    message["usage"] = _figures(message["usage"])
     if not isinstance(message["timestamp"], int):
         message["timestamp"] = 0
     content, role = message["content"], message["role"]
@@ -169,6 +172,13 @@ def _completed(fields: JsonObject) -> JsonObject:
     elif role in ("assistant", "toolResult"):
         message["content"] = [{"type": "text", "text": content}] if content else []
     return entry | {"message": message}
+
+
+def _figures(usage: JsonObject) -> JsonObject:
+    """A figure that makes no sense, such as the null that JavaScript writes for NaN, must not cost the message."""
+    counts = {name: int(value) for name, value in usage.items() if type(value) in (int, float)}
+    prices = usage["cost"] if isinstance(usage.get("cost"), dict) else {}
+    return counts | {"cost": {name: value for name, value in prices.items() if type(value) in (int, float)}}
 
 
 def _present(fields: JsonObject) -> JsonObject:

@@ -68,11 +68,18 @@ def _lines(stream: BinaryIO) -> Iterator[bytes]:
 
 
 def _header(file: SessionFile, fork_as: str | None, cwd: str | None, ephemeral: bool) -> Created:
-    found = file.header
-    config = Config(cwd or found.cwd or os.getcwd())
+    found, now = file.header, now_ms()
+    config = Config(os.path.abspath(cwd or found.cwd))
     if fork_as:
-        return Created(fork_as, iso_time(now_ms()), config, os.path.abspath(file.name), ephemeral)
-    return Created(found.id, found.timestamp or iso_time(now_ms()), config, found.parent_session or found.branched_from)
+        return Created(fork_as, iso_time(now), config, os.path.abspath(file.name), ephemeral)
+    began = _time_of(found.timestamp)
+    return Created(
+        found.id, iso_time(began if 0 < began < now else now), config, found.parent_session or found.branched_from
+    )
+
+
+def _time_of(timestamp: str) -> int:
+    return entry_time(OpaqueEntry(timestamp=timestamp))
 
 
 async def _import(
@@ -80,11 +87,7 @@ async def _import(
 ) -> str:
     now = now_ms()
     known = await store.ask(ReadOutline(header.id))
-    if known:
-        copy = Copy(known.state, now, known.parents)
-    else:
-        began = entry_time(OpaqueEntry(timestamp=header.timestamp))
-        copy = Copy.into_new(header, began if 0 < began <= now else now, now)
+    copy = Copy(known.state, now, known.parents) if known else Copy.into_new(header, _time_of(header.timestamp), now)
     piece: list[tuple[Entry, bytes, int]] = []
     sent: list[Future[None]] = []
     lines: dict[str, int] = {}

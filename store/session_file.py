@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from inspan.bus.conversation import JsonObject, Shape
-from inspan.bus.entries import CustomEntry, Entry, read_entry
+from inspan.bus.entries import CustomEntry, Entry, OpaqueEntry, read_entry
 from inspan.bus.errors import InspanError
 from inspan.bus.state import SessionState
 from inspan.bus.text import loads_lenient
@@ -18,6 +18,7 @@ from inspan.store.ids import iso_time, long_entry_id
 MAX_LINE_BYTES = 128 << 20
 _BOM = b"\xef\xbb\xbf"
 _SESSION_ID = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,198}[A-Za-z0-9])?"
+_FOR_THE_MODEL = ("message", "custom_message", "compaction", "branch_summary", "context_edit")
 _LEAF_MARK = "inspan.leaf"
 
 
@@ -55,8 +56,11 @@ class SessionFile:
                     continue
                 raw = encode(_upgraded(fields, self.header.version, count + 1))
                 entry = read_entry(raw)
-            if getattr(entry, "type", None) == "session":
-                raise self.fault("a second session begins here; give each its own file", number)
+            if isinstance(entry, OpaqueEntry):
+                if entry.type == "session":
+                    raise self.fault("a second session begins here; give each its own file", number)
+                if entry.type in _FOR_THE_MODEL:
+                    self._warn(f"{self.name}, line {number}: this {entry.type} is kept, but cannot be read or sent.")
             if not (entry.id and isinstance(entry.id, str) and isinstance(entry.parent_id, str | None)):
                 raise self.fault("an entry needs an `id` and a `parentId` that are text; mend or remove it", number)
             count += 1
@@ -76,10 +80,14 @@ class SessionFile:
         if b"\0" in line:
             raise self.fault("it is not a session file, or is not saved as UTF-8")
         fields = self._parse(number, line) or {}
+        if not fields and line.startswith((b"{", b"[")):
+            raise self.fault("it is not a session file, which has one JSON object on each line, ended by LF or CRLF")
         if fields.get("type") != "session":
             raise self.fault('it is not a session file: its first line is not a header with "type": "session"')
         try:
-            header = msgspec.convert({name: value for name, value in fields.items() if value is not None}, Header)
+            header = msgspec.convert(
+                {name: value for name, value in fields.items() if value is not None}, Header, strict=False
+            )
         except msgspec.ValidationError as error:
             raise self.fault(f"the header needs mending ({error})", number) from error
         if not re.fullmatch(_SESSION_ID, header.id):
@@ -124,5 +132,5 @@ def session_lines(state: SessionState, entries: Sequence[Raw]) -> Iterator[bytes
     for raw in entries:
         yield b"%b\n" % raw
     if entries and read_entry(entries[-1]).id != state.leaf:
-        mark = long_entry_id(state.id, state.seq, state.updated)
+        mark = long_entry_id(f"leaf of {state.id}", state.seq, state.updated)
         yield encode(CustomEntry(_LEAF_MARK, id=mark, parent_id=state.leaf, timestamp=iso_time(state.updated))) + b"\n"

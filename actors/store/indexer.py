@@ -41,6 +41,8 @@ class Indexer:
                     pass
             except InspanError as error:
                 logging.getLogger(__name__).error("%s", error)
+            except Exception:  # the log must go on without its index
+                logging.getLogger(__name__).exception("indexing failed")
 
     async def ask(self, query: Callable[[sqlite3.Connection], T]) -> T:
         def run(index: Index) -> T:

@@ -91,7 +91,7 @@ class Intake:
 
     def _cancel(self, upload: str) -> None:
         if draft := self._drafts.pop(upload, None):
-            draft.log.condemn(draft.key)
+            draft.log.condemn(draft.key, "abandoned")
             self._dropped()
 
     async def _fork_once(self, fork: Fork) -> None:

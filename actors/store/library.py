@@ -22,6 +22,7 @@ from inspan.bus.sockets import Peer, Routes
 from inspan.bus.state import SessionState
 from inspan.bus.tools import ToolResult
 from inspan.store.db import reads, search, upkeep
+from inspan.store.db.index import Index
 from inspan.store.recall import recall
 
 T = TypeVar("T")
@@ -79,7 +80,7 @@ class Library:
         if busy := next((head.state.id for head in heads if head.state.busy), None):
             raise InspanError(f"Session {busy} is at work; stop it or let it finish, then delete it.")
         for key, state, _last in heads:
-            logs[state.id].condemn(key)
+            logs[state.id].condemn(key, "deleted")
             shelf.changed(state.id)
             shelf.let_go(state.id)
             self._feeds.wake(state.id)
@@ -87,9 +88,16 @@ class Library:
 
     async def _erase_marked(self) -> None:
         async with self._erasing:
-            if keys := self._shelf.disk.condemned():
-                await self._indexer.use(lambda index: index.erase(keys))
-                await self._shelf.alone(partial(upkeep.erase, self._shelf.path, keys))
+            shelf = self._shelf
+            deleted, abandoned = shelf.disk.condemned("deleted"), shelf.disk.condemned("abandoned")
+            if deleted or abandoned:
+                await self._indexer.use(lambda index: index.remove(deleted + abandoned))
+            for key in abandoned:
+                while shelf.disk.whittle(key):
+                    await asyncio.sleep(0)
+            if deleted:
+                await self._indexer.use(Index.scrub)
+                await shelf.alone(partial(upkeep.erase, shelf.path, deleted))
 
     async def _back_up(self, _: Peer, request: library.Backup) -> None:
         await self._shelf.read(self._shelf.disk, lambda sql: upkeep.back_up(sql, request.path))

@@ -1,4 +1,4 @@
-"""The options with which `search` and `usage` choose a project and a stretch of time."""
+"""What `search` and `usage` share: options that choose a project and a stretch of time, and a wait for the index."""
 
 import os
 import re
@@ -8,6 +8,11 @@ from typing import Any
 
 import click
 
+from inspan.bus.wire import Answer, Request
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.terminal import warn
+
+_SILENT_SECONDS = 2
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -35,6 +40,16 @@ class Moment(click.ParamType):
         back = {"today": 0, "yesterday": 1}.get(text)
         day = date.fromisoformat(text) if back is None else date.today() - timedelta(back)
         return datetime.combine(day + timedelta(self._end), time())
+
+
+async def ask_index(connection: Connection, request: Request[Answer]) -> Answer:
+    notice = connection.loop.call_later(_SILENT_SECONDS, lambda: warn("Bringing the index up to date…"))
+    if not os.isatty(2):
+        notice.cancel()
+    try:
+        return await connection.store.ask(request)
+    finally:
+        notice.cancel()
 
 
 def _folder(_: click.Context, __: click.Parameter, path: str | None) -> str | None:

@@ -5,7 +5,7 @@ import click
 from inspan.bus.library import Hit, Search
 from inspan.bus.queries import FindSession
 from inspan.bus.text import one_line
-from inspan.frontends.cli.filters import filters
+from inspan.frontends.cli.filters import ask_index, filters
 from inspan.frontends.cli.tables import json_flag, short_path, show_json
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.export.parts import local_time
@@ -42,7 +42,7 @@ def search(
 
     async def ask(connection: Connection) -> list[Hit]:
         within = session and await connection.store.ask(FindSession(session))
-        return await connection.store.ask(Search(" ".join(words), project, within, since, until, limit))
+        return await ask_index(connection, Search(" ".join(words), project, within, since, until, limit))
 
     hits = connected(ask)
     if as_json:

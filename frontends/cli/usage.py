@@ -7,7 +7,7 @@ import click
 
 from inspan.bus.conversation import Shape, Usage
 from inspan.bus.library import ReadSpending, Spending
-from inspan.frontends.cli.filters import filters
+from inspan.frontends.cli.filters import ask_index, filters
 from inspan.frontends.cli.tables import json_flag, short_path, show_json, show_table
 from inspan.frontends.terminal import connected, show
 
@@ -48,7 +48,7 @@ class Sum(Shape, frozen=True):
 @json_flag
 def usage(by: tuple[str, ...], project: str | None, since: int | None, until: int | None, as_json: bool) -> None:
     """Add up tokens and cost by day, model and project. What a fork copied counts once."""
-    spending = connected(lambda connection: connection.store.ask(ReadSpending(project, since, until)))
+    spending = connected(lambda connection: ask_index(connection, ReadSpending(project, since, until)))
     tables = {grouping: _grouped(spending, grouping) for grouping in by or _GROUPINGS}
     total = Sum.of("total", spending)
     if as_json:

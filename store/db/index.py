@@ -85,7 +85,8 @@ class Index:
     def _take(self, end: int) -> int:
         query = """
             SELECT position, session, at, CAST(fact AS BLOB) FROM log.records CROSS JOIN log.sessions ON key = session
-            WHERE position > ? AND position <= ? AND entry_id IS NOT NULL AND status IS NOT 'deleted' ORDER BY position
+            WHERE position > ? AND position <= ? AND entry_id IS NOT NULL
+                AND (status IS NULL OR status NOT IN ('deleted', 'abandoned')) ORDER BY position
         """
         sources: dict[int, tuple[str, str, int, int]] = {}
         documents, spending, size = [], [], 0
@@ -101,7 +102,8 @@ class Index:
                     model = payee if reply else model
                     counts = spent.input, spent.output, spent.cache_read, spent.cache_write
                     if any(counts) or spent.cost.total:
-                        spending.append((position, key, entry.id, at, payee, *map(float, counts), spent.cost.total))
+                        storable = (max(0, min(count, 1 << 53)) for count in counts)
+                        spending.append((position, key, entry.id, at, payee, *storable, spent.cost.total))
                 if document := _document(entry, key, project):
                     documents.append((row_id(at, position), *document))
                 if document or spent or key in sources:
@@ -122,8 +124,8 @@ class Index:
         (cwd,) = self.sql.execute(query, (key,)).fetchone()
         return f"p{zlib.crc32(cwd.encode()):x}", "unknown"
 
-    def erase(self, keys: list[int]) -> None:
-        """Takes out every trace of these sessions, whose records must still be in the log. A repeat is harmless."""
+    def remove(self, keys: list[int]) -> None:
+        """The records of these sessions must still be in the log. A repeat is harmless."""
         with self.sql:
             self.sql.execute("BEGIN")
             for key in keys:
@@ -131,7 +133,10 @@ class Index:
                 self.sql.executemany(erasing, self._documents(key))
                 self.sql.execute("DELETE FROM spending WHERE session = ?", (key,))
                 self.sql.execute("DELETE FROM sources WHERE session = ?", (key,))
-            self.sql.execute("INSERT INTO words (words) VALUES ('optimize')")  # until merged, deleted words stay
+
+    def scrub(self) -> None:
+        """Removed words stay in the file until its segments are merged and its pages are written anew."""
+        self.sql.execute("INSERT INTO words (words) VALUES ('optimize')")
         self.sql.executescript("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY")
         self.sql.execute("PRAGMA main.wal_checkpoint(TRUNCATE)")
 

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Raw
 from sqlite_utils import Database
@@ -17,6 +17,7 @@ from inspan.bus.wire import decoder, encode
 from inspan.store.db.schema import migrate
 from inspan.store.fold import fold
 
+Fate = Literal["deleted", "abandoned"]  # by its owner; by an import or a fork that failed
 _UNFINISHED = "id IS NULL AND status IS NULL"  # an import or a fork that a crash cut short
 
 
@@ -37,7 +38,7 @@ class Log:
         self._connect()
         with self._explained():
             if self.sql.execute(f"SELECT 1 FROM sessions WHERE {_UNFINISHED}").fetchone():
-                self.sql.execute(f"UPDATE sessions SET status = 'deleted' WHERE {_UNFINISHED}")
+                self.sql.execute(f"UPDATE sessions SET status = 'abandoned' WHERE {_UNFINISHED}")
 
     def _connect(self) -> None:
         self._syncing: bool | None = None
@@ -132,17 +133,27 @@ class Log:
             with self.transaction():
                 self.save_state(key, state, row[0])
 
-    def condemn(self, key: int) -> None:
-        """Hides a session for good. Its records stay until `upkeep.erase`; in memory, they go at once."""
+    def condemn(self, key: int, fate: Fate) -> None:
+        """Hides a session for good. Its records stay until the index has let go of them; in memory, they go at once."""
         self._heads = {session: head for session, head in self._heads.items() if head.key != key}
         with self.transaction(sync=True):
-            hiding = "UPDATE sessions SET id = NULL, cwd = NULL, state = NULL, status = 'deleted' WHERE key = ?"
-            self.sql.execute(hiding, (key,))
+            self.sql.execute(
+                "UPDATE sessions SET id = NULL, cwd = NULL, state = NULL, status = ? WHERE key = ?", (fate, key)
+            )
             if self.path is None:
                 self._remove(key)
 
-    def condemned(self) -> list[int]:
-        return [key for (key,) in self.sql.execute("SELECT key FROM sessions WHERE id IS NULL AND status = 'deleted'")]
+    def condemned(self, fate: Fate) -> list[int]:
+        return [key for (key,) in self.sql.execute("SELECT key FROM sessions WHERE id IS NULL AND status = ?", (fate,))]
+
+    def whittle(self, key: int) -> bool:
+        """Removes a few of a condemned session's records, and at last its row. Says whether there is more to do."""
+        some = "SELECT position FROM records WHERE session = ? LIMIT 500"
+        with self.transaction():
+            more = self.sql.execute(f"DELETE FROM records WHERE position IN ({some})", (key,)).rowcount > 0
+            if not more:
+                self._remove(key)
+        return more
 
     def let_go(self, session: str) -> None:
         self._heads.pop(session, None)

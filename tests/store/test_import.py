@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from msgspec import Raw
@@ -158,6 +160,27 @@ def test_half_a_surrogate_pair_is_replaced(store, tmp_path):
     assert store.entries("story")[1]["extra"] == "\ufffd"
 
 
+@pytest.mark.parametrize("figure", [None, float("nan"), "n/a", 1.5, 10**400])
+def test_a_senseless_figure_does_not_cost_the_message(store, figure):
+    story = Story()
+    story.reply("kept", cost=0.5)
+    story.entries[-1]["message"]["usage"]["output"] = figure
+    story.entries[-1]["timestamp"] = START
+    story.compact("summary", story.leaf, usage={"input": 1, "cost": {"total": None}})
+    store.load(story)
+    totals = store.state("story").totals
+    assert (totals.assistant_messages, totals.usage.input, totals.usage.cost.total, store.warnings) == (1, 11, 0.5, [])
+    assert store.found("kept") + store.found("summary") == ["story-1", "story-2"]
+
+
+def test_a_message_that_cannot_be_read_is_kept_and_reported(store):
+    story = Story()
+    story.message("oracle", content="?")
+    story.user("hello")
+    store.load(story)
+    assert store.entries("story") == story.entries and "line 2: this message is kept" in store.warnings[0]
+
+
 def spoil(story, fault):
     match fault:
         case "cycle":
@@ -241,7 +264,8 @@ def test_an_import_that_a_crash_cuts_short_leaves_nothing(own_store):
     with pytest.raises(InspanError, match="try again"):
         own_store.load(story, advance=crash_once)
     assert own_store.sessions() == []
-    own_store.until(lambda: not any(b"question 1" in path.read_bytes() for path in own_store.home.path.glob("*.db*")))
+    with closing(sqlite3.connect(own_store.home.database)) as sql:
+        own_store.until(lambda: sql.execute("SELECT count(*) FROM records").fetchall() == [(0,)])
     own_store.load(story)
     assert own_store.entries("long") == story.entries
 
