@@ -4,11 +4,12 @@ import json
 import re
 from typing import Any
 
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 _CONTROLS = (
     r"\x1b\[[0-?]*[ -/]*[@-~]"  # CSI: colours and cursor movement
     r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # OSC and other strings: titles, links, the clipboard
     r"|\x1b[ -/]*[0-~]"
-    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+    rf"|{_CONTROL}"
 )
 
 
@@ -26,7 +27,7 @@ def loads_lenient(data: str | bytes) -> Any:
 
 def printable(text: str) -> str:
     """Removes escape sequences and every control character but tab and line feed."""
-    return re.sub(_CONTROLS, "", text)
+    return re.sub(_CONTROLS, "", text) if re.search(_CONTROL, text) else text  # looking is thrice as quick
 
 
 def one_line(text: str, width: int) -> str:

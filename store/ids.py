@@ -4,6 +4,8 @@ import os
 import time
 import zlib
 
+SESSION_ID = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,126}[A-Za-z0-9])?"  # of one that a user or a file chose
+
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000

@@ -13,11 +13,10 @@ from inspan.bus.errors import InspanError
 from inspan.bus.state import SessionState
 from inspan.bus.text import loads_lenient
 from inspan.bus.wire import encode
-from inspan.store.ids import iso_time, long_entry_id
+from inspan.store.ids import SESSION_ID, iso_time, long_entry_id
 
 MAX_LINE_BYTES = 128 << 20
 _BOM = b"\xef\xbb\xbf"
-_SESSION_ID = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,198}[A-Za-z0-9])?"
 _FOR_THE_MODEL = ("message", "custom_message", "compaction", "branch_summary", "context_edit")
 _LEAF_MARK = "inspan.leaf"
 
@@ -90,8 +89,8 @@ class SessionFile:
             )
         except msgspec.ValidationError as error:
             raise self.fault(f"the header needs mending ({error})", number) from error
-        if not re.fullmatch(_SESSION_ID, header.id):
-            raise self.fault("a session's id takes only letters, digits and `._-`; mend it", number)
+        if not re.fullmatch(SESSION_ID, header.id):
+            raise self.fault("a session's id is up to 128 letters, digits and `._-`; mend it", number)
         return header
 
     def _parse(self, number: int, line: bytes) -> JsonObject | None:

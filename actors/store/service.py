@@ -111,5 +111,5 @@ class Service:
         return await self._shelf.read(log, run)
 
     def _describe(self, _: Peer, __: queries.DescribeStore) -> queries.Process:
-        (pages,), (size,) = (self._shelf.disk.sql.execute(f"PRAGMA page_{n}").fetchone() for n in ("count", "size"))
-        return queries.Process("store", os.getpid(), f"{pages * size / 1e6:.1f} MB, {self._feeds.followers} following")
+        (count,), (size,) = (self._shelf.disk.sql.execute(f"PRAGMA page_{n}").fetchone() for n in ("count", "size"))
+        return queries.Process("store", os.getpid(), f"{count * size / 1e6:.1f} MB, {self._feeds.followers} following")

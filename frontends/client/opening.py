@@ -9,9 +9,7 @@ from inspan.bus.errors import InspanError
 from inspan.bus.queries import FindSession, ListSessions
 from inspan.bus.records import Config, Created
 from inspan.frontends.client.connection import Connection
-from inspan.store.ids import iso_time, new_session_id, now_ms
-
-_CUSTOM_ID = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,126}[A-Za-z0-9])?"
+from inspan.store.ids import SESSION_ID, iso_time, new_session_id, now_ms
 
 
 class Target(Struct, frozen=True):
@@ -27,7 +25,7 @@ class Target(Struct, frozen=True):
 
 async def locate(connection: Connection, target: Target) -> str | Created:
     """The id of a session that exists, or the header to make it with if it does not."""
-    if target.session_id is not None and not re.fullmatch(_CUSTOM_ID, target.session_id):
+    if target.session_id is not None and not re.fullmatch(SESSION_ID, target.session_id):
         raise InspanError("A session id has up to 128 letters, digits and `._-`, and a letter or digit at each end.")
     source = target.fork if target.fork is not None else target.session
     if target.latest and (latest := await connection.store.ask(ListSessions(target.cwd, limit=1))):

@@ -158,7 +158,7 @@ def _class_of(kind: str) -> str:
 
 
 def _text(text: str) -> str:
-    return html.escape(text if text.isprintable() else printable(text))
+    return html.escape(printable(text))
 
 
 def _digest(source: str) -> str:

@@ -220,7 +220,7 @@ def spoil(story, fault):
         ("numbered", r"line 3001: an entry needs an `id`"),
         ("two sessions", r"line 3002: a second session"),
         ("no header", "not a session file"),
-        ("bad id", "only letters"),
+        ("bad id", "128 letters"),
         ("deep", "nested too deeply"),
         ("latin-1", "line 3002: it is not UTF-8"),
         ("utf-16", "UTF-8"),
