@@ -3,6 +3,9 @@
 An entry is stored as the bytes it came in, so unknown fields and types survive. These are views of it.
 """
 
+import math
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -176,9 +179,15 @@ def _completed(fields: JsonObject) -> JsonObject:
 
 def _figures(usage: JsonObject) -> JsonObject:
     """A figure that makes no sense, such as the null that JavaScript writes for NaN, must not cost the message."""
-    counts = {name: int(value) for name, value in usage.items() if type(value) in (int, float)}
     prices = usage["cost"] if isinstance(usage.get("cost"), dict) else {}
-    return counts | {"cost": {name: value for name, value in prices.items() if type(value) in (int, float)}}
+    return {name: int(count) for name, count in _numbers(usage)} | {"cost": dict(_numbers(prices))}
+
+
+def _numbers(fields: JsonObject) -> Iterator[tuple[str, float]]:
+    for name, value in fields.items():
+        with suppress(TypeError, ValueError, OverflowError):
+            if math.isfinite(number := float(value)):
+                yield name, number
 
 
 def _present(fields: JsonObject) -> JsonObject:

@@ -166,7 +166,7 @@ def test_a_senseless_figure_does_not_cost_the_message(store, figure):
     story.reply("kept", cost=0.5)
     story.entries[-1]["message"]["usage"]["output"] = figure
     story.entries[-1]["timestamp"] = START
-    story.compact("summary", story.leaf, usage={"input": 1, "cost": {"total": None}})
+    story.compact("summary", story.leaf, usage={"input": "1", "cost": {"total": None}})
     store.load(story)
     totals = store.state("story").totals
     assert (totals.assistant_messages, totals.usage.input, totals.usage.cost.total, store.warnings) == (1, 11, 0.5, [])
