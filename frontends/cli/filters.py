@@ -16,30 +16,26 @@ _SILENT_SECONDS = 2
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 
 
-class Moment(click.ParamType):
-    """Unix milliseconds. A day stands for its first moment, or as an `end`, for the first one after it."""
+def _moment(_: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    """Unix milliseconds."""
+    try:
+        return (
+            None if text is None else round(_parse(text.strip().lower(), end=option.name == "until").timestamp() * 1000)
+        )
+    except (ValueError, OverflowError) as error:
+        forms = "2026-03-31, 2026-03-31T14:00, today, yesterday, 12h, 7d or 2w"
+        raise click.BadParameter(f"{text!r} is not like {forms}.") from error
 
-    name = "when"
 
-    def __init__(self, *, end: bool) -> None:
-        self._end = end
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        try:
-            return round(self._parse(value.strip().lower()).timestamp() * 1000)
-        except (ValueError, OverflowError):
-            self.fail(
-                f"{value!r} is not like 2026-03-31, 2026-03-31T14:00, today, yesterday, 12h, 7d or 2w.", param, ctx
-            )
-
-    def _parse(self, text: str) -> datetime:
-        if span := re.fullmatch(r"(\d+)([hdw])", text):
-            return datetime.now() - timedelta(**{_UNITS[span[2]]: int(span[1])})
-        if ":" in text:
-            return datetime.fromisoformat(text.upper())
-        back = {"today": 0, "yesterday": 1}.get(text)
-        day = date.fromisoformat(text) if back is None else date.today() - timedelta(back)
-        return datetime.combine(day + timedelta(self._end), time())
+def _parse(text: str, *, end: bool) -> datetime:
+    """A day stands for its first moment, or as an `end`, for the first one after it."""
+    if span := re.fullmatch(r"(\d+)([hdw])", text):
+        return datetime.now() - timedelta(**{_UNITS[span[2]]: int(span[1])})
+    if ":" in text:
+        return datetime.fromisoformat(text.upper())
+    back = {"today": 0, "yesterday": 1}.get(text)
+    day = date.fromisoformat(text) if back is None else date.today() - timedelta(back)
+    return datetime.combine(day + timedelta(end), time())
 
 
 async def ask_index(connection: Connection, request: Request[Answer]) -> Answer:
@@ -58,8 +54,8 @@ def _folder(_: click.Context, __: click.Parameter, path: str | None) -> str | No
 
 def filters(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in (
-        click.option("--until", type=Moment(end=True), help="Up to and including this day or time."),
-        click.option("--since", type=Moment(end=False), help="From 2026-03-31, today, 7d and so on."),
+        click.option("--until", metavar="WHEN", callback=_moment, help="Up to and including this day or time."),
+        click.option("--since", metavar="WHEN", callback=_moment, help="From 2026-03-31, today, 7d and so on."),
         click.option("--project", metavar="FOLDER", callback=_folder, help="Only this folder's sessions, such as `.`"),
     ):
         command = option(command)
