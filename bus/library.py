@@ -105,3 +105,7 @@ class Backup(Request[None], frozen=True):
 
 class Rebuild(Request[int], frozen=True):
     """Makes every state row and the search index again from the log. The answer is the number of sessions."""
+
+
+class CheckDatabase(Request[None], frozen=True):
+    """Reads every page, and fails if one is damaged."""

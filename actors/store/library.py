@@ -42,6 +42,7 @@ class Library:
         routes.on(library.ReadSpending, lambda _, q: self._ask_index(lambda sql: search.spending(sql, q)))
         routes.on(library.Delete, self._delete)
         routes.on(library.Backup, self._back_up)
+        routes.on(library.CheckDatabase, lambda *_: self._shelf.read(self._shelf.disk, upkeep.check))
         routes.on(library.Rebuild, self._rebuild)
 
     async def tidy(self) -> None:

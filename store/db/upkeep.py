@@ -46,6 +46,11 @@ def back_up(sql: sqlite3.Connection, path: str) -> None:
             os.unlink(draft or "")
 
 
+def check(sql: sqlite3.Connection) -> None:
+    if (found := sql.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        raise InspanError(f"The database is damaged ({' '.join(found.split())}); restore a backup.")
+
+
 def refold(sql: sqlite3.Connection, key: int, state: SessionState | None = None) -> SessionState | None:
     """The fold of a session's records, or of those that `state` has not seen."""
     while page := reads.records(sql, key, state.seq if state else 0):
