@@ -4,12 +4,13 @@ It keeps nothing that matters. After a restart the coordinator repeats the reque
 with the whole history.
 
     service      answers the coordinator
-    catalogue    which models exist: data/, then models.json, then what local servers say
-    directory    keys, addresses and proxies, as one caller has them
+    catalogue    which models exist: data/, the last `refresh`, models.json; `local` servers are asked
+    directory    keys (`credentials`), addresses and proxies (`network`), as one caller has them
     resolution   which model a session gets; `choice` does the matching
     transcript   a conversation, repaired and encoded once
     generation   one request, from its first byte to the finished message
-    apis/        the four wire formats, without I/O
+    transport    HTTP; `sse` splits the stream, and `failures` says what went wrong
+    apis/        the four wire formats, without I/O: each writes requests, and its `stream` builds a `reply`
 """
 
 import asyncio

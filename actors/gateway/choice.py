@@ -18,21 +18,23 @@ def split_level(pattern: str) -> tuple[str, ThinkingLevel | None]:
     return next(((name, level) for level in THINKING_LEVELS if name and level == suffix), (pattern, None))
 
 
-def best_match(name: str, targets: Sequence[Target], is_usable: Callable[[str], bool]) -> Target | None:
-    """An exact id, else the newest model whose id or name holds `name`. A provider with a key wins."""
-    wanted = name.lower()
-    if exact := [target for target in targets if wanted in (target.spec.id.lower(), str(target.ref).lower())]:
-        usable = [target for target in exact if is_usable(target.provider)]
-        if len(usable) > 1:
-            options = ", ".join(str(target.ref) for target in usable)
-            raise InspanError(f'The model "{name}" is ambiguous; choose one of {options}.')
-        return (usable or exact)[0]
+def matches(name: str, targets: Sequence[Target]) -> list[Target]:
+    """Those with exactly this id, else those whose id or name holds `name`."""
     wanted = _plain(name)
-    near = [t for t in targets if wanted and (wanted in _plain(t.spec.id) or wanted in _plain(t.spec.name))]
-    if not near:
+    near = (t for t in targets if wanted and (wanted in _plain(t.spec.id) or wanted in _plain(t.spec.name)))
+    return [target for target in targets if _is_exactly(name, target)] or list(near)
+
+
+def best_match(name: str, targets: Sequence[Target], is_usable: Callable[[str], bool]) -> Target | None:
+    """The newest match at the first provider with a key. An exact id at two of those is not guessed at."""
+    if not (found := matches(name, targets)):
         return None
-    provider = next((target.provider for target in near if is_usable(target.provider)), near[0].provider)
-    return max((target for target in near if target.provider == provider), key=_newness)
+    usable = [target for target in found if is_usable(target.provider)]
+    if len(usable) > 1 and _is_exactly(name, usable[0]):
+        options = ", ".join(str(target.ref) for target in usable)
+        raise InspanError(f'The model "{name}" is ambiguous; choose one of {options}.')
+    provider = (usable or found)[0].provider
+    return max((target for target in found if target.provider == provider), key=_newness)
 
 
 def in_scope(patterns: Iterable[str], targets: Sequence[Target]) -> list[Choice]:
@@ -55,6 +57,10 @@ def in_scope(patterns: Iterable[str], targets: Sequence[Target]) -> list[Choice]
 def search(words: str, targets: Iterable[Target]) -> list[Target]:
     wanted = [_plain(word) for word in words.split()]
     return [t for t in targets if all(word in _plain(f"{t.ref} {t.spec.name}") for word in wanted)]
+
+
+def _is_exactly(name: str, target: Target) -> bool:
+    return name.lower() in (target.spec.id.lower(), str(target.ref).lower())
 
 
 def _plain(text: str) -> str:

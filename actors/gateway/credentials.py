@@ -4,27 +4,20 @@ Variables and commands use the caller's environment. The gateway's own belongs t
 happened to start the fleet.
 """
 
-import asyncio
-import os
 import re
-import signal
 from collections import ChainMap
 from collections.abc import Mapping
-from contextlib import suppress
-from subprocess import DEVNULL, PIPE
 from typing import Literal
 
 from msgspec import Struct
 
 from inspan.actors.gateway.specs import ProviderSpec
+from inspan.actors.gateway.templates import evaluate, interpolate, unset_variables
 from inspan.bus.caller import Caller
 from inspan.bus.configfile import read_config
 from inspan.bus.conversation import Shape
-from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
 
-COMMAND_SECONDS = 10
-_REFERENCE = re.compile(r"\$(?:([$!])|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
 # What people write where a server wants no key. Masking these would garble ordinary output.
 _PLACEHOLDER = re.compile(
     r".{0,7}|(sk-)?(no|not|dummy|fake|your|empty)[-_ ]?(api)?[-_ ]?(key)?[-_ ]?(needed|required|used|here)?"
@@ -111,7 +104,7 @@ class Keyring:
         keys = [self._outputs.get((provider, caller.environ), "")]
         for source in self.sources(provider, spec, caller):
             if not source.is_command:
-                keys.append((_interpolate(source.value, variables) if source.is_template else source.value).strip())
+                keys.append((interpolate(source.value, variables) if source.is_template else source.value).strip())
         return keys
 
     def why_no_key(self, provider: str, spec: ProviderSpec, caller: Caller) -> str | None:
@@ -129,42 +122,3 @@ class Keyring:
 
 def is_secret(key: str) -> bool:
     return not _PLACEHOLDER.fullmatch(key)
-
-
-def unset_variables(template: str, variables: Mapping[str, str]) -> list[str]:
-    names = (plain or braced for _, plain, braced in _REFERENCE.findall(template))
-    return [name for name in names if name and not variables.get(name)]
-
-
-async def evaluate(template: str, variables: Mapping[str, str], purpose: str) -> str:
-    """A literal, a text with `$VAR` in it, or the output of a `!command`."""
-    if template.startswith("!"):
-        return await _run(template[1:], variables, purpose)
-    if unset := unset_variables(template, variables):
-        raise InspanError(f"${unset[0]} is not set, and {purpose} needs it. Set it and try again.")
-    return _interpolate(template, variables).strip()
-
-
-def _interpolate(template: str, variables: Mapping[str, str]) -> str:
-    return _REFERENCE.sub(lambda match: match[1] or variables[match[2] or match[3]], template)
-
-
-async def _run(command: str, variables: Mapping[str, str], purpose: str) -> str:
-    """Errors leave out the command and what it printed: either may hold the key."""
-    process = await asyncio.create_subprocess_shell(
-        command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL, env=dict(variables), start_new_session=True
-    )
-    try:
-        async with asyncio.timeout(COMMAND_SECONDS):
-            output, _ = await process.communicate()
-    except BaseException as error:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        if not isinstance(error, TimeoutError):
-            raise
-        problem = f"took over {COMMAND_SECONDS} s"
-    else:
-        if process.returncode == 0 and output.strip():
-            return output.decode(errors="replace").strip()
-        problem = f"exited with status {process.returncode}" if process.returncode else "printed nothing"
-    raise InspanError(f"The command for {purpose} {problem}. Run it in a shell to see why.")

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from inspan.actors.gateway.apis import adapter, why_unsupported
 from inspan.actors.gateway.catalogue import Catalogue
-from inspan.actors.gateway.credentials import Keyring, KeySource, evaluate, is_secret
+from inspan.actors.gateway.credentials import Keyring, KeySource, is_secret
 from inspan.actors.gateway.network import Route, route_to
 from inspan.actors.gateway.specs import Target
+from inspan.actors.gateway.templates import evaluate
 from inspan.bus.caller import Caller
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import ProviderStatus
@@ -53,10 +54,15 @@ class Directory:
             return None
         return self.keyring.why_no_key(provider, self.catalogue.providers[provider], self.caller)
 
+    @property
+    def has_stray_key(self) -> bool:
+        """An `--api-key` with no provider yet. It will go to whichever is chosen."""
+        return bool(self.caller.api_key and not self.caller.api_key_provider)
+
     @cached_property
     def browsing(self) -> "Directory":
-        """For looking at providers that may not be chosen: an `--api-key` with no provider yet is for none of them."""
-        caller = self.caller if self.caller.api_key_provider else replace(self.caller, api_key=None)
+        """For looking at providers that may not be chosen: a stray key is for none of them."""
+        caller = replace(self.caller, api_key=None) if self.has_stray_key else self.caller
         return Directory(self.catalogue, self.keyring, self.settings, caller)
 
     @cached_property

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from inspan.actors.gateway.apis import adapter
 from inspan.actors.gateway.apis.base import Caching, Options
 from inspan.actors.gateway.cooldown import Cooldowns
+from inspan.actors.gateway.cost import priced
 from inspan.actors.gateway.directory import Access, Directory
 from inspan.actors.gateway.failures import Failure, http_failure, presentable
-from inspan.actors.gateway.reply import Reply, priced
+from inspan.actors.gateway.reply import Reply
 from inspan.actors.gateway.specs import Target
 from inspan.actors.gateway.sse import EventSplitter
 from inspan.actors.gateway.transcript import Transcript

@@ -7,7 +7,6 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from inspan.actors.gateway.transport import Connections
 
 T = TypeVar("T")
+_CAUTIOUS_WINDOW = 8192
 _ANSWER_SECONDS = 2.0
 _LOAD_SECONDS = 120.0
 _MAX_ANSWER_BYTES = 8 << 20
@@ -88,22 +88,22 @@ class LocalServers:
 
     async def measured(self, directory: Directory, target: Target, *, afresh: bool = False) -> Target:
         """With what the server says, if it is a local one and `models.json` gives no window."""
-        spec, server = target.spec, directory.catalogue.providers[target.provider].server
-        if spec.context_window or not (server or _is_on_this_machine(spec.base_url)):
+        if not _is_measurable(directory, target):
             return target
-        slot = spec.base_url, spec.id
+        slot = target.spec.base_url, target.spec.id
         if afresh or slot not in self._facts:
-            with suppress(InspanError):  # the request itself will say what is wrong
-                self._facts[slot] = await self._inspect(await directory.access(target), server, spec.id)
-        facts = self._facts.get(slot, Facts())
-        spec = replace(
-            spec,
-            context_window=facts.window or (8192 if server else None),
-            input=("text", "image") if facts.vision else spec.input,
-            reasoning=spec.reasoning or (facts.thinking and server is not None),
-            compat=spec.compat if facts.window else replace(spec.compat, truncates_silently=False),
-        )
-        return replace(target, spec=spec)
+            self._facts[slot] = await self._inspect(directory, target, may_load=True)
+        return _informed(directory, target, self._facts[slot])
+
+    async def glanced_at(self, directory: Directory, targets: Sequence[Target]) -> list[Target]:
+        """Likewise for a list, so no model is loaded for it."""
+
+        async def glance(target: Target) -> Target:
+            if not _is_measurable(directory, target):
+                return target
+            return _informed(directory, target, await self._inspect(directory, target, may_load=False))
+
+        return await asyncio.gather(*map(glance, targets))
 
     async def _models(self, directory: Directory, provider: str) -> list[Target]:
         try:
@@ -115,10 +115,16 @@ class LocalServers:
         chatty.sort(key=lambda entry: "code" not in entry.id.lower())
         return [directory.catalogue.find(provider, entry.id) for entry in chatty]
 
-    async def _inspect(self, access: Access, server: str | None, model: str) -> Facts:
+    async def _inspect(self, directory: Directory, target: Target, *, may_load: bool) -> Facts:
+        try:
+            access = await directory.access(target)
+        except InspanError:  # the request itself will say what is wrong
+            return Facts()
+        server, model = directory.catalogue.providers[target.provider].server, target.spec.id
         if server == "ollama":
             able = (await self._ask(access, "/api/show", _OllamaModel, {"model": model})).capabilities
-            if not (window := (await self._ask(access, "/api/ps", _Listing)).entry(model).window):
+            window = (await self._ask(access, "/api/ps", _Listing)).entry(model).window
+            if may_load and not window:
                 # Only a loaded model has a window. A request without a prompt loads it.
                 await self._ask(access, "/api/generate", _OllamaModel, {"model": model, "stream": False}, _LOAD_SECONDS)
                 window = (await self._ask(access, "/api/ps", _Listing)).entry(model).window
@@ -158,7 +164,19 @@ def _may_ask(directory: Directory, provider: str, named: bool) -> bool:
     return server != "vllm" and not is_offline(directory.caller.variables)  # port 8000 is usually something else
 
 
-def _is_on_this_machine(url: str) -> bool:
-    with suppress(ValueError):
-        return is_loopback(urlsplit(url).hostname or "")
-    return False
+def _is_measurable(directory: Directory, target: Target) -> bool:
+    if target.spec.context_window:
+        return False
+    return bool(directory.catalogue.providers[target.provider].server) or is_loopback(target.spec.base_url)
+
+
+def _informed(directory: Directory, target: Target, facts: Facts) -> Target:
+    spec, server = target.spec, directory.catalogue.providers[target.provider].server
+    spec = replace(
+        spec,
+        context_window=facts.window or (_CAUTIOUS_WINDOW if server else None),
+        input=("text", "image") if facts.vision else spec.input,
+        reasoning=spec.reasoning or (facts.thinking and server is not None),
+        compat=spec.compat if facts.window else replace(spec.compat, truncates_silently=False),
+    )
+    return replace(target, spec=spec)

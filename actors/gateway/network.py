@@ -22,6 +22,14 @@ class Route(Struct, frozen=True):
     ca_folder: str | None = None
     extra_ca_file: str | None = None
 
+    @property
+    def has_secure_proxy(self) -> bool:
+        return (self.proxy or "").startswith("https:")
+
+    @property
+    def is_encrypted(self) -> bool:
+        return self.scheme == "https" or self.has_secure_proxy
+
 
 def route_to(url: str, variables: Mapping[str, str], default_proxy: str | None = None) -> Route:
     try:
@@ -32,7 +40,7 @@ def route_to(url: str, variables: Mapping[str, str], default_proxy: str | None =
     if not name or parts.scheme not in ("http", "https"):
         raise InspanError("The provider's base URL is not a valid http:// or https:// address; correct it.")
     proxy = _either_case(f"{parts.scheme}_proxy", variables) or _either_case("all_proxy", variables) or default_proxy
-    if not proxy or is_loopback(name) or _is_exempt(name, port, _either_case("no_proxy", variables) or ""):
+    if not proxy or is_loopback(url) or _is_exempt(name, port, _either_case("no_proxy", variables) or ""):
         proxy = None
     elif "://" not in proxy:
         proxy = f"http://{proxy}"
@@ -46,7 +54,11 @@ def route_to(url: str, variables: Mapping[str, str], default_proxy: str | None =
     )
 
 
-def is_loopback(host: str) -> bool:
+def is_loopback(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+    except ValueError:
+        return False
     return host in ("localhost", "::1", "0.0.0.0") or (host.startswith("127.") and host.replace(".", "").isdigit())
 
 

@@ -4,7 +4,6 @@ import asyncio
 import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -150,7 +149,7 @@ def _levels(options: list[_ReasoningOption]) -> dict[str, str | None]:
 async def _download(directory: Directory, connections: "Connections", url: str) -> bytes:
     variables = directory.caller.variables
     route = route_to(url, variables, directory.settings.http_proxy)
-    if is_offline(variables) and not is_loopback(urlsplit(url).hostname or ""):
+    if is_offline(variables) and not is_loopback(url):
         raise InspanError("INSPAN_OFFLINE is set, so the catalogue was not downloaded; unset it and try again.")
     try:
         async with asyncio.timeout(_SECONDS), connections.request(route, url, {"accept-encoding": "gzip"}) as response:

@@ -1,20 +1,15 @@
 """A reply as it arrives. Adapters append to its blocks; nothing is joined or parsed until it is wanted."""
 
 import os
-import re
 from collections.abc import Mapping
 from typing import Literal
 
-import msgspec
-
-from inspan.bus.conversation import Cost, JsonObject, ReplyBlock, Text, Thinking, ToolCall, Usage
-from inspan.bus.models import Prices
-from inspan.bus.text import loads_lenient, one_line
+from inspan.actors.gateway.arguments import parse_arguments
+from inspan.bus.conversation import ReplyBlock, Text, Thinking, ToolCall, Usage
 from inspan.bus.workers import Delta
 
 Kind = Literal["text", "thinking", "toolcall"]
 _MAX_TOKENS = 1 << 31
-_MAX_NESTING = 100  # deeper arguments could not be encoded again further on
 
 
 class Block:
@@ -98,44 +93,3 @@ class Reply:
 
     def _name(self, block: Block) -> str:
         return self._tool_names.get(block.name, block.name)
-
-
-def parse_arguments(text: str) -> tuple[JsonObject, str | None]:
-    """Mends raw control characters and stray backslashes. Never guesses at what was cut off."""
-    try:
-        try:
-            value = msgspec.json.decode(text.strip() or "{}")
-        except msgspec.DecodeError:
-            value = loads_lenient(re.sub(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4})?', lambda m: m[0] if m[1] else r"\\", text))
-    except (ValueError, RecursionError) as error:
-        problem = f"are not valid JSON ({error})"
-    else:
-        if not isinstance(value, dict):
-            problem = "are not a JSON object"
-        elif _is_too_deep(value):
-            problem = f"are nested over {_MAX_NESTING} deep"
-        else:
-            return value, None
-    return {}, f"The arguments {problem}: {one_line(text, 2000)}"
-
-
-def _is_too_deep(value: JsonObject) -> bool:
-    level: list[object] = [value]
-    for _ in range(_MAX_NESTING):
-        groups = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
-        if not (level := [child for group in groups for child in group]):
-            return False
-    return True
-
-
-def priced(usage: Usage, prices: Prices, *, charged: float | None = None, hour_long_cache: bool = False) -> Usage:
-    """The highest tier that the prompt reaches prices the whole request."""
-    reached = [tier for tier in prices.tiers if tier.input_tokens_above < usage.prompt_tokens]
-    rates = max(reached, key=lambda tier: tier.input_tokens_above) if reached else prices
-    parts = (
-        usage.input * rates.input / 1e6,
-        usage.output * rates.output / 1e6,
-        usage.cache_read * rates.cache_read / 1e6,
-        usage.cache_write * (2 * rates.input if hour_long_cache else rates.cache_write) / 1e6,
-    )
-    return msgspec.structs.replace(usage, cost=Cost(*parts, total=charged or sum(parts)))

@@ -1,9 +1,10 @@
 """Which model a session starts on, and which ones a list shows."""
 
-from inspan.actors.gateway.choice import Choice, best_match, in_scope, search, split_level
+from inspan.actors.gateway.choice import Choice, best_match, in_scope, matches, search, split_level
 from inspan.actors.gateway.directory import Directory
 from inspan.actors.gateway.local import LocalServers
 from inspan.actors.gateway.specs import Target
+from inspan.actors.gateway.trust import load_ahead
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import GETTING_STARTED, ListModels, Resolved, ResolveModel
 from inspan.bus.models import UNSUPPORTED_PROVIDERS, Model
@@ -18,7 +19,9 @@ class Resolver:
         target = self._directory.located(target)
         secrets, unusable = self._directory.secrets(), None
         try:
-            secrets += (await self._directory.access(target)).secrets
+            access = await self._directory.access(target)
+            secrets += access.secrets
+            load_ahead(access.route)
             target = await self._local.measured(self._directory, target, afresh=True)
         except InspanError as error:
             unusable = str(error)
@@ -28,7 +31,8 @@ class Resolver:
         targets = await self._usable() if request.usable_only else await self._everything()
         if request.scope:
             targets = [target for target, _ in in_scope(request.scope, targets)]
-        return [self._directory.located(target).model for target in search(request.search, targets)]
+        found = [self._directory.located(target) for target in search(request.search, targets)]
+        return [target.model for target in await self._local.glanced_at(self._directory.browsing, found)]
 
     async def _choose(self, request: ResolveModel) -> Choice:
         providers, settings = self._catalogue.providers, self._directory.settings
@@ -42,7 +46,7 @@ class Resolver:
         if request.current and request.current.provider in providers:
             return self._catalogue.find(request.current.provider, request.current.id), None
         saved = settings.default_provider, settings.default_model
-        if scope := request.scope or settings.enabled_models:
+        if (scope := request.scope or settings.enabled_models) and not self._directory.has_stray_key:
             if scoped := in_scope(scope, await self._usable()):
                 return next((c for c in scoped if (c[0].provider, c[0].spec.id) == saved), scoped[0])
             if request.scope:
@@ -64,6 +68,8 @@ class Resolver:
         return (target, None) if target else None
 
     async def _first_available(self) -> Target:
+        if self._directory.has_stray_key:
+            raise InspanError("--api-key does not say whose key it is; add --provider, or --model provider/name.")
         for provider in self._directory.usable:
             if not self._catalogue.providers[provider].server and (target := await self._best_of(provider)):
                 return target
@@ -96,12 +102,25 @@ class Resolver:
             if whole := next((t for t in models if level and t.spec.id == f"{name}:{level}"), None):
                 return whole, None
             return best_match(name, models, is_usable) or self._catalogue.find(provider, name), level
+        if self._directory.has_stray_key:
+            return await self._of_its_only_host(name), level
         own = [t for p in self._directory.usable if self._catalogue.is_customised(p) for t in self._listed(p)]
         if any(target.spec.id == name for target in own) and (found := best_match(name, own, is_usable)):
             return found, level
         if found := best_match(name, await self._everything(), is_usable):
             return found, level
-        raise InspanError(f'No model matches "{pattern}"; `inspan models` lists them, or write it as provider/id.')
+        raise _no_match(name)
+
+    async def _of_its_only_host(self, name: str) -> Target:
+        """The provider will get the key from `--api-key`, so it is never guessed."""
+        reachable = [target for target in await self._everything() if self._directory.located(target).spec.base_url]
+        hosts = list(dict.fromkeys(target.provider for target in matches(name, reachable)))
+        if len(hosts) > 1:
+            problem = f'"{name}" is offered by {", ".join(hosts)}, and --api-key is for only one'
+            raise InspanError(f"{problem}; name it, as in --model {hosts[0]}/{name}.")
+        if found := best_match(name, reachable, bool):
+            return found
+        raise _no_match(name)
 
     def _listed(self, provider: str) -> list[Target]:
         return list(self._catalogue.models(provider).values())
@@ -120,3 +139,7 @@ class Resolver:
         listed = [target for provider in providers for target in self._listed(provider)]
         unlisted = [provider for provider in providers if not self._catalogue.models(provider)]
         return listed + await self._local.discover(self._directory.browsing, unlisted, named=False)
+
+
+def _no_match(name: str) -> InspanError:
+    return InspanError(f'No model matches "{name}"; `inspan models` lists them, or write it as provider/id.')

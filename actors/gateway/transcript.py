@@ -19,9 +19,10 @@ from inspan.bus.wire import encode
 from inspan.store.prompt import SystemPrompt
 from inspan.store.repair import Audience, call_ids, exchanges, leading_system_messages, repair_exchange
 
-_CHUNK_BYTES = 384 << 10  # larger pieces are sent as they are, never copied into one body
-MAX_BYTES = 128 << 20
-MAX_CONVERSATIONS = 256
+_TAIL_BYTES = 64 << 10
+_CHUNK_BYTES = 2 << 20
+_MAX_BYTES = 128 << 20
+_MAX_CONVERSATIONS = 256
 
 
 class _Encoding:
@@ -144,12 +145,15 @@ class Transcripts:
 
     def _trim(self) -> None:
         size = sum(transcript.size for transcript in self._held.values())
-        while len(self._held) > MAX_CONVERSATIONS or (size > MAX_BYTES and len(self._held) > 1):
+        while len(self._held) > _MAX_CONVERSATIONS or (size > _MAX_BYTES and len(self._held) > 1):
             size -= self._held.popitem(last=False)[1].size
 
 
 def _append(chunks: list[bytes], more: bytes) -> None:
-    if chunks and len(chunks[-1]) < _CHUNK_BYTES:
+    """Each chunk is a write, so they should be few, and a turn should copy little. So only a full tail is merged."""
+    if len(chunks) > 1 and len(chunks[-1]) >= _TAIL_BYTES and len(chunks[-2]) < _CHUNK_BYTES:
+        chunks[-2:] = [chunks[-2] + chunks[-1]]
+    if chunks and len(chunks[-1]) < _TAIL_BYTES:
         chunks[-1] += more
     else:
         chunks.append(more)

@@ -5,14 +5,15 @@ from the gateway's own environment. Each transport holds one connection and idle
 stack, because the bookkeeping of a shared pool grows with the square of its size.
 """
 
-import ssl
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import lru_cache
+from itertools import groupby
 
 from inspan.actors.gateway.failures import Failure
 from inspan.actors.gateway.network import Route
+from inspan.actors.gateway.trust import trust_for
 from inspan.bus import VERSION
 
 # httpx imports its own command line, and so rich and pygments, unless told that it is missing.
@@ -23,17 +24,18 @@ import httpx  # noqa: E402
 _LIMITS = httpx.Limits(max_connections=1, keepalive_expiry=90)
 _TIMEOUTS = {"timeout": {"connect": 20.0}}  # once connected, the caller's deadline applies
 _MAX_IDLE = 64
-_JOIN_BELOW = 256 << 10  # each piece is a write, which costs about as much as copying this
+_JOIN_UP_TO = 128 << 10  # a write costs about as much as copying this
 _url = lru_cache(maxsize=256)(httpx.URL)
 
 
 class _Body(httpx.AsyncByteStream):
     def __init__(self, pieces: Sequence[bytes]) -> None:
-        self._pieces = [b"".join(pieces)] if sum(map(len, pieces)) < _JOIN_BELOW else pieces
+        self._pieces = pieces
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        for piece in self._pieces:
-            yield piece
+        for large, pieces in groupby(self._pieces, lambda piece: len(piece) > _JOIN_UP_TO):
+            for piece in pieces if large else [b"".join(pieces)]:
+                yield piece
 
 
 class Response:
@@ -63,7 +65,7 @@ class Connections:
         sent = {"host": route.host, "user-agent": f"inspan/{VERSION}", "accept-encoding": "identity"}
         if body:
             sent |= {"content-type": "application/json", "content-length": str(sum(map(len, body)))}
-        transport = self._take(route)
+        transport, reusable = await self._take(route), True
         try:
             request = httpx.Request(
                 "POST" if body else "GET",
@@ -78,9 +80,11 @@ class Connections:
             finally:
                 await response.aclose()
         except (httpx.RequestError, httpx.InvalidURL, UnicodeError, OSError) as error:
+            reusable = False  # it has no connection left, and its certificates may be what is wrong
             raise _failure(error, route) from None
         finally:
-            self._idle.append((route, transport))
+            if reusable:
+                self._idle.append((route, transport))
             if len(self._idle) > _MAX_IDLE:
                 await self._idle.pop(0)[1].aclose()
 
@@ -88,38 +92,18 @@ class Connections:
         while self._idle:
             await self._idle.pop()[1].aclose()
 
-    def _take(self, route: Route) -> httpx.AsyncHTTPTransport:
+    async def _take(self, route: Route) -> httpx.AsyncHTTPTransport:
         for at in reversed(range(len(self._idle))):
             if self._idle[at][0] == route:
                 return self._idle.pop(at)[1]
-        secure_proxy = (route.proxy or "").startswith("https:")
+        trust = await trust_for(route)
         try:
-            needed = route.scheme == "https" or secure_proxy
-            trust = _trust(route.ca_file, route.ca_folder, route.extra_ca_file) if needed else _trust_nobody()
-        except OSError as error:
-            named = ", ".join(filter(None, (route.ca_file, route.ca_folder, route.extra_ca_file)))
-            raise Failure("other", f"Cannot load certificates from {named} ({error}); correct the path.") from None
-        try:
-            proxy = httpx.Proxy(route.proxy, ssl_context=trust if secure_proxy else None) if route.proxy else None
+            proxy = (
+                httpx.Proxy(route.proxy, ssl_context=trust if route.has_secure_proxy else None) if route.proxy else None
+            )
             return httpx.AsyncHTTPTransport(trust, limits=_LIMITS, proxy=proxy)
         except (ValueError, ImportError, httpx.InvalidURL):  # their text would show the proxy's password
             raise Failure("other", "The proxy cannot be used; set HTTPS_PROXY to an http(s):// address.") from None
-
-
-@lru_cache(maxsize=16)
-def _trust(file: str | None, folder: str | None, extra: str | None) -> ssl.SSLContext:
-    import certifi  # slow to import, and a server on this machine needs none
-
-    context = ssl.create_default_context(cafile=file or (None if folder else certifi.where()), capath=folder)
-    if extra:
-        context.load_verify_locations(extra)
-    return context
-
-
-@lru_cache(maxsize=1)
-def _trust_nobody() -> ssl.SSLContext:
-    """For plain HTTP, where loading the usual certificates would waste 30 ms."""
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _failure(error: Exception, route: Route) -> Failure:

@@ -14,12 +14,14 @@ from inspan.bus.conversation import JsonObject, Shape
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import ListModels, ListProviders, ProviderStatus, ResolveModel
 from inspan.bus.home import Home
+from inspan.bus.models import UNSUPPORTED_PROVIDERS
 from inspan.bus.queries import ListSessions
 from inspan.bus.settings import Settings, read_settings
 from inspan.bus.text import one_line
 from inspan.frontends.cli.fleet import processes
 from inspan.frontends.cli.tables import json_flag, short_path, show_json
 from inspan.frontends.client.connection import Connection
+from inspan.frontends.keys import saved_providers
 from inspan.frontends.terminal import connected, show
 
 Status = Literal["ok", "note", "problem"]
@@ -106,9 +108,14 @@ async def _providers(connection: Connection) -> list[Check]:
     """Each provider that the user has set up, and each local server that answers."""
     ask, caller, checks = connection.coordinator.ask, connection.caller, []
     offered = Counter(model.provider for model in await ask(ListModels(caller)))
-    for provider in await ask(ListProviders(caller)):
+    providers = await ask(ListProviders(caller))
+    for provider in providers:
         if provider.configured or provider.key_source or offered[provider.id]:
             checks.append(Check(provider.id, *await _provider(connection, provider, offered[provider.id])))
+    for name in sorted(set(saved_providers(connection.home)) - {provider.id for provider in providers}):
+        what = UNSUPPORTED_PROVIDERS.get(name)
+        why = f"{what} is not supported" if what else "There is no such provider"
+        checks.append(Check(name, "note", f"{why}, so its entry in auth.json is not used."))
     return checks
 
 

@@ -1,11 +1,11 @@
 import pytest
 
-from support.gateway import GatewayRig, Site
+from support.gateway import GatewayRig, Server
 
 
 @pytest.fixture
 def server():
-    with Site() as site:
+    with Server() as site:
         yield site
 
 

@@ -1,8 +1,6 @@
 """Where a key comes from, where it goes, and where it must not."""
 
 import json
-import shutil
-import ssl
 import subprocess
 import sys
 
@@ -13,7 +11,7 @@ from inspan.actors.gateway.network import route_to
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import ListProviders, ResolveModel
 from inspan.frontends.scripted import Response, fail, say
-from support.gateway import KEY, Site, caller
+from support.gateway import KEY, Server, caller, serve_tls
 
 
 def sent_key(gateway, server, who=None, model="test/m"):
@@ -96,7 +94,7 @@ def test_azure_takes_its_address_and_key_from_the_environment(gateway, server):
 
 
 def test_a_key_never_follows_a_redirect(gateway, server):
-    with Site() as elsewhere:
+    with Server() as elsewhere:
         server.play(Response([], 307, {"Location": f"{elsewhere.url}/v1/chat/completions"}))
         reply = gateway.generate()
     assert reply.error_kind == "other" and "redirect" in reply.error_message and not elsewhere.requests
@@ -181,15 +179,8 @@ def test_no_proxy_is_honoured(url, no_proxy, proxied):
     assert bool(route_to(url, {"HTTPS_PROXY": "proxy.example.com:3128", "NO_PROXY": no_proxy}).proxy) == proxied
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_a_private_ca_is_trusted_only_by_the_session_that_names_it(gateway, tmp_path):
-    certificate, key = str(tmp_path / "ca.pem"), str(tmp_path / "key.pem")
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
-    files = ["-out", certificate, "-keyout", key]
-    subprocess.run([*make.split(), "subjectAltName=IP:127.0.0.1", *files], check=True, capture_output=True)
-    context, site = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Site()
-    context.load_cert_chain(certificate, key)
-    site.socket = context.wrap_socket(site.socket, server_side=True)
+    certificate = serve_tls(site := Server(), tmp_path)
     with site:
         gateway.provide(site.url.replace("http:", "https:"))
         for variable in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"):

@@ -187,10 +187,21 @@ def test_other_local_servers_are_asked_too(fresh, server, variable, pages):
     assert fresh.resolve(env={variable: server.url}).model.context_window == 2222
 
 
+def test_ollama_loads_a_model_to_use_it_but_not_to_list_it(fresh, server):
+    server.pages = {"/v1/models": {"data": [{"id": "x"}]}}
+    env = {"OLLAMA_HOST": server.url}
+    assert [model.context_window for model in fresh.ask(ListModels(caller(**env)))] == [8192]
+    assert "/api/generate" not in [request.path for request in server.requests]
+    fresh.resolve(env=env)
+    assert "/api/generate" in [request.path for request in server.requests]
+
+
 def test_something_else_on_the_port_is_no_model_and_gets_no_key(fresh, server):
     server.pages = {"/v1/models": Response([b"<html>My web app</html>"])}
     with pytest.raises(InspanError, match="No model"):
-        fresh.ask(ResolveModel(replace(caller(LLAMA_BASE_URL=server.url), api_key=KEY)))
+        fresh.resolve(env={"LLAMA_BASE_URL": server.url})
+    with pytest.raises(InspanError, match="No model"):
+        fresh.ask(ResolveModel(replace(caller(LLAMA_BASE_URL=server.url), api_key=KEY), "my-model"))
     assert server.requests and not any(KEY in str(request.headers) for request in server.requests)
 
 

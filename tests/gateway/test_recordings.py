@@ -10,8 +10,9 @@ import pytest
 from msgspec.structs import replace
 
 from inspan.actors.gateway.apis import adapter
+from inspan.actors.gateway.cost import priced
 from inspan.actors.gateway.failures import Failure
-from inspan.actors.gateway.reply import Reply, priced
+from inspan.actors.gateway.reply import Reply
 from inspan.actors.gateway.sse import EventSplitter
 from inspan.bus.conversation import AssistantMessage, Text, Thinking
 from inspan.bus.models import Prices

@@ -4,6 +4,9 @@ import asyncio
 import json
 import os
 import random
+import shutil
+import ssl
+import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -13,6 +16,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import pytest
 import uvloop
 
 from inspan.actors.gateway import serve
@@ -169,6 +173,28 @@ def says(api: str, text: str = "ok") -> Response:
     return Response([b"".join(text_stream(api, text))])
 
 
+def calls(api: str, name: str, arguments: dict[str, Any], seal: str) -> Response:
+    """Signed thinking and then one call, in any API."""
+    text = json.dumps(arguments)
+    if api == "openai-completions":
+        function = {"name": name, "arguments": text}
+        body = chunk({"reasoning_details": [{"type": "reasoning.encrypted", "data": seal}]})
+        body += chunk({"tool_calls": [{"index": 0, "id": "call_1", "function": function}]}) + ending("tool_calls")
+    elif api == "openai-responses":
+        thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": seal}
+        call = {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": name, "arguments": text}
+        body = sse({"type": "response.completed", "response": {"status": "completed", "output": [thought, call]}})
+    elif api == "anthropic-messages":
+        thought = {"type": "thinking", "thinking": "hm", "signature": seal}
+        blocks = thought, {"type": "tool_use", "id": "call_1", "name": name, "input": arguments}
+        starts = ({"type": "content_block_start", "index": at, "content_block": b} for at, b in enumerate(blocks))
+        body = sse(*starts, {"type": "message_stop"})
+    else:
+        part = {"functionCall": {"name": name, "args": arguments}, "thoughtSignature": seal}
+        body = sse({"candidates": [{"content": {"parts": [part]}, "finishReason": "STOP"}]})
+    return Response([body])
+
+
 def assistant(*content: Any, api: str = APIS[0], model: str = "test/m", stop: Any = "stop") -> AssistantMessage:
     return AssistantMessage(content, api, *model.split("/", 1), Usage(), stop, timestamp=2)
 
@@ -177,7 +203,7 @@ def result(call_id: str, *content: Any, is_error: bool = False) -> ToolResultMes
     return ToolResultMessage(call_id, "read", content, is_error, timestamp=3)
 
 
-class Site(ScriptedModel):
+class Server(ScriptedModel):
     """A scripted server that also answers GET, from `pages`."""
 
     def __init__(self) -> None:
@@ -192,6 +218,20 @@ class Site(ScriptedModel):
             return say("ok") if request.path.endswith("/chat/completions") else fail(404, "no such page")
         page = self.pages[request.path]
         return page if isinstance(page, Response) else Response([json.dumps(page).encode()])
+
+
+def serve_tls(server: ScriptedModel, folder: Path) -> str:
+    """Call before it starts. Gives the path of its self-signed certificate, good for 127.0.0.1 and models.invalid."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl to make a certificate")
+    certificate, key = str(folder / "ca.pem"), str(folder / "key.pem")
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
+    names = "subjectAltName=IP:127.0.0.1,DNS:models.invalid"
+    subprocess.run([*make.split(), names, "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    return certificate
 
 
 def signed_reply(api: str, **fields: Any) -> AssistantMessage:

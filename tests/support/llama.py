@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-WINDOW = 8192
+WINDOW = 2048
 SERVED_APIS = ("openai-completions", "openai-responses", "anthropic-messages")
 
 
@@ -35,9 +35,9 @@ def llama_server() -> Iterator[str]:
             server.kill()
 
 
-def llama_providers(url: str) -> dict[str, object]:
+def llama_providers(url: str, **fields: object) -> dict[str, object]:
     """For `models.json`: the server once for each API, under that API's name, with a model called `small`."""
-    model = {"id": "small", "maxTokens": 16}
+    model = {"id": "small", "maxTokens": 16, **fields}
     return {api: {"baseUrl": f"{url}/v1", "api": api, "models": [model]} for api in SERVED_APIS}
 
 

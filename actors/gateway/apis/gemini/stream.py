@@ -1,0 +1,104 @@
+"""The events of Gemini, and the reply that they add up to."""
+
+from typing import Any
+
+from inspan.actors.gateway.apis.base import json_text
+from inspan.actors.gateway.apis.reading import Reader, Wire
+from inspan.actors.gateway.failures import Failure, stream_failure
+from inspan.actors.gateway.reply import Kind
+
+_REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY")
+
+
+class Camel(Wire, rename="camel"):
+    pass
+
+
+class Call(Camel):
+    id: str | None = None
+    name: str | None = None
+    args: Any = None
+
+
+class Part(Camel):
+    text: str | None = None
+    thought: bool | None = None
+    thought_signature: str | None = None
+    function_call: Call | None = None
+
+
+class Turn(Camel):
+    parts: list[Part] | None = None
+
+
+class Candidate(Camel):
+    content: Turn | None = None
+    finish_reason: str | None = None
+    finish_message: str | None = None
+
+
+class Tokens(Camel):
+    prompt_token_count: int | None = None
+    candidates_token_count: int | None = None
+    thoughts_token_count: int | None = None
+    cached_content_token_count: int | None = None
+
+
+class Feedback(Camel):
+    block_reason: str | None = None
+
+
+class Chunk(Camel):
+    candidates: list[Candidate] | None = None
+    usage_metadata: Tokens | None = None
+    prompt_feedback: Feedback | None = None
+    response_id: str | None = None
+    model_version: str | None = None
+    error: Any = None
+
+
+class GeminiReader(Reader[Chunk]):
+    """The stream has no last event, and an error may still follow the finish reason."""
+
+    event_type = Chunk
+
+    def take(self, event: Chunk) -> None:
+        reply = self.reply
+        if not reply.response_id:
+            reply.response_id, reply.response_model = event.response_id, event.model_version
+        if (tokens := event.usage_metadata) and tokens.prompt_token_count:
+            thoughts = tokens.thoughts_token_count or 0
+            output = (tokens.candidates_token_count or 0) + thoughts
+            reply.count(tokens.prompt_token_count, output, tokens.cached_content_token_count or 0, 0, thoughts)
+        if event.error:
+            raise stream_failure(event.error)
+        if event.prompt_feedback and (reason := event.prompt_feedback.block_reason):
+            raise Failure("refusal", f"The provider blocked the prompt ({reason}).")
+        if event.candidates:
+            candidate = event.candidates[0]
+            if candidate.content and candidate.content.parts:
+                for part in candidate.content.parts:
+                    self._take_part(part)
+            if candidate.finish_reason:
+                self._finish(candidate.finish_reason, candidate.finish_message)
+
+    def _take_part(self, part: Part) -> None:
+        kind: Kind = "thinking" if part.thought else "text"
+        if call := part.function_call:
+            block = self.reply.open("toolcall", call.id, call.name)
+            block.pieces.append(json_text(call.args or {}))
+        elif part.text:
+            block = self.reply.latest(kind)
+            block.pieces.append(part.text)
+        if part.thought_signature:
+            if not (call or part.text) or block.signature:  # it goes back on a part of its own
+                block = self.reply.open(kind)
+            block.signature = part.thought_signature
+
+    def _finish(self, reason: str, explanation: str | None) -> None:
+        self.reply.raw_stop = reason
+        if reason not in ("STOP", "MAX_TOKENS", "CONTINUATION"):
+            problem = f"The provider ended the reply early ({reason}). {explanation or ''}"
+            passing = reason == "MALFORMED_FUNCTION_CALL"  # another try usually gets it right
+            raise Failure("refusal" if reason in _REFUSALS else "transient" if passing else "other", problem)
+        self.reply.stop = "stop" if reason == "STOP" else "length"

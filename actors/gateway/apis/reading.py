@@ -1,0 +1,61 @@
+"""What the readers of every API's stream have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterable
+from typing import Any, ClassVar, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from inspan.actors.gateway.failures import Failure, without_markup
+from inspan.actors.gateway.reply import Reply
+from inspan.bus.text import loads_lenient
+from inspan.bus.wire import decoder
+
+Event = TypeVar("Event")
+
+
+class Wire(Struct, gc=False):
+    """Part of a provider's event. Any field may be missing or null, and unknown ones are skipped."""
+
+
+class Reader(ABC, Generic[Event]):
+    """Builds a `Reply` from one stream. Raises `Failure` if the provider reports one."""
+
+    event_type: ClassVar[type]
+    event_names: ClassVar[Container[str] | None] = None  # where events have a `type`: the ones that `take` reads
+
+    def __init__(self, reply: Reply) -> None:
+        self.reply = reply
+
+    def read(self, events: Iterable[bytes]) -> None:
+        decode, take, reply = decoder(self.event_type).decode, self.take, self.reply
+        for data in events:
+            try:
+                event = decode(data)
+            except (ValueError, RecursionError):
+                event = self._decode_leniently(data)
+            if event is not None:
+                take(event)
+            if reply.closed:
+                return
+
+    @abstractmethod
+    def take(self, event: Event) -> None: ...
+
+    def done(self) -> None:
+        """`[DONE]` ends Chat Completions. Some proxies add it to other APIs, where it proves nothing."""
+        self.reply.closed = True
+
+    def _decode_leniently(self, data: bytes) -> Any:
+        if data.strip() == b"[DONE]":
+            return self.done()
+        try:
+            event = loads_lenient(data) if data.strip() else None
+            name = event.get("type") if isinstance(event, dict) else None
+            if event is None or (self.event_names and isinstance(name, str) and name not in self.event_names):
+                return None  # a new kind of event may give a known field another shape
+            return msgspec.convert(event, self.event_type, strict=False)
+        except (ValueError, RecursionError) as error:
+            shown = without_markup(data[:20_000].decode(errors="replace"))
+            raise Failure("transient", f"The response is not the stream that was expected: {shown}") from error

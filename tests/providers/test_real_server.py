@@ -1,0 +1,58 @@
+"""The real command against a real llama-server."""
+
+import json
+
+import pytest
+
+from support.llama import SERVED_APIS, WINDOW, llama_providers, llama_server
+
+BRIEFLY = ("--no-tools", "--no-context-files", "--system-prompt", "Answer briefly.")
+
+
+@pytest.fixture(scope="module")
+def url():
+    with llama_server() as url:
+        yield url
+
+
+def offer(site, url, **model):
+    site.home.models.write_text(json.dumps({"providers": llama_providers(url, **model)}))
+    site.configure(defaultProvider=SERVED_APIS[0], defaultModel="small")
+
+
+def test_the_first_run_finds_it(url, fresh):
+    fresh.env["LLAMA_BASE_URL"] = url
+    assert "Paris" in fresh.run(*BRIEFLY, "-p", "What is the capital of France?").stdout
+    assert [model["contextWindow"] for model in fresh.json("models")] == [WINDOW]
+
+
+@pytest.mark.parametrize("api", SERVED_APIS)
+def test_it_takes_the_usual_prompt_and_tools(url, site, api):
+    offer(site, url)
+    events = site.events("--model", f"{api}/small", "What is the capital of France?")
+    reply = [event["message"] for event in events if event["type"] == "message_end"][-1]
+    assert reply["api"] == api and reply["stopReason"] in ("stop", "length") and reply["usage"]["output"]
+
+
+def test_one_session_passes_through_all_three_apis(url, site):
+    offer(site, url)
+    for api, (country, capital) in zip(SERVED_APIS * 2, [("France", "Paris"), ("Japan", "Tokyo")] * 3, strict=True):
+        question = f"What is the capital of {country}?"
+        assert capital in site.run(*BRIEFLY, "-c", "--model", f"{api}/small", "-p", question).stdout
+    replies = [m for m in site.rpc("-c").ask("get_messages")["messages"] if m["role"] == "assistant"]
+    assert [reply["api"] for reply in replies] == list(SERVED_APIS * 2) and replies[-1]["usage"]["cacheRead"]
+
+
+@pytest.mark.parametrize("api", SERVED_APIS)
+def test_its_overflow_error_leads_to_a_compaction_and_a_retry(url, site, api):
+    """The window in models.json is too large, so only the server can say that the prompt does not fit."""
+    offer(site, url, contextWindow=100_000, maxTokens=64)
+    filler = "one two three " * (WINDOW // 5)
+    client = site.rpc(*BRIEFLY, "--model", f"{api}/small")
+    for country in ("France", "Japan"):
+        client.prompt(f"{filler}\n\nWhat is the capital of {country}?")
+    replies = [e["message"] for e in client.of_type("message_end") if e["message"]["role"] == "assistant"]
+    (compaction,) = client.of_type("compaction_end")
+    assert compaction["reason"] == "overflow" and compaction["result"]["summary"], compaction
+    assert [reply.get("errorKind") for reply in replies] == [None, "overflow", None]
+    assert replies[-1]["content"] and replies[-1]["usage"]["output"]
