@@ -1,8 +1,13 @@
 """What is known about a model, apart from how to reach it: that stays in the gateway."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from inspan.bus.conversation import THINKING_LEVELS, Shape, ThinkingLevel
 from inspan.bus.errors import InspanError
 
+Rate = Annotated[float, Meta(ge=0, le=1e9)]  # NaN or a negative one would switch a cost limit off
 UNSUPPORTED_PROVIDERS = {  # settings and sessions from Pi may name these
     **dict.fromkeys(("amazon-bedrock", "bedrock"), "Amazon Bedrock"),
     **dict.fromkeys(("google-vertex", "vertex"), "Google Vertex AI"),
@@ -26,19 +31,19 @@ class ModelRef(Shape, frozen=True):
 
 class PriceTier(Shape, frozen=True, omit_defaults=False):
     input_tokens_above: int
-    input: float = 0
-    output: float = 0
-    cache_read: float = 0
-    cache_write: float = 0
+    input: Rate = 0
+    output: Rate = 0
+    cache_read: Rate = 0
+    cache_write: Rate = 0
 
 
 class Prices(Shape, frozen=True, omit_defaults=False):
     """US dollars per million tokens."""
 
-    input: float = 0
-    output: float = 0
-    cache_read: float = 0
-    cache_write: float = 0
+    input: Rate = 0
+    output: Rate = 0
+    cache_read: Rate = 0
+    cache_write: Rate = 0
     tiers: tuple[PriceTier, ...] = ()
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import msgspec
 
-from inspan.actors.gateway.specs import ModelsFile, ModelSpec, ProviderSpec, Target, overlay
-from inspan.bus.configfile import read_config
+from inspan.actors.gateway.models_file import read_providers
+from inspan.actors.gateway.specs import ModelSpec, ProviderSpec, Target, overlay
 from inspan.bus.conversation import JsonObject
 from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
@@ -51,15 +51,12 @@ def refreshed_path(home: Home) -> Path:
 class Catalogue:
     def __init__(self, home: Home) -> None:
         self._home = home
-        read_config(home.models, ModelsFile)  # for its error, which names the field at fault
-        self._custom: dict[str, JsonObject] = read_config(home.models, JsonObject).get("providers", {})
+        self._custom = read_providers(home.models, vendors())
         self._models: dict[str, dict[str, Target]] = {}
         self.providers = {  # the user's own come first
             name: msgspec.convert(overlay(vendors().get(name, {}), self._custom.get(name, {})), ProviderSpec)
             for name in (*self._custom, *vendors())
         }
-        for name in self._custom:
-            self._check(name)
 
     def is_customised(self, provider: str) -> bool:
         return provider in self._custom
@@ -114,17 +111,6 @@ class Catalogue:
         with suppress(OSError, msgspec.DecodeError):  # only a cache: the snapshot stands in for it
             return msgspec.json.decode(refreshed_path(self._home).read_bytes(), type=dict[str, list[ModelSpec]])
         return {}
-
-    def _check(self, name: str) -> None:
-        provider = self.providers[name]
-        for model in provider.models:
-            given = {
-                "id": model.id,
-                "api": model.api or provider.api,
-                "baseUrl": model.base_url or provider.base_url or provider.base_url_variable,
-            }
-            if missing := [field for field, value in given.items() if not value]:
-                raise InspanError(f'{self._home.models}: a model of "{name}" has no "{missing[0]}". Add one.')
 
 
 def _inherited(provider: JsonObject) -> JsonObject:

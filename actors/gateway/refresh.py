@@ -17,7 +17,7 @@ from inspan.bus.conversation import THINKING_LEVELS, JsonObject
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import Refreshed
 from inspan.bus.home import Home
-from inspan.bus.models import Prices, PriceTier
+from inspan.bus.models import Prices, PriceTier, Rate
 from inspan.bus.wire import encode
 
 if TYPE_CHECKING:
@@ -29,10 +29,10 @@ _MAX_BYTES = 64 << 20
 
 
 class _Rates(Struct):
-    input: float = 0
-    output: float = 0
-    cache_read: float = 0
-    cache_write: float = 0
+    input: Rate = 0
+    output: Rate = 0
+    cache_read: Rate = 0
+    cache_write: Rate = 0
 
 
 class _Threshold(Struct):

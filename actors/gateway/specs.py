@@ -8,7 +8,7 @@ from msgspec import Meta
 from inspan.bus.conversation import JsonObject, Shape
 from inspan.bus.models import ImageLimits, Model, ModelRef, Prices
 
-Tokens = Annotated[int, Meta(gt=0)]
+Tokens = Annotated[int, Meta(gt=0, le=1 << 40)]
 
 
 class Compat(Shape, frozen=True):
@@ -79,10 +79,6 @@ class ProviderSpec(Shape, frozen=True):
     server: Literal["llama.cpp", "ollama", "vllm", "lmstudio"] | None = None  # it can be asked for its models
     models_of: str | None = None  # the vendor whose models it hosts
     catalogue_id: str | None = None  # its name on models.dev, if that differs
-
-
-class ModelsFile(Shape, frozen=True):
-    providers: dict[str, ProviderSpec] = {}
 
 
 class Target(Shape, frozen=True):

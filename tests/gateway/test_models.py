@@ -100,11 +100,15 @@ def test_models_json_amends_a_vendor_field_by_field(fresh):
         ({"api": "openai-completions", "models": [{"id": "m"}]}, 'no "baseUrl"'),
         ({"baseUrl": "http://x.invalid", "models": [{"id": "m"}]}, 'no "api"'),
         ({"models": [{"id": "m", "contextWindow": "big"}]}, "contextWindow"),
+        ({"models": [{"id": "m", "cost": {"input": float("nan")}}]}, "cost.input"),
+        ({"models": [{"id": "m", "cost": {"output": -1}}]}, "cost.output"),
+        ({"baseURL": "http://x.invalid"}, 'should be "baseUrl"'),
+        ({"modelOverrides": {"*": {"context_window": 9}}}, 'should be "contextWindow"'),
     ],
 )
 def test_a_mistake_in_models_json_is_named(fresh, provider, problem):
     fresh.write("models.json", {"providers": {"mine": provider}})
-    with pytest.raises(InspanError, match=f"models.json.*{problem}"):
+    with pytest.raises(InspanError, match=f"models.json.*mine.*{problem}"):
         fresh.resolve()
 
 

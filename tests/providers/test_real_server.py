@@ -15,6 +15,12 @@ def url():
         yield url
 
 
+@pytest.fixture(scope="module")
+def cramped():
+    with llama_server(512) as url:
+        yield url
+
+
 def offer(site, url, **model):
     site.home.models.write_text(json.dumps({"providers": llama_providers(url, **model)}))
     site.configure(defaultProvider=SERVED_APIS[0], defaultModel="small")
@@ -44,10 +50,11 @@ def test_one_session_passes_through_all_three_apis(url, site):
 
 
 @pytest.mark.parametrize("api", SERVED_APIS)
-def test_its_overflow_error_leads_to_a_compaction_and_a_retry(url, site, api):
+def test_its_overflow_error_leads_to_a_compaction_and_a_retry(cramped, site, api):
     """The window in models.json is too large, so only the server can say that the prompt does not fit."""
-    offer(site, url, contextWindow=100_000, maxTokens=64)
-    filler = "one two three " * (WINDOW // 5)
+    one_sentence = {"stop": ["."], "stop_sequences": ["."]}  # so small a model would never end its summary
+    offer(site, cramped, contextWindow=100_000, maxTokens=100, samplingParams=one_sentence)
+    filler = "The weather is fine today. " * 43
     client = site.rpc(*BRIEFLY, "--model", f"{api}/small")
     for country in ("France", "Japan"):
         client.prompt(f"{filler}\n\nWhat is the capital of {country}?")

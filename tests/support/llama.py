@@ -16,14 +16,14 @@ SERVED_APIS = ("openai-completions", "openai-responses", "anthropic-messages")
 
 
 @contextmanager
-def llama_server() -> Iterator[str]:
+def llama_server(window: int = WINDOW) -> Iterator[str]:
     """Gives its URL once the model is loaded."""
     program, model = shutil.which("llama-server"), os.environ.get("INSPAN_TEST_MODEL")
     if not (program and model):
         pytest.skip("needs llama-server on PATH and a model in INSPAN_TEST_MODEL")
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    options = ["--host", "127.0.0.1", "--port", str(port), "--jinja", "-c", str(WINDOW), "-np", "1", "--temp", "0"]
+    options = ["--host", "127.0.0.1", "--port", str(port), "--jinja", "-c", str(window), "-np", "1", "--temp", "0"]
     quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([program, "-m", model, "-t", "1", *options], **quiet) as server:
         try:

@@ -1,0 +1,53 @@
+"""Reads `models.json`, and names what is wrong with it."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from inspan.actors.gateway.specs import ModelSpec, ProviderSpec, overlay
+from inspan.bus.configfile import read_config
+from inspan.bus.conversation import JsonObject
+from inspan.bus.errors import InspanError
+
+
+class _File(Struct):
+    providers: dict[str, JsonObject] = {}
+
+
+def read_providers(path: Path, vendors: dict[str, JsonObject]) -> dict[str, JsonObject]:
+    """As plain JSON, so that what the file leaves out can still come from `vendors`."""
+    content = read_config(path, JsonObject)
+    place = "it"
+    try:
+        _check_spelling(content, _File)
+        providers = msgspec.convert(content, _File).providers
+        for name, provider in providers.items():
+            place = f'the provider "{name}"'
+            _check(provider, vendors.get(name, {}))
+    except ValueError as error:
+        raise InspanError(f"{path}: {place} has a mistake: {error}. Correct it and try again.") from None
+    return providers
+
+
+def _check(given: JsonObject, vendor: JsonObject) -> None:
+    provider = msgspec.convert(overlay(vendor, given), ProviderSpec)
+    _check_spelling(given, ProviderSpec)
+    for model in (*given.get("models", ()), *given.get("modelOverrides", {}).values()):
+        _check_spelling(model, ModelSpec)
+    for model in provider.models:
+        needed = {
+            "id": model.id,
+            "api": model.api or provider.api,
+            "baseUrl": model.base_url or provider.base_url or provider.base_url_variable,
+        }
+        if missing := [field for field, value in needed.items() if not value]:
+            raise ValueError(f'a model has no "{missing[0]}"')
+
+
+def _check_spelling(given: JsonObject, shape: type[Struct]) -> None:
+    """Unknown fields may be Pi's, and are skipped. But skipping `baseURL` would send prompts to the wrong host."""
+    known = {field.lower(): field for field in shape.__struct_encode_fields__}
+    for field in given:
+        if (meant := known.get(field.lower().replace("_", "").replace("-", "").strip(), field)) != field:
+            raise ValueError(f'"{field}" should be "{meant}"')
