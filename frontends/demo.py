@@ -5,7 +5,7 @@ import shlex
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -13,10 +13,15 @@ from typing import NamedTuple
 from inspan.bus import fleet
 from inspan.bus.conversation import JsonObject
 from inspan.bus.home import Home
+from inspan.bus.records import Config
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.opening import new_header
+from inspan.frontends.client.session import Session
 from inspan.frontends.scripted import Received, Response, ScriptedModel, call_chunks, chunk, ending
 
 TASK = "make config loading async, then run the tests"
 NOTICE = "The model's replies are scripted. The fleet, the HTTP gateway, the edits and the test runs are real."
+SETTINGS = {"shellCommandPrefix": f'python() {{ {shlex.quote(sys.executable)} "$@"; }}'}  # there may be no other
 _FILES = {
     "config.py": """\
 import json
@@ -38,7 +43,7 @@ class ConfigTest(unittest.TestCase):
 """,
     "app.json": '{"port": 8080}\n',
 }
-_RUN_TESTS: tuple[str, JsonObject] = ("bash", {"command": f"{shlex.quote(sys.executable)} -B -m unittest"})
+_RUN_TESTS: tuple[str, JsonObject] = ("bash", {"command": "python -B -m unittest"})
 
 
 def _edit(path: str, *pairs: tuple[str, str]) -> tuple[str, JsonObject]:
@@ -78,6 +83,9 @@ class Stage(NamedTuple):
     home: Home
     project: Path
 
+    async def open(self, connection: Connection) -> Session:
+        return await Session.open(connection, new_header(Config(str(self.project))))
+
 
 @contextmanager
 def staged(seconds_per_word: float) -> Iterator[Stage]:
@@ -85,16 +93,24 @@ def staged(seconds_per_word: float) -> Iterator[Stage]:
     with tempfile.TemporaryDirectory(prefix="inspan-demo-") as scratch, ScriptedModel() as model:
         stage = Stage(Home(Path(scratch, "agent")), Path(scratch, "project").resolve())
         stage.home.prepare()
-        stage.project.mkdir()
-        for name, text in _FILES.items():
-            (stage.project / name).write_text(text)
+        lay_out(stage.project)
         stage.home.models.write_text(json.dumps({"providers": {"demo": model.provider()}}))
-        stage.home.settings.write_text(json.dumps({"defaultProvider": "demo", "defaultModel": "scripted"}))
-        model.follow(lambda request: Response(_reply(request, seconds_per_word)))
+        stage.home.settings.write_text(json.dumps({"defaultProvider": "demo", "defaultModel": "scripted", **SETTINGS}))
+        model.follow(script(seconds_per_word))
         try:
             yield stage
         finally:
             fleet.stop(stage.home)
+
+
+def lay_out(project: Path) -> None:
+    project.mkdir()
+    for name, text in _FILES.items():
+        (project / name).write_text(text)
+
+
+def script(seconds_per_word: float) -> Callable[[Received], Response]:
+    return lambda request: Response(_reply(request, seconds_per_word))
 
 
 def _reply(request: Received, seconds_per_word: float) -> Iterator[bytes]:

@@ -1,27 +1,41 @@
 """`inspan demo`."""
 
 import os
+from typing import TYPE_CHECKING
 
 import click
 
-from inspan.bus.records import Config
 from inspan.frontends.cli.fleet import processes
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.follower import News
-from inspan.frontends.client.opening import new_header
 from inspan.frontends.client.projector import Projector
-from inspan.frontends.client.session import Session, user_message
+from inspan.frontends.client.session import user_message
 from inspan.frontends.demo import NOTICE, TASK, Stage, staged
 from inspan.frontends.narration import Narrator
 from inspan.frontends.terminal import connected, warn
+
+if TYPE_CHECKING:
+    from inspan.frontends.tui.app import Inspan
 
 
 @click.command()
 def demo() -> int:
     """Watch inspan do a small task in a scratch project. It needs no key and no network."""
+    if os.isatty(0) and os.isatty(1):
+        with staged(seconds_per_word=0.06) as stage:
+            return _play_on_screen(stage)
     click.secho(NOTICE, fg="yellow")
     with staged(seconds_per_word=0.04 if os.isatty(1) else 0) as stage:
         return connected(lambda connection: _play(connection, stage), stage.home)
+
+
+def _play_on_screen(stage: Stage) -> int:
+    from inspan.frontends.tui import run
+
+    async def announce(app: "Inspan") -> None:
+        app.say(NOTICE, "warning", "!")
+
+    return run(stage.home, stage.open, [user_message(TASK)], first=announce, scratch=True)
 
 
 async def _play(connection: Connection, stage: Stage) -> int:
@@ -32,7 +46,7 @@ async def _play(connection: Connection, stage: Stage) -> int:
 
     running = await processes(connection)
     click.secho(", ".join(f"{process.role} (pid {process.pid})" for process in running) + "\n", dim=True)
-    session = await Session.open(connection, new_header(Config(str(stage.project))))
+    session = await stage.open(connection)
     projector, narrator = Projector(session.state), Narrator()
     session.listeners.append(narrate)
     session.attach("demo")

@@ -1,0 +1,62 @@
+"""Takes the screenshots in docs/images: the real command in tmux, doing the demo's task.
+
+python bench/screenshots.py
+"""
+
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+from rich.console import CONSOLE_SVG_FORMAT, Console
+from rich.terminal_theme import TerminalTheme
+from rich.text import Text
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT / "tests"))
+
+from inspan.frontends import demo  # noqa: E402
+from support.fleet import Site  # noqa: E402
+from support.tui import Tmux, Window  # noqa: E402
+
+PALETTES = {  # background, foreground, and the eight colours
+    "dark": "16181d d5d9e0 16181d ef7b82 8fcb8b e2bf78 7cb0f2 c59af0 6cc7cf d5d9e0",
+    "light": "fcfcfa 24292f 24292f c0252f 1c7431 8f6200 1a5fc4 7c3fc4 0d7380 d0d0d0",
+}
+FONTS = "Menlo, 'DejaVu Sans Mono', Consolas, monospace"
+
+
+def colours(palette: str) -> str:
+    return "bg=#{},fg=#{}".format(*PALETTES[palette].split())
+
+
+def as_svg(window: Window, palette: str) -> str:
+    paper, ink, *others = ((*bytes.fromhex(colour),) for colour in PALETTES[palette].split())
+    width = int(window.variable("#{pane_width}"))
+    console = Console(record=True, width=width, file=io.StringIO(), color_system="truecolor")
+    console.print(Text.from_ansi(window.capture("-e", "-N").removesuffix("\n")), no_wrap=True, crop=True)
+    start, end = CONSOLE_SVG_FORMAT.index("@font-face"), CONSOLE_SVG_FORMAT.index(".{unique_id}-matrix")
+    template = (CONSOLE_SVG_FORMAT[:start] + CONSOLE_SVG_FORMAT[end:]).replace("Fira Code, monospace", FONTS)
+    theme = TerminalTheme(paper, ink, others)
+    return console.export_svg(title="inspan", theme=theme, code_format=template, font_aspect_ratio=0.602, unique_id="t")
+
+
+def main() -> None:
+    for palette in PALETTES:
+        with Site() as site, Tmux(site) as tmux:
+            site.project = Path(site.env["HOME"], "shop")
+            site.configure(**demo.SETTINGS)
+            demo.lay_out(site.project)
+            subprocess.run(["git", "init", "-q", "-b", "main", site.project], check=True)
+            site.model.follow(demo.script(0))
+            window = tmux.inspan(demo.TASK, size=(104, 56), colours=colours(palette))
+            window.see("and passes", "(main)", without=["esc stops"])
+            window.type("now do the same for @test")
+            window.see("▸ test_config.py")
+            window.press("Tab")
+            window.see("@test_config.py", "(main)")
+            (ROOT / "docs" / "images" / f"tui-{palette}.svg").write_text(as_svg(window, palette))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""`inspan attach`."""
+
+import os
+from typing import TYPE_CHECKING
+
+import click
+
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+from inspan.bus.queries import ListSessions
+from inspan.bus.records import Config
+from inspan.frontends.cli.flags import current_folder
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.opening import find, new_header
+from inspan.frontends.client.session import Session
+from inspan.frontends.tui import run
+from inspan.frontends.tui.commands import perform
+
+if TYPE_CHECKING:
+    from inspan.frontends.tui.app import Inspan
+
+
+@click.command()
+@click.argument("session", required=False)
+def attach(session: str | None) -> int:
+    """Open a session in the terminal UI, beside whoever else has it. Attaching changes nothing about it.
+
+    With no SESSION, it is the one at work in this folder, or else the folder's latest. If that leaves a
+    doubt, every session is listed.
+
+    \b
+      inspan attach
+      inspan attach "$(inspan --detach 'upgrade the dependencies')"
+    """
+
+    meant: str | None = None
+
+    async def open_it(connection: Connection) -> Session:
+        nonlocal meant
+        meant = await (_the_one(connection) if session is None else find(connection, session))
+        return await Session.open(connection, meant or new_header(Config(current_folder())))
+
+    async def list_if_in_doubt(app: "Inspan") -> None:
+        if not meant:
+            perform(app, "screens.fleet:fleet")
+
+    if not (os.isatty(0) and os.isatty(1)):
+        raise InspanError("Attaching needs a terminal; `inspan tail -f` follows a session without one.")
+    return run(Home(), open_it, first=list_if_in_doubt)
+
+
+async def _the_one(connection: Connection) -> str | None:
+    active = await connection.store.ask(ListSessions(active=True))
+    here = [state for state in active if state.config.cwd == current_folder()]
+    found = here if active else await connection.store.ask(ListSessions(current_folder(), limit=1))
+    return found[0].id if len(found) == 1 else None

@@ -1,0 +1,117 @@
+"""The terminal UI: a projection of a session's log, and a sender of commands.
+
+Nothing here imports Textual, so that the first prompt is on its way while that loads.
+
+seat         the attached session, and all that the screen shows of it
+app          the widgets, the frames, and where a key goes
+keys         every action and its keys; `commands` has the slash commands, and `footer` the footer's parts
+talk         sending, steering and stopping
+transcript   the conversation on the screen
+screens      the lists and questions that take the editor's place
+"""
+
+import gc
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from inspan.bus import fleet
+from inspan.bus.conversation import UserMessage
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+from inspan.frontends.cli.prompts import gather, kept_on_failure
+from inspan.frontends.client.connection import Connection, own_caller
+from inspan.frontends.client.session import Session, prompting
+from inspan.frontends.terminal import show
+from inspan.frontends.tui.keys import Keymap
+from inspan.frontends.tui.preferences import read_preferences
+from inspan.store.ids import short_id
+
+if TYPE_CHECKING:
+    from inspan.frontends.cli.flags import Flags
+    from inspan.frontends.tui.app import Inspan
+
+Opener = Callable[[Connection], Awaitable[Session]]
+Flow = Callable[["Inspan"], Awaitable[object]]
+
+
+def launch(home: Home, flags: "Flags") -> int:
+    from inspan.frontends.cli.agent import open_session
+
+    async def choose(app: "Inspan") -> None:
+        from inspan.frontends.tui.screens.sessions import choose_session
+
+        if chosen := await choose_session(app):
+            await app.seat.take(await open_session(app.seat.connection, replace(flags, resume=False, session=chosen)))
+        else:
+            app.exit()
+
+    async def keep(session: Session) -> None:
+        if flags.session_dir and not flags.no_session:
+            from inspan.frontends.cli.choosing import keep_as_file
+
+            await keep_as_file(session, flags.session_dir)
+
+    opener = partial(open_session, flags=replace(flags, resume=False, name=None) if flags.resume else flags)
+    messages = gather(flags.words, piped=False)
+    return run(home, opener, messages, first=choose if flags.resume else None, last=keep, api_key=flags.api_key)
+
+
+def run(
+    home: Home,
+    opener: Opener,
+    messages: Sequence[UserMessage] = (),
+    *,
+    first: Flow | None = None,
+    last: Callable[[Session], Awaitable[None]] | None = None,
+    api_key: str | None = None,
+    scratch: bool = False,
+) -> int:
+    """`first` runs in the app before any message is sent. A `scratch` fleet will be gone afterwards."""
+
+    async def main() -> int:
+        if cold:
+            import inspan.frontends.tui.app  # noqa: F401  (while the fleet starts)
+        connection = await Connection.open(loop, home, own_caller(api_key))
+        try:
+            session = await opener(connection)
+            while unsent and not (first or session.opened.problem):
+                await session.send(prompting(unsent[0], detach=not session.state.header.ephemeral))
+                del unsent[0]
+            from inspan.frontends.tui.app import Inspan
+
+            app = Inspan(session, keymap, preferences, unsent, first)
+            gc.freeze()
+            gc.enable()
+            await app.run_async()
+            if last:
+                await last(app.seat.session)
+        finally:
+            await connection.leave()
+        if isinstance(app.return_value, InspanError):
+            raise app.return_value
+        if not scratch:
+            _say_goodbye(app.seat.session)
+        return app.return_code or 0
+
+    unsent, keymap, preferences = list(messages), Keymap.read(home), read_preferences(home)
+    cold = not fleet.is_running(home)
+    fleet.start_if_absent(home, by_fork=not scratch)
+    gc.disable()  # imports make no garbage
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    with kept_on_failure(home, unsent):
+        return loop.run_until_complete(main())
+
+
+def _say_goodbye(session: Session) -> None:
+    from contextlib import suppress
+
+    state = session.state
+    if not (state.blank or state.header.ephemeral):
+        with suppress(OSError):  # the window may be gone
+            opening = "The session is still at work" if state.busy else "The session is saved"
+            show(f"{opening}; `inspan attach {short_id(state.id)}` returns to it.")

@@ -1,0 +1,313 @@
+"""The app: a few widgets, one function that draws them all from the seat, and one that says where a key goes.
+
+Whatever has to wait runs in a worker, never in a message handler, so keys are always answered.
+"""
+
+import asyncio
+import signal
+import time
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+from textual import events
+from textual.app import App, ComposeResult
+from textual.containers import Horizontal
+from textual.worker import Worker
+
+from inspan.bus import VERSION
+from inspan.bus.conversation import UserMessage
+from inspan.bus.errors import InspanError
+from inspan.bus.text import one_line, printable
+from inspan.frontends.client.session import Session
+from inspan.frontends.tui import desktop, status, talk
+from inspan.frontends.tui.commands import perform
+from inspan.frontends.tui.completion import Completion
+from inspan.frontends.tui.dialogs import CANCEL, Dialog, Picker
+from inspan.frontends.tui.driver import Background, Driver
+from inspan.frontends.tui.editor import Editor, Field
+from inspan.frontends.tui.footer import footer
+from inspan.frontends.tui.keys import ACTIONS, Keymap
+from inspan.frontends.tui.lines import BLANK, Line, Span
+from inspan.frontends.tui.panel import Panel
+from inspan.frontends.tui.preferences import Preferences
+from inspan.frontends.tui.seat import Seat
+from inspan.frontends.tui.theme import Theme
+from inspan.frontends.tui.transcript.blocks import Banner, Note
+from inspan.frontends.tui.transcript.viewport import Viewport
+from inspan.frontends.tui.transcript.widget import Transcript
+from inspan.store.ids import now_ms
+
+if TYPE_CHECKING:
+    from inspan.frontends.tui import Flow
+
+T = TypeVar("T")
+_FRAME_SECONDS = 1 / 15  # between frames for news; a key is answered at once
+_FLASH_SECONDS, _TWICE_SECONDS, _WATCHED_SECONDS = 3, 0.6, 10
+_READ_AHEAD = 20  # blocks above the view
+
+
+class Inspan(App[InspanError], inherit_bindings=False):
+    ENABLE_COMMAND_PALETTE = ALLOW_SELECT = False
+    CSS = """
+    Screen { overflow: hidden; }
+    #transcript { height: 1fr; }
+    #above, #below, #marker { height: 0; }
+    #marker { width: 2; }
+    Horizontal { height: auto; }
+    #editor, #query { height: auto; max-height: 35vh; padding: 0; scrollbar-size: 0 0; }
+    #editor .text-area--cursor, #query .text-area--cursor { text-style: reverse; }
+    #editor .text-area--placeholder, #query .text-area--placeholder { text-style: dim; }
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        keymap: Keymap,
+        preferences: Preferences,
+        unsent: list[UserMessage],
+        first: "Flow | None",
+    ) -> None:
+        """What is in `unsent` is sent once there is a model. If the app has to give up, the draft is left there."""
+        super().__init__(driver_class=Driver, ansi_color=True)
+        self.theme = "ansi-dark"
+        self.keymap, self.preferences, self.unsent, self._first = keymap, preferences, unsent, first
+        self.seat = Seat(session, self, self._banner)
+        self.home = session.connection.home
+        self.viewport = Viewport(self.seat.timeline)
+        self.transcript = Transcript(self.viewport, self.redraw, lambda text: desktop.copy(self, text))
+        self.editor, self.field = Editor(lambda: self.seat.timeline.prompts), Field("query")
+        self.completion = Completion(self.editor, self.seat, self.spawn)
+        self.above, self.marker, self.below = Panel("above"), Panel("marker"), Panel("below")
+        self.dialog: Dialog | None = None
+        self.repeated = False  # the key being handled was also pressed just before
+        self.lent_out = False  # another program has the terminal
+        self._entry = Horizontal(self.marker, self.editor, self.field)
+        self._frame: asyncio.TimerHandle | None = None
+        self._drawn_at = self._pressed_at = self._flash_until = 0.0
+        self._last_key = self._flash = self._window_title = ""
+        self._background: str | None = None
+        self._connected = True
+
+    def compose(self) -> ComposeResult:
+        yield from (self.transcript, self.above, self._entry, self.below)
+
+    def on_mount(self) -> None:
+        self._show_dialog(None)
+        self.prefer(self.preferences)
+        self.set_interval(0.5, self._watch_connection)
+        self.spawn(talk.begin(self, self._first))
+        for number in () if self.is_headless else (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, desktop.on_signal, self, number)
+
+    def prefer(self, preferences: Preferences) -> None:
+        self.preferences, self.viewport.thinking_unfolded = preferences, not preferences.hide_thinking_block
+        self.viewport.expand_key = self.keymap.name("app.tools.expand")
+        self.wear(preferences.theme)
+
+    def wear(self, name: str) -> None:
+        theme = Theme(name, self._background)
+        for panel in (self.transcript, self.above, self.marker, self.below):
+            panel.wear(theme)
+        for widget in (self._entry, self.editor, self.field):
+            widget.styles.background, widget.styles.color = theme.paper or "ansi_default", theme.ink or "ansi_default"
+        self.redraw()
+
+    def on_background(self, message: Background) -> None:
+        self._background = message.colour
+        self.wear(self.preferences.theme)
+
+    def on_app_focus(self) -> None:
+        self.spawn(self.seat.look_around())  # someone may have changed the git branch
+
+    # Telling people things
+
+    def say(self, text: str, role: str = "muted", mark: str = "·") -> None:
+        """In this app's transcript only; the log does not have it."""
+        self.seat.timeline.append(Note(text, role, mark))
+        self.viewport.top = None
+        self.redraw()
+
+    def flash(self, text: str) -> None:
+        self._flash, self._flash_until = text, time.monotonic() + _FLASH_SECONDS
+        self.redraw()
+
+    def ring(self, news: str) -> None:
+        """Unless someone is plainly watching."""
+        if not self.app_focus or time.monotonic() - self._pressed_at > _WATCHED_SECONDS:
+            desktop.notify(self, news)
+
+    def emit(self, codes: str) -> None:
+        if self._driver:
+            self._driver.write(codes)
+
+    def give_up(self, error: InspanError) -> None:
+        talk.keep_draft(self)
+        self.exit(error)
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except InspanError as error:
+            self.say(str(error), "error", "✗")
+
+    def spawn(self, work: Awaitable[object]) -> Worker[None]:
+        async def run() -> None:
+            with self.reporting():
+                await work
+            self.redraw_soon()
+
+        return self.run_worker(run(), description="work")
+
+    # Dialogs
+
+    async def ask(self, dialog: Dialog) -> str | None:
+        """The action that ended it, or None if it was cancelled. It may be asked again, and is as it was left."""
+        if self.dialog:
+            self.dialog.act(CANCEL)
+        dialog.ended = asyncio.Future()
+        self._show_dialog(dialog)
+        try:
+            return None if (action := await dialog.ended) == CANCEL else action
+        finally:
+            if self.dialog is dialog and self.is_running:
+                self._show_dialog(None)
+
+    async def pick(self, picker: Picker[T]) -> T | None:
+        return picker.item if await self.ask(picker) else None
+
+    async def answer(self, dialog: Dialog) -> str | None:
+        return dialog.text if await self.ask(dialog) else None
+
+    def _show_dialog(self, dialog: Dialog | None) -> None:
+        self.dialog = dialog
+        self.completion.close()
+        self.editor.display, self.field.display = not dialog, bool(dialog and dialog.field == "text")
+        self.field.load_text("")
+        if dialog:
+            self.field.placeholder = dialog.placeholder
+            self.field.put(printable(dialog.text))
+            self._tell_dialog(dialog)
+        self.screen.set_focus(self.field if dialog else self.editor, scroll_visible=False)
+        self.redraw()
+
+    def _tell_dialog(self, dialog: Dialog) -> None:
+        if search := dialog.typed(self.field.text):
+            self.spawn(search)
+
+    # Keys
+
+    async def on_event(self, event: events.Event) -> None:
+        if not isinstance(event, events.Key | events.Paste):
+            return await super().on_event(event)
+        self.app_focus = True
+        dialog = self.dialog
+        field = self.field if dialog else self.editor
+        before = field.text
+        if isinstance(event, events.Key):
+            self._press(event, field)
+        elif dialog and dialog.field != "none":
+            field.put(" ".join(printable(event.text).strip().splitlines())[:20_000])
+        elif not dialog:
+            desktop.take_paste(self, event.text)
+        if dialog and field.text != before:
+            self._tell_dialog(dialog)
+        self.redraw()
+        return await asyncio.sleep(0)  # what the key began takes its first step before the next key
+
+    def _press(self, event: events.Key, field: Field) -> None:
+        now = time.monotonic()
+        self.repeated = event.key == self._last_key and now - self._pressed_at < _TWICE_SECONDS
+        self._last_key, self._pressed_at = "" if self.repeated else event.key, now
+        self.transcript.deselect()
+        if any(self._act(action, field) for action in self.keymap.actions(event.key)):
+            return
+        typing = event.is_printable and not any(f"{held}+" in event.key for held in ("alt", "ctrl", "super"))
+        if typing and not (self.dialog and self.dialog.field == "none"):
+            field.put(event.character or "")
+            if not self.dialog:
+                self.completion.follow()
+
+    def _act(self, action: str, field: Field) -> bool:
+        if self.dialog:
+            return self.dialog.act(action) or field.act(action)
+        if self.completion.act(action):
+            return True
+        if field.act(action):
+            self.completion.follow() if "delete" in action else self.completion.close()
+            return True
+        if not (does := ACTIONS[action].does) or (action == "app.exit" and field.text):
+            return False
+        self.completion.close()
+        perform(self, does)
+        return True
+
+    # Frames
+
+    def redraw(self) -> None:
+        self._draw_at(0)
+
+    def redraw_soon(self) -> None:
+        self._draw_at(self._drawn_at + _FRAME_SECONDS)
+
+    def _draw_at(self, when: float) -> None:
+        if self._frame is None or when < self._frame.when():
+            if self._frame:
+                self._frame.cancel()
+            self._frame = asyncio.get_running_loop().call_at(when, self.call_next, self._draw)
+
+    def _draw(self) -> None:
+        self._frame, self._drawn_at = None, time.monotonic()
+        seat, viewport = self.seat, self.viewport
+        if viewport.timeline is not seat.timeline:
+            viewport.timeline, viewport.top = seat.timeline, None
+            self.transcript.deselect()
+        self.transcript.update()
+        first = self.transcript.rows[0][0][0] if self.transcript.rows else seat.timeline.places.start
+        if seat.timeline.earlier and not seat.is_paging and first - seat.timeline.places.start < _READ_AHEAD:
+            self.spawn(seat.read_earlier())
+        self._draw_dialog(self.dialog) if self.dialog else self._draw_editor()
+        state = seat.session.state
+        title = one_line(f"{'● ' * state.busy}{state.name or state.config.cwd.rpartition('/')[2]} - inspan", 80)
+        if title != self._window_title:
+            self._window_title = title
+            self.emit(f"\x1b]2;{title}\x07")
+        if state.busy or not self._connected:
+            self._draw_at(self._drawn_at + status.SPIN_MS / 1000)
+        elif self._flash_until > self._drawn_at:
+            self._draw_at(self._flash_until)
+
+    def _draw_editor(self) -> None:
+        seat, width = self.seat, self.size.width
+        shell = self.editor.document[0].startswith("!")
+        role = "shell" if shell else "rule"
+        doing = status.activity(seat, self.keymap, now_ms(), connected=self._connected)
+        news: list[Span] = [(one_line(self._flash, width // 2), "accent")] if self._flash_until > self._drawn_at else []
+        news = news or (status.hint(self.keymap, "app.transcript.bottom", "↓") if self.viewport.top else [])
+        self.above.fill([BLANK, *status.queued(seat, self.keymap, width), status.rule(width, role, doing, news)])
+        self.marker.fill([Line((("›", "shell" if shell else "accent bold"),))])
+        self.below.fill([status.rule(width, role), *(self.completion.lines(width) or footer(seat, width))])
+        self.editor.placeholder = talk.placeholder(self)
+
+    def _draw_dialog(self, dialog: Dialog) -> None:
+        width, heading = self.size.width, status.heading(dialog, self.size.width)
+        self.above.fill([BLANK, *heading])
+        self.marker.fill([Line((("›", "accent bold"),))] if dialog.field == "text" else [])
+        lines = dialog.lines(width, max(3, min(self.size.height * 3 // 5, self.size.height - len(heading) - 4)))
+        self.below.fill([*lines, status.rule(width, "accent", status.hints(dialog, self.keymap))])
+
+    def _watch_connection(self) -> None:
+        if self._connected != self.seat.connection.is_up:
+            self._connected = not self._connected
+            self.flash("Connected again") if self._connected else self.redraw()
+
+    def _banner(self) -> Banner | None:
+        keys = {"app.palette": "palette", "app.fleet": "sessions", "app.tools.expand": "unfold", "app.exit": "quit"}
+        hints = (
+            ("/", "commands"),
+            ("@", "files"),
+            ("!", "shell"),
+            *((self.keymap.name(a), w) for a, w in keys.items()),
+        )
+        return None if self.preferences.quiet_startup else Banner(VERSION, hints)

@@ -1,0 +1,23 @@
+"""Numbers as people read them."""
+
+
+def count(number: int) -> str:
+    for size, unit in ((10**9, "B"), (10**6, "M"), (1000, "k")):
+        if number >= size * 0.9995:
+            return f"{number / size:.{int(number < 10 * size)}f}".removesuffix(".0") + unit
+    return str(number)
+
+
+def duration(ms: int) -> str:
+    minutes, seconds = divmod(max(ms, 0) // 1000, 60)
+    return (
+        f"{minutes // 60}h {minutes % 60}m" if minutes >= 60 else f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
+    )
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.{3 if 0 < amount < 1 else 2}f}"
+
+
+def several(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,93 @@
+"""Choosing a model, and how hard it thinks."""
+
+from inspan.bus.commands import Choose, Wish
+from inspan.bus.errors import InspanError
+from inspan.bus.fuzzy import best_first
+from inspan.bus.generation import ListModels
+from inspan.bus.models import Model
+from inspan.frontends.client import actions
+from inspan.frontends.tui.app import Inspan
+from inspan.frontends.tui.dialogs import Option, Picker, menu
+from inspan.frontends.tui.figures import count
+from inspan.frontends.tui.lines import Span
+
+_SAVE = "app.models.save"
+
+
+async def usable_models(app: Inspan) -> list[Model]:
+    connection = app.seat.connection
+    return await connection.coordinator.ask(ListModels(connection.caller))
+
+
+async def model(app: Inspan, name: str = "") -> None:
+    if not (models := await usable_models(app)):
+        raise InspanError("No provider has a key yet; /login saves one.")
+    if len(named := [each for each in models if name.lower() in (each.id.lower(), str(each.ref).lower())]) == 1:
+        await use(app, named[0])
+    else:
+        await choose(app, models, name)
+
+
+async def choose(app: Inspan, models: list[Model], typed: str = "", *, first_time: bool = False) -> bool:
+    """Says whether one was chosen. The `first_time`, it also becomes the default."""
+
+    def draw(each: Model, _: int) -> list[Span]:
+        price = f"${each.cost.input:.3g} / ${each.cost.output:.3g}" if each.cost.input or each.cost.output else ""
+        features = ["thinking"] * each.reasoning + ["images"] * ("image" in each.input)
+        return [
+            (f"{each.provider}/", "muted"),
+            (each.id.ljust(size - len(each.provider)), "accent" if each.ref == current else ""),
+            (f"{count(each.context_window):>6}  {price:15}{' '.join(features)}", "muted"),
+        ]
+
+    current, size = app.seat.session.state.model, min(48, max(len(str(each.ref)) for each in models))
+    picker = Picker(
+        "Model",
+        lambda text: best_first(text, models, lambda each: str(each.ref)),
+        draw,
+        start=lambda each: each.ref == current,
+        text=typed,
+        keys={} if first_time else {_SAVE: "choose and keep as default"},
+    )
+    if not ((action := await app.ask(picker)) and (chosen := picker.item)):
+        return False
+    await use(app, chosen)
+    if first_time or action == _SAVE:
+        await actions.save_setting(app.seat.session, "defaultProvider", chosen.provider)
+        await actions.save_setting(app.seat.session, "defaultModel", chosen.id)
+        app.say(f"New sessions start with {chosen.ref}.")
+    return True
+
+
+async def use(app: Inspan, chosen: Model) -> None:
+    await app.seat.session.do(Choose(Wish(chosen.id, chosen.provider)))
+    app.flash(f"Model: {chosen.ref}")
+
+
+async def next_model(app: Inspan, step: int = 1) -> None:
+    cycled = await actions.cycle_model(app.seat.session, step)
+    app.flash(f"Model: {cycled[0].ref}" if cycled else "There is no other model")
+
+
+async def previous_model(app: Inspan) -> None:
+    await next_model(app, -1)
+
+
+async def next_level(app: Inspan) -> None:
+    level = await actions.cycle_thinking(app.seat.session)
+    app.flash(f"Thinking: {level}" if level else "This model has no thinking levels")
+
+
+async def thinking(app: Inspan, wanted: str) -> None:
+    session = app.seat.session
+    if not (current := await session.model()) or not current.reasoning:
+        raise InspanError("This model has no thinking levels; /model chooses another.")
+    levels = {str(level): level for level in current.thinking_levels}
+    if not wanted:
+        options = [Option(level, value=level) for level in levels]
+        if not (chosen := await app.pick(menu("Thinking", options, current=session.state.thinking))):
+            return
+        wanted = chosen.value
+    if wanted.lower() not in levels:
+        raise InspanError(f"This model's thinking levels are {', '.join(levels)}.")
+    await session.do(Choose(Wish(thinking=levels[wanted.lower()])))

@@ -1,0 +1,87 @@
+"""`/settings`. `SETTINGS` lists what it offers; each is saved in `settings.json` and takes effect at once."""
+
+import json
+from functools import reduce
+from re import sub
+from typing import NamedTuple, get_args
+
+from inspan.bus.commands import Refresh
+from inspan.bus.conversation import THINKING_LEVELS
+from inspan.bus.fuzzy import best_first
+from inspan.bus.settings import DrainMode, read_settings
+from inspan.frontends.client import actions
+from inspan.frontends.tui.app import Inspan
+from inspan.frontends.tui.dialogs import CANCEL, CONFIRM, Option, Picker, menu
+from inspan.frontends.tui.keys import Keymap
+from inspan.frontends.tui.lines import Span
+from inspan.frontends.tui.preferences import TreeFilter, read_preferences
+from inspan.frontends.tui.theme import THEMES
+
+
+class Setting(NamedTuple):
+    path: str
+    help: str
+    values: tuple[object, ...] = (True, False)
+
+
+SETTINGS = [
+    Setting("theme", "Colours; `system` takes the terminal's", tuple(THEMES)),
+    Setting("notify", "When a run ends or waits, and you are away", ("bell", "desktop", "off")),
+    Setting("hideThinkingBlock", "Start with thinking folded"),
+    Setting("quietStartup", "Leave out the hints at the top"),
+    Setting("doubleEscapeAction", "What Esc twice opens", ("tree", "fork", "none")),
+    Setting("treeFilterMode", "What /tree shows at first", get_args(TreeFilter)),
+    Setting("defaultThinkingLevel", "For new sessions", THINKING_LEVELS),
+    Setting("steeringMode", "How many steering messages enter a turn", get_args(DrainMode)),
+    Setting("followUpMode", "How many follow-ups enter a turn", get_args(DrainMode)),
+    Setting("toolExecution", "How a reply's calls are run", ("parallel", "sequential")),
+    Setting("compaction.enabled", "Summarise when the context fills"),
+    Setting("retry.enabled", "Ask again after a passing failure"),
+    Setting("branchSummary.skipPrompt", "Never offer a summary in /tree"),
+    Setting("images.autoResize", "Shrink images to the model's limits"),
+    Setting("images.blockImages", "Send no images at all"),
+]
+
+
+async def settings(app: Inspan) -> None:
+    def draw(setting: Setting, _: int) -> list[Span]:
+        value = json.dumps(values[setting.path]).strip('"')
+        return [(f"{setting.path:26}", ""), (f"{value:15}", "accent"), (setting.help, "muted")]
+
+    values = _values(app)
+    picker = Picker("Settings", lambda typed: best_first(typed, SETTINGS, lambda each: each.path), draw)
+    picker.keys |= {CONFIRM: "change", CANCEL: "close"}
+    while chosen := await app.pick(picker):
+        path, choices = chosen.path, chosen.values
+        values[path] = (
+            choices[choices.index(values[path]) + 1 - len(choices)] if values[path] in choices else choices[0]
+        )
+        picker.start = chosen.__eq__
+        app.spawn(_save(app, path, values[path]))
+
+
+async def theme(app: Inspan) -> None:
+    picker = menu("Theme", [Option(name, value=name) for name in THEMES], current=app.preferences.theme)
+    picker.on_move = lambda option: app.wear(option.value)
+    chosen = await app.pick(picker)
+    app.wear(app.preferences.theme)
+    if chosen:
+        await _save(app, "theme", chosen.value)
+
+
+async def reload(app: Inspan) -> None:
+    app.keymap = Keymap.read(app.home)
+    app.prefer(read_preferences(app.home))
+    await app.seat.session.do(Refresh())
+    app.flash("Read settings, keys and instructions again")
+
+
+async def _save(app: Inspan, path: str, value: object) -> None:
+    await actions.save_setting(app.seat.session, path, value)
+    app.prefer(read_preferences(app.home))
+
+
+def _values(app: Inspan) -> dict[str, object]:
+    shared, own = read_settings(app.home), read_preferences(app.home)
+    names = {each.path: sub("([A-Z])", r"_\1", each.path).lower().split(".") for each in SETTINGS}
+    return {path: reduce(getattr, parts, own if hasattr(own, parts[0]) else shared) for path, parts in names.items()}

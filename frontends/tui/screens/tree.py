@@ -1,0 +1,133 @@
+"""Going to another point of the session, or forking from one."""
+
+import asyncio
+from collections.abc import Callable
+from functools import cache
+from typing import get_args
+
+from inspan.bus.commands import Note
+from inspan.bus.entries import Entry, LabelEntry, read_entry
+from inspan.bus.errors import InspanError
+from inspan.bus.settings import read_settings
+from inspan.frontends.client import actions
+from inspan.frontends.export.parts import headline, landmarks
+from inspan.frontends.transfer import read_entries
+from inspan.frontends.tui.app import Inspan
+from inspan.frontends.tui.dialogs import CONFIRM, Dialog, Option, Picker, menu
+from inspan.frontends.tui.lines import Span
+from inspan.frontends.tui.preferences import TreeFilter
+from inspan.frontends.tui.screens.sessions import switch
+from inspan.store.passages import passage_in
+from inspan.store.tree import Row, Tree, lineage, prompt_in
+
+_FILTER, _LABEL = "app.tree.filter.cycleForward", "app.tree.editLabel"
+_FILTERS: dict[str, Callable[[Tree, str | None], set[str]]] = {
+    "default": lambda tree, _: {id for id, entry in tree.entries.items() if _is_content(entry)} | set(tree.labels),
+    "no-tools": landmarks,
+    "user-only": lambda tree, _: {id for id, entry in tree.entries.items() if prompt_in(entry) is not None},
+    "labeled-only": lambda tree, _: set(tree.labels),
+    "all": lambda tree, _: set(tree.entries),
+}
+_KIND_ROLES = {"user": "accent", "assistant": "success", "summary": "shell", "shell": "shell"}
+
+
+async def tree(app: Inspan) -> None:
+    session, names = app.seat.session, get_args(TreeFilter)
+    whole, mode, text, at = await _read(app), str(app.preferences.tree_filter_mode), "", session.state.leaf
+    while True:
+        keys = {CONFIRM: "go there", _FILTER: "filter", _LABEL: "label"}
+        picker = _picker(f"Tree · {mode}", whole, mode, session.state.leaf, at, text, keys)
+        if not (action := await app.ask(picker)):
+            return
+        text, at = picker.text, picker.item.entry.id if picker.item else at
+        if action == _FILTER:
+            mode = names[(names.index(mode) + 1) % len(names)]
+        elif picker.item and action == _LABEL:
+            await _label(app, whole, picker.item.entry.id)
+            whole = await _read(app)
+        elif picker.item and await _go(app, whole, picker.item.entry.id):
+            return
+
+
+async def fork(app: Inspan) -> None:
+    whole, leaf = await _read(app), app.seat.session.state.leaf
+    if row := await app.pick(
+        _picker("Fork from before a prompt", whole, "user-only", leaf, leaf, "", {CONFIRM: "fork"})
+    ):
+        new, text = await actions.fork(app.seat.session, row.entry.id)
+        await switch(app, new)
+        app.say("This is a fork; the original is as it was.")
+        app.editor.give_back(app.editor.attachments.held(text or ""))
+
+
+async def _read(app: Inspan) -> Tree:
+    if not app.seat.session.state.totals.messages:
+        raise InspanError("The session has no messages yet.")
+    raws = await read_entries(app.seat.connection.store, app.seat.session.id)
+    return await asyncio.to_thread(Tree, map(read_entry, raws))
+
+
+def _picker(
+    title: str, whole: Tree, mode: str, leaf: str | None, at: str | None, text: str, keys: dict[str, str]
+) -> Picker[Row]:
+    """The cursor starts at `at`, or else at the nearest entry before it that is shown."""
+
+    @cache
+    def words_of(id: str) -> str:
+        passage, label = passage_in(whole.entries[id]) or headline(whole.entries[id]), whole.labels.get(id)
+        return f"{label.text if label else ''} {passage.kind} {passage.text}".lower()
+
+    def find(typed: str) -> list[Row]:
+        kept = shown
+        for word in typed.lower().split():
+            kept = {id for id in kept if word in words_of(id)}
+        return list(whole.rows(kept))
+
+    def draw(row: Row, width: int) -> list[Span]:
+        id, (kind, said) = row.entry.id, headline(row.entry, width)
+        label = [(f"[{found.text}] ", "warning")] if (found := whole.labels.get(id)) else []
+        mark = ("● " if id == here else "• ", "accent") if id in current else ("  ", "")
+        role = _KIND_ROLES.get(kind, "muted")
+        plain = id in current and role != "muted"
+        return [(row.guide, "muted"), mark, *label, (f"{kind}  ", role), (said, "" if plain else "muted")]
+
+    shown, current = _FILTERS[mode](whole, leaf) & whole.entries.keys(), set(lineage(whole.parents, leaf))
+    here, start = (next((id for id in lineage(whole.parents, end) if id in shown), None) for end in (leaf, at))
+    return Picker(title, find, draw, start=lambda row: row.entry.id == start, text=text, keys=keys)
+
+
+def _is_content(entry: Entry) -> bool:
+    passage = passage_in(entry, thinking=False)
+    return bool(passage and passage.kind not in ("name", "label"))
+
+
+async def _label(app: Inspan, whole: Tree, id: str) -> None:
+    old = whole.labels.get(id)
+    asking = Dialog("Label", text=old.text if old else "", placeholder="An empty label removes it")
+    if (text := await app.answer(asking)) is not None:
+        await app.seat.session.do(Note(LabelEntry(id, text.strip() or None)))
+
+
+async def _go(app: Inspan, whole: Tree, id: str) -> bool:
+    """False goes back to the tree."""
+    session, target = app.seat.session, whole.pick(id).leaf
+    if session.state.run or session.state.job:
+        raise InspanError("The session is busy; stop it first, or use /fork.")
+    kept = set(lineage(whole.parents, target))
+    left = (whole.entries[each] for each in lineage(whole.parents, session.state.leaf) if each not in kept)
+    how: str | None = "plain"
+    instructions = None
+    if any(map(_is_content, left)) and not read_settings(app.home).branch_summary.skip_prompt:
+        options = [
+            Option("No summary", "The model forgets what came after this point", "plain"),
+            Option("Summarise", "Bring along a summary of the branch that you leave", "summary"),
+            Option("Summarise with instructions", "Say what the summary should keep", "instructed"),
+        ]
+        how = chosen.value if (chosen := await app.pick(menu("Leave this branch", options))) else None
+    if how == "instructed":
+        instructions = await app.answer(Dialog("What should the summary keep?"))
+    if how is None or (how == "instructed" and instructions is None):
+        return False
+    text = await (await actions.navigate(session, id, summarise=how != "plain", instructions=instructions or None))
+    app.editor.give_back(app.editor.attachments.held(text or ""))
+    return True

@@ -1,0 +1,133 @@
+"""The session that the app is attached to, and all that the screen shows of it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Protocol
+
+from inspan.bus import records as facts
+from inspan.bus.browsing import CompletePath, DescribePlace, Place, ReadPage
+from inspan.bus.commands import Presence
+from inspan.bus.entries import read_entry
+from inspan.bus.errors import InspanError
+from inspan.bus.loop import Future
+from inspan.bus.records import Record
+from inspan.frontends.client.follower import News
+from inspan.frontends.client.session import Session
+from inspan.frontends.tui.transcript.blocks import Block
+from inspan.frontends.tui.transcript.timeline import Timeline
+from inspan.store.ids import now_ms
+
+KIND = "tui"
+_FIRST_PAGE, _PAGE = 60, 300  # entries
+
+
+class Screen(Protocol):
+    def redraw(self) -> None: ...
+    def redraw_soon(self) -> None: ...
+    def spawn(self, work: Awaitable[object]) -> object: ...
+    def ring(self, news: str) -> None: ...
+    def give_up(self, error: InspanError) -> None: ...
+
+
+class Seat:
+    def __init__(self, session: Session, screen: Screen, banner: Callable[[], Block | None]) -> None:
+        self.session, self.connection, self._screen, self._banner = session, session.connection, screen, banner
+        self.timeline = Timeline(session.state, banner())
+        self.model = session.opened.model
+        self.place: Place | None = None
+        self.tokens: int | None = None  # in the context
+        self.busy_since = now_ms()
+        self._paging, self._switching = asyncio.Lock(), asyncio.Lock()
+
+    @property
+    def detach(self) -> bool:
+        """Whether its runs go on without the app. Nobody could come back to a session that is only in memory."""
+        return not self.session.state.header.ephemeral
+
+    async def take(self, session: Session) -> None:
+        """The old session is left, and goes on by itself, only once the new one can be shown."""
+        async with self._switching:
+            timeline = Timeline(session.state, self._banner())
+            await self._turn_page(session, timeline, _FIRST_PAGE)
+            leaving, self.session, self.timeline = self.session, session, timeline
+            self.model, self.tokens, self.busy_since = session.opened.model, None, now_ms()
+            if leaving is not session:
+                self._screen.spawn(leaving.detach())
+            session.listeners.append(lambda news: self._hear(session, news))
+            session.on_presence = self._note_presence
+            session.ended.add_done_callback(self._note_end)
+            session.attach(KIND)
+        self._screen.redraw()
+        self._screen.spawn(self.look_around())
+        self._screen.spawn(self.weigh())
+
+    async def open(self, session: str) -> None:
+        if session != self.session.id:
+            await self.take(await Session.open(self.connection, session))
+
+    async def read_earlier(self) -> None:
+        timeline, wanted = self.timeline, self.timeline.earlier
+        async with self._paging:
+            if timeline is self.timeline and timeline.earlier == wanted:
+                await self._turn_page(self.session, timeline, _PAGE)
+
+    @property
+    def is_paging(self) -> bool:
+        return self._paging.locked() or self._switching.locked()
+
+    async def complete(self, text: str, *, fuzzy: bool) -> list[str]:
+        cwd = self.session.state.config.cwd
+        return await self.connection.coordinator.ask(
+            CompletePath(self.session.id, cwd, self.connection.caller, text, fuzzy)
+        )
+
+    async def look_around(self) -> None:
+        session = self.session
+        with suppress(InspanError):  # the footer keeps what it had
+            place = await self.connection.coordinator.ask(
+                DescribePlace(session.id, session.state.config.cwd, self.connection.caller)
+            )
+            self.place = place if session is self.session else self.place
+
+    async def _turn_page(self, session: Session, timeline: Timeline, limit: int) -> None:
+        if timeline.earlier is not None:
+            page = await self.connection.store.ask(ReadPage(session.id, timeline.earlier, limit))
+            timeline.prepend([read_entry(raw) for raw in page.entries], more=page.more)
+
+    async def weigh(self) -> None:
+        session = self.session
+        with suppress(InspanError):
+            model, tokens = await session.model(), (await session.branch()).tokens
+            if session is self.session:
+                self.model, self.tokens = model, tokens
+
+    def _hear(self, session: Session, news: News) -> None:
+        if session is not self.session:
+            return
+        if not isinstance(news, Record):
+            self.timeline.hear(news, session.state)
+            self._screen.redraw_soon()
+            return
+        fact, fresh = news.fact, news.seq > session.opened.state.seq
+        self.timeline.take(news, session.state)
+        if isinstance(fact, facts.Woke) or (isinstance(fact, facts.JobStarted) and not session.state.run):
+            self.busy_since = news.at
+        if fresh and isinstance(fact, facts.LeafMoved):
+            self.timeline = Timeline(session.state, self._banner())
+        if fresh and isinstance(fact, facts.Added | facts.LeafMoved):
+            self._screen.spawn(self.weigh())
+        if fresh and isinstance(fact, facts.Settled | facts.ShellFinished | facts.Configured):
+            self._screen.spawn(self.look_around())
+        if fresh and isinstance(fact, facts.Settled) and not fact.aborted:
+            self._screen.ring(fact.paused or session.state.last_line or "The run has ended.")
+        self._screen.redraw_soon()
+
+    def _note_end(self, ended: Future[InspanError | None]) -> None:
+        if error := ended.result():
+            self._screen.give_up(error)
+
+    def _note_presence(self, presence: Presence) -> None:
+        if presence.waiting:
+            self._screen.ring(presence.waiting)
+        self._screen.redraw_soon()

@@ -1,0 +1,71 @@
+"""The lines around the editor: queued messages, what the agent is doing, and a dialog's title and keys."""
+
+from collections.abc import Sequence
+
+from inspan.bus.conversation import text_of
+from inspan.bus.text import one_line
+from inspan.frontends.tui.dialogs import Dialog
+from inspan.frontends.tui.figures import duration
+from inspan.frontends.tui.keys import Keymap
+from inspan.frontends.tui.lines import Line, Span, fit, indent, joined, width_of, wrap
+from inspan.frontends.tui.seat import Seat
+
+SPIN_MS = 120
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_LANES = {"steer": "steering", "followUp": "follow-up", "aside": "aside"}
+_QUEUED_SHOWN = 4
+
+
+def rule(width: int, role: str, left: Sequence[Span] = (), right: Sequence[Span] = ()) -> Line:
+    end = [(" ", ""), *right, (" ─", role)] if right else []
+    start = fit([("─ ", role), *left, (" ", "")], width - width_of(end)).spans if left else ()
+    return Line((*start, ("─" * (width - width_of((*start, *end))), role), *end))
+
+
+def activity(seat: Seat, keymap: Keymap, now: int, *, connected: bool) -> list[Span]:
+    state, spinner = seat.session.state, _SPINNER[now // SPIN_MS % len(_SPINNER)]
+    run = state.run
+    if not connected:
+        return [(f"{spinner} The connection to the fleet is lost; reconnecting", "error")]
+    if waiting := seat.session.presence.waiting:
+        return [(f"◆ {waiting}", "warning")]
+    if not state.busy:
+        return [("■ Paused", "warning"), (" · /continue goes on", "muted")] if state.settled.paused else []
+    if run and run.aborted_at:
+        return [(f"{spinner} Stopping", "warning")]
+    if run and run.stage == "backoff":
+        doing = [(f"{spinner} Retry {run.retries} in {duration(run.retry_at - now + 999)}", "warning")]
+    elif job := state.job or run:
+        what = "Working" if job is run else "Summarising" if state.job and state.job.reason == "move" else "Compacting"
+        doing = [(f"{spinner} {what}", "accent"), (f" {duration(now - seat.busy_since)}", "muted")]
+    else:
+        doing = [(f"{spinner} Running", "shell")]
+    return joined([doing, hint(keymap, "app.interrupt", "stops")])
+
+
+def queued(seat: Seat, keymap: Keymap, width: int) -> list[Line]:
+    waiting = [each for each in seat.session.state.queue if each.lane in _LANES]
+    lines = [
+        [(f"↳ {_LANES[each.lane]}: ", "accent"), (one_line(text_of(each.message.content), width) or "an image", "")]
+        for each in waiting[:_QUEUED_SHOWN]
+    ]
+    if len(waiting) > _QUEUED_SHOWN:
+        lines.append([(f"  and {len(waiting) - _QUEUED_SHOWN} more", "muted")])
+    back = hint(keymap, "app.message.dequeue", "takes back")
+    return [fit(spans, width - 1, back if spans is lines[-1] else ()) for spans in lines]
+
+
+def heading(dialog: Dialog, width: int) -> list[Line]:
+    about = indent(wrap([(dialog.about, "")], width - 3), ("  ", "")) if dialog.about else []
+    secret = [
+        fit([("› ", "accent"), ("•" * len(dialog.text), "") if dialog.text else (dialog.placeholder, "muted")], width)
+    ]
+    return [rule(width, "accent", [(dialog.title, "bold")]), *about, *(secret if dialog.field == "secret" else [])]
+
+
+def hints(dialog: Dialog, keymap: Keymap) -> list[Span]:
+    return joined(hint(keymap, action, what) for action, what in dialog.keys.items() if what)
+
+
+def hint(keymap: Keymap, action: str, what: str) -> list[Span]:
+    return [(f"{key} {what}", "muted")] if (key := keymap.name(action)) else []

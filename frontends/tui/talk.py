@@ -1,0 +1,145 @@
+"""Sending, steering and stopping. What could not be sent goes back to the editor."""
+
+import re
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from inspan.bus import commands
+from inspan.bus.conversation import UserMessage
+from inspan.bus.errors import InspanError
+from inspan.bus.records import Lane
+from inspan.frontends.client import actions
+from inspan.frontends.client.session import prompting, user_message
+from inspan.frontends.tui.commands import COMMANDS, perform
+from inspan.frontends.tui.dialogs import Option, menu
+
+if TYPE_CHECKING:
+    from inspan.frontends.tui import Flow
+    from inspan.frontends.tui.app import Inspan
+
+_COMMAND = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
+
+
+async def begin(app: "Inspan", first: "Flow | None") -> None:
+    seat, unsent = app.seat, app.unsent
+    try:
+        await seat.take(seat.session)
+    except InspanError as error:
+        return app.give_up(error)
+    try:
+        if first:
+            await first(app)
+        problem = seat.session.opened.problem
+        if problem and problem.code == "no_model":
+            perform(app, "screens.login:welcome")
+        elif problem:
+            raise InspanError(problem.message)
+        while unsent and not problem and app.return_code is None:
+            await seat.session.send(prompting(unsent[0], detach=seat.detach))
+            del unsent[0]
+    finally:
+        app.editor.give_back(*map(app.editor.attachments.of_message, unsent))
+        unsent.clear()
+    return None
+
+
+def placeholder(app: "Inspan") -> str:
+    if not app.seat.session.state.run:
+        return ""
+    return (
+        f"{app.keymap.name('tui.input.submit')} steers · {app.keymap.name('app.message.followUp')} queues a follow-up"
+    )
+
+
+def steer(app: "Inspan") -> None:
+    if app.editor.before_cursor.endswith("\\"):  # a new line, for terminals that have no key for one
+        app.editor.put("\n", 1)
+    else:
+        _submit(app, "steer")
+
+
+def follow_up(app: "Inspan") -> None:
+    _submit(app, "followUp")
+
+
+def _submit(app: "Inspan", lane: Lane) -> None:
+    async def send(action: commands.Action) -> None:
+        try:
+            await session.send(action)
+        except InspanError:
+            app.editor.give_back(typed)
+            raise
+
+    session, typed = app.seat.session, app.editor.text
+    text, images = app.editor.attachments.opened(typed)
+    if typed.startswith("/") and (named := _COMMAND.fullmatch(text)):
+        if not (command := COMMANDS.get(named[1].lower())):
+            raise InspanError(f"There is no /{named[1]}; /help lists the commands. To send it, put a space first.")
+        app.editor.take()
+        return perform(app, command.does, *([named[2] or ""] if command.argument else []))
+    if typed.startswith("!") and (line := text[2 if text.startswith("!!") else 1 :].strip()):
+        app.spawn(send(commands.Shell(line, excluded=text.startswith("!!"))))
+    elif text.strip("!").strip() or images:
+        app.spawn(send(commands.Submit(user_message(text, images), lane, detach=app.seat.detach)))
+    else:
+        return None
+    app.editor.take()
+    app.viewport.top = None
+    return None
+
+
+async def take_back(app: "Inspan") -> None:
+    taken = await actions.clear_queue(app.seat.session) if app.seat.session.state.queue else []
+    messages = (each.message for each in taken if isinstance(each.message, UserMessage))
+    app.editor.give_back(*map(app.editor.attachments.of_message, messages))
+
+
+async def interrupt(app: "Inspan") -> None:
+    session, twice = app.seat.session, app.preferences.double_escape_action
+    if any(not (shell.finished or shell.stopped_at) for shell in session.state.shells):
+        await session.send(commands.Abort("shell"))
+    elif session.state.busy:
+        await session.do(commands.Abort())
+        await take_back(app)
+    elif app.repeated and not app.editor.text and twice != "none":
+        perform(app, f"screens.tree:{twice}")
+    else:
+        app.viewport.top = None
+
+
+async def clear(app: "Inspan") -> None:
+    if app.repeated:
+        await leave(app)
+    elif not app.editor.take():
+        app.flash(f"{app.keymap.name('app.clear')} again quits")
+
+
+async def leave(app: "Inspan") -> None:
+    session = app.seat.session
+    if session.state.busy and session.connection.is_up:
+        options = [
+            Option("Detach", "It goes on without this window; `inspan attach` returns to it", "detach"),
+            Option("Stop", "Abort the run, then quit", "stop"),
+        ]
+        if not (chosen := await app.pick(menu("The agent is still working", options[not app.seat.detach :]))):
+            return
+        if chosen.value == "stop":
+            await session.send(commands.Abort("shell"))
+            await (await session.abort())
+    app.exit()
+
+
+def keep_draft(app: "Inspan") -> None:
+    with suppress(InspanError):  # there is none
+        app.unsent.append(user_message(app.editor.attachments.opened(app.editor.text)[0]))
+
+
+async def compact(app: "Inspan", instructions: str) -> None:
+    outcome = await actions.compact(app.seat.session, instructions or None)
+    with suppress(InspanError):  # the transcript shows it, as it does to every frontend
+        await outcome
+
+
+async def go_on(app: "Inspan") -> None:
+    if (await app.seat.session.send(commands.Resume(app.seat.detach))).disposition == "handled":
+        app.flash("There is nothing to go on with")

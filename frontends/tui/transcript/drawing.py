@@ -1,0 +1,71 @@
+"""A block as lines. `DRAWERS` has a function for each kind."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from inspan.bus.text import printable
+from inspan.frontends.tui.figures import several
+from inspan.frontends.tui.lines import BLANK, Line, fit, indent, joined, wrap
+from inspan.frontends.tui.transcript import blocks, tools
+from inspan.frontends.tui.transcript.blocks import Block, Look
+
+_MARGIN = ("  ", "")
+_NO_MARKUP = r"[^\W\d_][^\n\\`*_\[<&|~]*"  # one line that starts with a letter
+
+
+def draw(block: Block, look: Look) -> list[Line]:
+    lines = DRAWERS[type(block)](block, look)
+    return [BLANK, *lines] if lines and block.gap else lines
+
+
+def _markdown(text: str, width: int) -> list[Line]:
+    if re.fullmatch(_NO_MARKUP, text := printable(text).rstrip(" ")):
+        return wrap([(text, "")], width)
+    from inspan.frontends.tui.transcript.markdown import render  # the first frame seldom needs the parser
+
+    return render(text, width)
+
+
+def _banner(banner: blocks.Banner, look: Look) -> list[Line]:
+    hints = joined([(key, ""), (f"\xa0{what}".replace(" ", "\xa0"), "muted")] for key, what in banner.hints if key)
+    return indent(wrap([("inspan", "heading"), (f" {banner.text}\n", "muted"), *hints], look.width - 2), _MARGIN)
+
+
+def _prompt(prompt: blocks.Prompt, look: Look) -> list[Line]:
+    lines = tools.preview(prompt.text, look._replace(width=look.width - 3), 15, words=True)
+    lines += [Line(((f"▣ {several(prompt.images, 'image')}", "muted"),))] if prompt.images else []
+    return indent(lines, ("› ", "accent bold"), fill="band")
+
+
+def _thought(thought: blocks.Thought, look: Look) -> list[Line]:
+    if look.unfolded:
+        lines = _markdown(thought.text, look.width - 3)
+        return indent(lines, _MARGIN if thought.head else ("∴ ", "muted"), fill="thinking")
+    opening = thought.text.strip().partition("\n")[0].strip("*# ")
+    return [] if thought.head else [fit([("∴ Thinking  ", "muted"), (opening, "thinking")], min(look.width, 100))]
+
+
+def _note(note: blocks.Note, look: Look) -> list[Line]:
+    return indent(wrap([(note.text[:20_000], note.role)], look.width - 3), (f"{note.mark} ", note.role))
+
+
+def _aside(aside: blocks.Aside, look: Look) -> list[Line]:
+    hint = f"  {look.expand_key} shows it" if look.expand_key and not look.unfolded else ""
+    title = fit([("◆ ", "shell"), (aside.title, "shell"), (hint, "muted")], look.width)
+    return [
+        title,
+        *(indent(_markdown(aside.text, look.width - 5), ("  │ ", "rule"), ("  │ ", "rule")) if look.unfolded else []),
+    ]
+
+
+DRAWERS: dict[type[Block], Callable[[Any, Look], list[Line]]] = {
+    blocks.Banner: _banner,
+    blocks.Prompt: _prompt,
+    blocks.Prose: lambda prose, look: indent(_markdown(prose.text, look.width - 3), _MARGIN),
+    blocks.Thought: _thought,
+    blocks.Note: _note,
+    blocks.Aside: _aside,
+    blocks.Call: tools.draw_call,
+    blocks.Shell: tools.draw_shell,
+}

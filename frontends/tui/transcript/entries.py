@@ -1,0 +1,93 @@
+"""The blocks that an entry of the log makes, and those of a reply that is still arriving."""
+
+import re
+
+from inspan.bus import conversation as said
+from inspan.bus.conversation import as_blocks, text_of
+from inspan.bus.entries import CompactionEntry, Entry
+from inspan.bus.workers import Delta
+from inspan.frontends.tui.figures import count
+from inspan.frontends.tui.transcript.blocks import Aside, Block, Call, Note, Prompt, Prose, Shell, Thought
+from inspan.frontends.tui.transcript.pieces import Piece, split
+from inspan.store.messages import message_in
+
+_ARGUMENT = re.compile(r'"(path|command|pattern)"\s*:\s*"((?:[^"\\]|\\.)*)')
+_ARGUMENTS_READ = 1000  # characters, in which to look for what a call is about
+Calls = dict[str, Call]  # by the id that the model gave
+
+
+def blocks_of(entry: Entry, calls: Calls) -> list[Block]:
+    """New calls are also put in `calls`, where their results will look for them."""
+    if isinstance(entry, CompactionEntry):
+        return [Aside(entry.summary, f"Compacted {count(entry.tokens_before)} tokens into a summary")]
+    match message := message_in(entry):
+        case said.UserMessage():
+            images = sum(isinstance(part, said.Image) for part in as_blocks(message.content))
+            return [Prompt(text_of(message.content), images)]
+        case said.AssistantMessage():
+            return _reply(message, calls)
+        case said.BashMessage():
+            return [Shell(message.output, message.command, message.exclude_from_context, message)]
+        case said.CustomMessage(display=True):
+            return [Aside(text_of(message.content), message.custom_type, unfolded=True)]
+        case said.BranchSummaryMessage():
+            return [Aside(message.summary, "Summary of the branch that was left")]
+    return []
+
+
+def _reply(reply: said.AssistantMessage, calls: Calls) -> list[Block]:
+    made: list[Block] = []
+    for part in reply.content:
+        if isinstance(part, said.Text):
+            made += Passage("text", part.text).blocks()
+        elif isinstance(part, said.Thinking):
+            made += Passage("thinking", "Withheld by the provider." if part.redacted else part.thinking).blocks()
+        elif not reply.failed:
+            follows_a_read = bool(made) and isinstance(made[-1], Call) and made[-1].name == "read"
+            calls[part.id] = Call("", part.name, part.arguments, gap=not follows_a_read)
+            made.append(calls[part.id])
+    endings = {
+        "error": Note(reply.error_message or "The request failed.", "error", "✗"),
+        "aborted": Note("Interrupted", "warning", "■"),
+        "length": Note("The reply was cut off by the model's output limit.", "warning", "■"),
+    }
+    return [*made, endings[reply.stop_reason]] if reply.stop_reason in endings else made
+
+
+class Passage:
+    """Text or thinking. It is cut into pieces when it is next looked at, not for every delta."""
+
+    def __init__(self, kind: str, text: str = "") -> None:
+        self._thinking, self._unread = kind == "thinking", [text]
+        self._blocks: list[Block] = []
+
+    def add(self, text: str) -> None:
+        self._unread.append(text)
+
+    def blocks(self) -> list[Block]:
+        if more := "".join(self._unread):
+            self._unread.clear()
+            last = self._blocks.pop() if self._blocks else Block("")
+            for piece in split(Piece(last.text + more, last.gap)):
+                head = next((first for first in self._blocks[:1] if isinstance(first, Thought)), None)
+                block = Thought(piece.text, head) if self._thinking else Prose(piece.text)
+                block.gap, block.unfolded = piece.gap, last.unfolded
+                self._blocks.append(block)
+        return self._blocks
+
+
+class ArrivingCall:
+    def __init__(self, first: Delta) -> None:
+        self._call, self._start = Call("", first.tool_name), ""
+
+    def add(self, text: str) -> None:
+        call = self._call
+        call.received += len(text)
+        call.revision += 1
+        if len(self._start) < _ARGUMENTS_READ:
+            self._start += text[:_ARGUMENTS_READ]
+            found = _ARGUMENT.findall(self._start)
+            call.arguments = {name: value.replace("\\n", "\n").replace('\\"', '"') for name, value in found}
+
+    def blocks(self) -> list[Block]:
+        return [self._call]

@@ -1,0 +1,158 @@
+"""One branch of a session as a list of blocks. It grows at its end with the log, and at its start a page at a time.
+
+A block's place counts from where the timeline began, so earlier pages take negative places and move nothing.
+"""
+
+from collections.abc import Iterable
+
+from inspan.bus import records as facts
+from inspan.bus.conversation import BashMessage, ToolResultMessage
+from inspan.bus.entries import Entry, reply_in
+from inspan.bus.records import Record
+from inspan.bus.state import SessionState
+from inspan.bus.workers import Progress
+from inspan.frontends.tui.figures import count, duration
+from inspan.frontends.tui.transcript.blocks import Block, Call, Note, Prompt, Shell
+from inspan.frontends.tui.transcript.entries import ArrivingCall, Calls, Passage, blocks_of
+from inspan.store.messages import message_in
+
+_LIVE_OUTPUT = 50_000  # characters kept of a running `!` command
+
+
+class Timeline:
+    def __init__(self, state: SessionState, banner: Block | None = None) -> None:
+        self.earlier = state.leaf  # where the next page ends; None once the start is here
+        self._since, self._banner = state.seq, banner
+        self._before: list[Block] = []  # latest first
+        self._after: list[Block] = []
+        self._live: list[Block] = []
+        self._calls: Calls = {}
+        self._early_results: dict[str, ToolResultMessage] = {}  # their calls are on a page that is yet to come
+        self._reply: dict[int, Passage | ArrivingCall] = {}
+        self._shells = {shell.started.work: _running(shell.started, state.updated) for shell in state.shells}
+        self._stale = True
+        if self.earlier is None:
+            self.prepend([], more=False)
+
+    @property
+    def places(self) -> range:
+        if self._stale:
+            arriving = (block for part in self._reply.values() for block in part.blocks())
+            self._live, self._stale = [*arriving, *self._shells.values()], False
+        return range(-len(self._before), len(self._after) + len(self._live))
+
+    def __getitem__(self, place: int) -> Block:
+        if place < 0:
+            return self._before[-1 - place]
+        return self._after[place] if place < len(self._after) else self._live[place - len(self._after)]
+
+    @property
+    def prompts(self) -> list[str]:
+        return [block.text for block in (*reversed(self._before), *self._after) if isinstance(block, Prompt)]
+
+    def append(self, block: Block) -> None:
+        self._after.append(block)
+
+    def prepend(self, entries: list[Entry], *, more: bool) -> None:
+        calls: Calls = {}
+        later, self._early_results = self._early_results, {}
+        made = self._read(entries, calls)
+        for result in later.values():
+            self._deliver(result, calls)
+        self._calls = calls | self._calls
+        self._before += reversed(made)
+        self.earlier = entries[0].parent_id if more else None
+        if self._banner and not more:
+            self._before.append(self._banner)
+
+    def take(self, record: Record, state: SessionState) -> None:
+        """The records of a run under way come again after opening. Those only say when things began."""
+        fact = record.fact
+        if isinstance(fact, facts.CallDispatched) and (call := self._call_doing(fact.work, state)):
+            call.started = record.at
+        if record.seq <= self._since:
+            return
+        self._stale = True
+        match fact:
+            case facts.Added():
+                self._add(fact.entry, state)
+            case facts.ModelAsked() | facts.Settled():
+                self._reply = {}
+            case facts.CallFinished(held=ToolResultMessage() as result) if call := self._calls.get(result.tool_call_id):
+                _finish(call, result)
+            case facts.ShellStarted():
+                self._shells[fact.work] = _running(fact, record.at)
+            case facts.ShellFinished(held=ran):
+                self._shells[fact.work] = Shell(ran.output, ran.command, ran.exclude_from_context, ran)
+        if note := _note(fact, state):
+            self.append(note)
+
+    def hear(self, progress: Progress, state: SessionState) -> None:
+        if state.run and state.run.stage == "asking" and progress.work == state.run.request:
+            self._stale = True
+            for delta in progress.deltas:
+                if delta.index not in self._reply:
+                    self._reply[delta.index] = ArrivingCall(delta) if delta.kind == "toolcall" else Passage(delta.kind)
+                self._reply[delta.index].add(delta.text)
+        elif (block := self._shells.get(progress.work) or self._call_doing(progress.work, state)) and block.started:
+            text = block.text + "".join(delta.text for delta in progress.deltas)
+            block.text = text[-_LIVE_OUTPUT:] if progress.tail is None else progress.tail
+            block.revision += 1
+
+    def _add(self, entry: Entry, state: SessionState) -> None:
+        if reply_in(entry):
+            self._reply = {}
+        elif isinstance(message_in(entry), BashMessage):
+            left = {shell.started.work for shell in state.shells}
+            self._shells = {work: shell for work, shell in self._shells.items() if work in left}
+        self._after += self._read([entry], self._calls)
+
+    def _read(self, entries: Iterable[Entry], calls: Calls) -> list[Block]:
+        made: list[Block] = []
+        for entry in entries:
+            if isinstance(message := message_in(entry), ToolResultMessage):
+                self._deliver(message, calls)
+            else:
+                made += blocks_of(entry, calls)
+        return made
+
+    def _deliver(self, result: ToolResultMessage, calls: Calls) -> None:
+        if call := calls.pop(result.tool_call_id, None):
+            _finish(call, result)
+        else:
+            self._early_results[result.tool_call_id] = result
+
+    def _call_doing(self, work: str, state: SessionState) -> Call | None:
+        calls = state.run.calls if state.run else ()
+        asked = (call.asked.id for call in calls if call.dispatched and call.dispatched.work == work)
+        return self._calls.get(next(asked, ""))
+
+
+def _running(started: facts.ShellStarted, at: int) -> Shell:
+    return Shell("", started.command, started.excluded, started=at)
+
+
+def _finish(call: Call, result: ToolResultMessage) -> None:
+    call.text, call.result, call.started = "", result, None
+    call.revision += 1
+
+
+def _note(fact: facts.Fact, state: SessionState) -> Note | None:
+    match fact:
+        case facts.RetryScheduled():
+            return Note(f"Retry {fact.attempt} of {fact.max_attempts} after {duration(fact.delay_ms)}", "warning", "↻")
+        case facts.JobRetried(began=False):
+            return Note(f"The summary failed and is asked for again: {fact.retry.error_message}", "warning", "↻")
+        case facts.ModelAsked() if state.run and state.run.cut_requests:
+            return Note("A restart cut the reply, so it is asked for again.", "warning", "↻")
+        case facts.JobEnded(error_message=str(problem)):
+            return Note(problem, "error", "✗")
+        case facts.JobEnded(aborted=True):
+            return Note("The summary was cancelled.", "warning", "■")
+        case facts.JobEnded(result=facts.Compacted() as result):
+            return Note(f"About {count(result.estimated_tokens_after)} tokens are left in the context.", gap=False)
+        case facts.Settled(paused=str(reason)):
+            return Note(f"Paused. {reason} /continue goes on.", "warning", "■")
+        case facts.Warned():
+            return Note(fact.message, "warning", "!")
+    return None

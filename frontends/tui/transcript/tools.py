@@ -1,0 +1,161 @@
+"""Tool calls and `!` commands as lines. `BODIES` says what each tool shows under its heading."""
+
+import re
+from collections.abc import Callable
+from itertools import takewhile
+
+from inspan.bus.conversation import Image
+from inspan.bus.wire import encode
+from inspan.frontends.tui.figures import count, duration, several
+from inspan.frontends.tui.lines import Line, Span, indent, joined, marked, rows, wrap
+from inspan.frontends.tui.transcript.blocks import Call, Look, Shell
+from inspan.frontends.tui.transcript.highlight import highlighted, language_of
+
+_MAX_LINES, _MAX_COLUMNS = 5000, 2000  # even when unfolded
+_DIFF_ROW = re.compile(r"([-+ ])( *\d+) (.*)", re.DOTALL)
+_BAR = ("  │ ", "rule")
+_INTERRUPTED = re.compile(r"Outcome unknown:|(?:Not run: the user|The (?:command|call) was) (?:aborted|cancelled)")
+
+
+def draw_call(call: Call, look: Look) -> list[Line]:
+    result = call.result
+    failed = bool(result and result.is_error)
+    cut = _INTERRUPTED.search(call.output[-400:]) if failed else None
+    mark = ("● ", "success") if result else ("● ", "accent") if call.started else ("○ ", "muted")
+    mark = ("■ ", "warning") if cut else ("✗ ", "error") if failed else mark
+    facts = [*_facts(call), *_timer(look, result.duration_ms if result else None)]
+    facts += [[("outcome unknown" if "unknown" in cut[0] else "interrupted", "warning")]] if cut else []
+    heading = _heading(mark, [(call.name, "bold"), (" ", ""), *_subject(call)], facts, look)
+    body = _output if failed and call.name != "bash" else BODIES.get(call.name, _output)
+    return heading + body(call, look)
+
+
+def draw_shell(shell: Shell, look: Look) -> list[Line]:
+    facts = _timer(look, None) + ([[("not sent to the model", "muted")]] if shell.excluded else [])
+    if ran := shell.ran:
+        facts += [[("interrupted", "warning")]] if ran.cancelled else []
+        facts += [[(f"exit {ran.exit_code}", "error")]] if ran.exit_code else []
+        facts += [[(f"all output in {ran.full_output_path}", "muted")]] if ran.full_output_path else []
+    heading = _heading(("! ", "shell bold"), [(shell.command, "shell")], facts, look)
+    return heading + _barred(preview(shell.text, look._replace(width=look.width - 4), -20))
+
+
+def preview(text: str, look: Look, keep: int, role: str = "", language: str = "", *, words: bool = False) -> list[Line]:
+    """The first `keep` lines or, if it is negative, the last; and how many more there are."""
+    source = text.strip("\n").rstrip().split("\n") if text and not text.isspace() else []
+    limit = _MAX_LINES if look.unfolded else abs(keep) + (len(source) == abs(keep) + 1)
+    columns = max(_MAX_COLUMNS * 50 if look.unfolded else 0, limit * look.width)
+    shown = [
+        line.rstrip("\r").rpartition("\r")[2][:columns] for line in (source[:limit] if keep > 0 else source[-limit:])
+    ]
+    spans = highlighted("\n".join(shown), language) if language else [("\n".join(shown), role)]
+    lines = wrap(spans, look.width, words=words) if shown else []
+    hidden = len(source) - len(shown) + max(0, len(lines) - limit)
+    more = _more(hidden, "more" if keep > 0 else "earlier", look)
+    return [*lines[:limit], *more] if keep > 0 else [*more, *lines[-limit:]]
+
+
+def _more(hidden: int, which: str, look: Look) -> list[Line]:
+    key = f" ({look.expand_key})" if look.expand_key and not look.unfolded else ""
+    return [Line(((f"… {several(hidden, f'{which} line')}{key}", "muted"),))] if hidden > 0 else []
+
+
+def _heading(mark: Span, subject: list[Span], facts: list[list[Span]], look: Look) -> list[Line]:
+    lines = wrap([*subject, *([("  ", ""), *joined(facts)] if facts else [])], look.width - 2)
+    if len(lines) > 5 and not look.unfolded:
+        lines = [*lines[:3], *_more(len(lines) - 4, "more", look), lines[-1]]
+    return indent(lines, mark)
+
+
+def _subject(call: Call) -> list[Span]:
+    given = call.arguments
+    if isinstance(command := given.get("command"), str):
+        return [(command.strip()[: _MAX_COLUMNS * 10], "")]
+    named = [[(str(given[name])[:_MAX_COLUMNS], role)] for name, role in _SUBJECTS.items() if given.get(name)]
+    return joined(named, (" ", "")) or [(encode(given).decode()[:_MAX_COLUMNS] if given else "", "muted")]
+
+
+def _facts(call: Call) -> list[list[Span]]:
+    result = call.result
+    if call.received > 500:
+        return [[(f"{count(call.received)} characters…", "muted")]]
+    if not result or result.is_error:
+        return []
+    if images := sum(isinstance(block, Image) for block in result.content):
+        return [[(several(images, "image"), "muted")]]
+    if call.diff:
+        signs = [line[:1] for line in call.diff.split("\n")]
+        return [[(f"+{signs.count('+')}", "success"), (f" −{signs.count('-')}", "error")]]
+    if call.name in ("read", "write"):
+        text = call.output if call.name == "read" else str(call.arguments.get("content", ""))
+        start = f" from {call.arguments['offset']}" if call.arguments.get("offset") else ""
+        return [[(several(len(text.splitlines()), "line") + start, "muted")]]
+    return []
+
+
+def _timer(look: Look, took_ms: int | None) -> list[list[Span]]:
+    if look.elapsed_ms is not None:
+        return [[(duration(look.elapsed_ms), "accent")]]
+    if not took_ms or took_ms < 100:
+        return []
+    return [[(f"{took_ms / 1000:.1f}s" if took_ms < 10_000 else duration(took_ms), "muted")]]
+
+
+def _barred(lines: list[Line]) -> list[Line]:
+    return indent(lines, _BAR, _BAR)
+
+
+def _output(call: Call, look: Look, keep: int = 8) -> list[Line]:
+    role = "error" if call.result and call.result.is_error and call.name != "bash" else "muted"
+    return _barred(preview(call.output, look._replace(width=look.width - 4), keep, role, words=role == "error"))
+
+
+def _file(text: object, call: Call, look: Look) -> list[Line]:
+    language = language_of(str(call.arguments.get("path", "")))
+    return _barred(preview(str(text), look._replace(width=look.width - 4), 10, language=language))
+
+
+def _diff(call: Call, look: Look) -> list[Line]:
+    source = call.diff.split("\n") if call.diff else []
+    shown = source[: _MAX_LINES if look.unfolded else 40]
+    parsed = [(found[1], found[2], found[3]) if (found := _DIFF_ROW.match(row)) else (" ", "", row) for row in shown]
+    signs = "".join(sign for sign, _, _ in parsed)
+    texts = [Line(tuple(span for part in rows([(text, "")]) for span in part)).text for _, _, text in parsed]
+    code = [
+        Line(tuple(row)) for row in rows(highlighted("\n".join(texts), language_of(str(call.arguments.get("path")))))
+    ]
+    for swap in re.finditer(r"(-+)(\++)", signs):
+        if len(swap[1]) == len(swap[2]):
+            for old in range(*swap.span(1)):
+                new = old + len(swap[1])
+                code[old], code[new] = _contrasted(code[old], code[new])
+    lines = []
+    for (sign, number, _), line in zip(parsed, code, strict=False):
+        fill, role = {"+": ("added", "success"), "-": ("removed", "error")}.get(sign, ("", "muted"))
+        gutter = f"  {number} {sign} "
+        spans = line.spans if number else ((line.text.replace("...", "⋮"), "muted"),)
+        lines += indent(wrap(spans, look.width - len(gutter), words=False), (gutter, role), fill=fill)
+    return lines + indent(_more(len(source) - len(shown), "more", look), ("  ", ""))
+
+
+def _contrasted(old: Line, new: Line) -> tuple[Line, Line]:
+    """Marks the words in which two versions of a line differ, unless that is most of them."""
+    before, after = (re.findall(r"\w+|.", line.text) for line in (old, new))
+    same = len(opening := _shared(before, after))
+    start, end = len("".join(opening)), len("".join(_shared(before[same:][::-1], after[same:][::-1])))
+    if (start + end) * 3 < min(len(old.text), len(new.text)):
+        return old, new
+    return marked(old, start, len(old.text) - end, "lost"), marked(new, start, len(new.text) - end, "gained")
+
+
+def _shared(one: list[str], other: list[str]) -> list[str]:
+    return [word for word, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))]
+
+
+_SUBJECTS = {"pattern": "string", "query": "string", "path": "code", "glob": "muted"}
+BODIES: dict[str, Callable[[Call, Look], list[Line]]] = {
+    "bash": lambda call, look: _output(call, look, -5),
+    "read": lambda call, look: _file(call.output, call, look) if look.unfolded else [],
+    "write": lambda call, look: _file(call.arguments.get("content", ""), call, look),
+    "edit": _diff,
+}

@@ -1,0 +1,147 @@
+"""Two ways to drive the terminal UI on a `Site`: in this process with Pilot, and as the real command in tmux."""
+
+import asyncio
+import shlex
+import subprocess
+import time
+from contextlib import asynccontextmanager
+from itertools import count
+
+from textual import events
+
+from inspan.bus.caller import Caller
+from inspan.bus.records import Config
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.opening import new_header
+from inspan.frontends.client.session import Session
+from inspan.frontends.tui.app import Inspan
+from inspan.frontends.tui.keys import Keymap
+from inspan.frontends.tui.preferences import read_preferences
+from support.fleet import PATIENCE, wait_for
+
+
+class Person:
+    """Someone at the app, who presses keys and reads the screen."""
+
+    def __init__(self, app, pilot):
+        self.app, self.pilot = app, pilot
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
+
+    @property
+    def state(self):
+        return self.app.seat.session.state
+
+    @property
+    def draft(self):
+        return self.app.editor.text
+
+    def press(self, *keys):
+        for key in keys:
+            self.app.post_message(events.Key(key, key if len(key) == 1 else None))
+
+    def type(self, text):
+        self.press(*text)
+
+    def paste(self, text):
+        self.app.post_message(events.Paste(text))
+
+    def send(self, text):
+        self.press(*text, "enter")
+
+    async def until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not (value := condition()):
+            assert time.monotonic() < deadline and self.app._exception is None, self.screen
+            await asyncio.sleep(0.01)
+        return value
+
+    async def see(self, *texts, without=()):
+        await self.until(lambda: all(t in self.screen for t in texts) and not any(t in self.screen for t in without))
+
+    async def turn(self, prompt, answer):
+        self.send(prompt)
+        await self.see(answer)
+        await self.settled()
+
+    async def settled(self):
+        await self.until(lambda: not self.state.busy)
+        await self.see(without=["esc stops"])
+
+
+@asynccontextmanager
+async def opened(site, session=None, size=(100, 30)):
+    await asyncio.to_thread(site.run, "status")  # so that the fleet is the site's own
+    connection = await Connection.open(asyncio.get_running_loop(), site.home, Caller.of(site.env))
+    try:
+        attached = await Session.open(connection, session or new_header(Config(str(site.project))))
+        app = Inspan(attached, Keymap.read(site.home), read_preferences(site.home), [], None)
+        async with app.run_test(size=size) as pilot:
+            person = Person(app, pilot)
+            await person.until(lambda: app.seat.place)
+            yield person
+    finally:
+        await connection.leave()
+
+
+class Tmux:
+    """A server of its own, whose windows have the site's environment."""
+
+    def __init__(self, site):
+        self.site, self._names = site, count()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.run("kill-server", check=False)
+
+    def run(self, *arguments, check=True):
+        command = ["tmux", "-u", "-f", "/dev/null", "-S", str(self.site.root / "tmux"), *map(str, arguments)]
+        return subprocess.run(command, env=self.site.env, capture_output=True, text=True, check=check).stdout
+
+    def shell(self, size=(100, 30), colours="default"):
+        window = Window(self, f"w{next(self._names)}")
+        place = ("-s", window.name, "-x", size[0], "-y", size[1], "-c", self.site.project)
+        self.run("new-session", "-d", *place, "env PS1='sh> ' COLORTERM=truecolor bash --norc")
+        self.run("set", "-t", window.name, "window-style", colours)
+        window.see("sh>")
+        return window
+
+    def inspan(self, *arguments, **looks):
+        window = self.shell(**looks)
+        window.send(f"clear; {shlex.join([*self.site.command, *arguments])}; echo status $?")
+        return window
+
+
+class Window:
+    def __init__(self, tmux, name):
+        self.tmux, self.name = tmux, name
+
+    def capture(self, *flags):
+        return self.tmux.run("capture-pane", "-p", *flags, "-t", self.name)
+
+    def press(self, *keys):
+        self.tmux.run("send-keys", "-t", self.name, *keys)
+
+    def type(self, text):
+        self.press("-l", "--", text)
+
+    def send(self, text):
+        self.type(text)
+        self.press("Enter")
+
+    def see(self, *texts, without=()):
+        def shown():
+            screen = self.capture()
+            return all(text in screen for text in texts) and not any(text in screen for text in without) and screen
+
+        try:
+            return wait_for(shown)
+        except AssertionError:
+            raise AssertionError(f"waited for {texts} without {without} in:\n{self.capture()}") from None
+
+    def variable(self, names):
+        return self.tmux.run("display", "-p", "-t", self.name, names).strip()
