@@ -18,6 +18,7 @@ from contextlib import suppress
 from importlib import import_module
 
 from inspan.actors.gateway.service import Gateway
+from inspan.actors.gateway.trust import trust_nobody
 from inspan.actors.runtime import Actor
 
 
@@ -28,6 +29,7 @@ async def serve(actor: Actor) -> None:
     try:
         # The slowest import is not needed to pick a model, so it goes on behind the first answers.
         await asyncio.to_thread(_load_http)
+        gateway.read_ahead()
         await asyncio.Future()
     finally:
         link.close()
@@ -36,6 +38,7 @@ async def serve(actor: Actor) -> None:
 
 def _load_http() -> None:
     import_module("inspan.actors.gateway.transport")
-    with suppress(ImportError):  # httpx would leave these two for the first request to wait for
-        import_module("httpcore")
-        import_module("anyio._backends._asyncio")
+    with suppress(ImportError):  # httpx would leave these for the first request to wait for
+        for name in ("httpcore", "anyio._backends._asyncio", "encodings.idna"):
+            import_module(name)
+    trust_nobody()  # the first context sets OpenSSL up

@@ -98,11 +98,10 @@ class Catalogue:
         return Target(provider, msgspec.convert(overlay(*family, merged), ModelSpec))
 
     def _shipped(self, provider: str) -> dict[str, JsonObject]:
-        if provider not in vendors():
+        if (vendor := self.providers[provider].models_of or provider) not in vendors():
             return {}
-        provider = vendors()[provider].get("modelsOf", provider)
-        entries = snapshot_of(provider)
-        for fresh in self._refreshed.get(provider, ()):
+        entries = snapshot_of(vendor)
+        for fresh in self._refreshed.get(vendor, ()):
             entries[fresh.id] = overlay(entries.get(fresh.id, {}), msgspec.to_builtins(fresh))
         return entries
 

@@ -65,6 +65,8 @@ def http_failure(status: int, headers: Mapping[str, str], body: bytes) -> Failur
     message = _message(document) or "the response had no body"
     if 300 <= status < 400:
         message = f"redirected to {headers.get('location')}, and a key never follows a redirect. Correct the baseUrl."
+    elif status == 202:
+        kind, message = "other", "the reply was deferred, which is not supported; use an endpoint that streams."
     return Failure(kind, f"HTTP {status}: {message}", _retry_after_ms(headers, text))
 
 

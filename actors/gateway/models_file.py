@@ -5,10 +5,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from inspan.actors.gateway.specs import ModelSpec, ProviderSpec, overlay
+from inspan.actors.gateway.specs import Compat, ModelSpec, ProviderSpec, overlay
 from inspan.bus.configfile import read_config
 from inspan.bus.conversation import JsonObject
 from inspan.bus.errors import InspanError
+from inspan.bus.models import Prices
 
 
 class _File(Struct):
@@ -33,8 +34,11 @@ def read_providers(path: Path, vendors: dict[str, JsonObject]) -> dict[str, Json
 def _check(given: JsonObject, vendor: JsonObject) -> None:
     provider = msgspec.convert(overlay(vendor, given), ProviderSpec)
     _check_spelling(given, ProviderSpec)
+    _check_spelling(given.get("compat", {}), Compat)
     for model in (*given.get("models", ()), *given.get("modelOverrides", {}).values()):
         _check_spelling(model, ModelSpec)
+        _check_spelling(model.get("cost", {}), Prices)
+        _check_spelling(model.get("compat", {}), Compat)
     for model in provider.models:
         needed = {
             "id": model.id,

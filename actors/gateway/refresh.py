@@ -12,7 +12,7 @@ from inspan.actors.gateway.catalogue import refreshed_path, snapshot_of, vendors
 from inspan.actors.gateway.directory import Directory
 from inspan.actors.gateway.failures import Failure
 from inspan.actors.gateway.network import is_loopback, is_offline, route_to
-from inspan.actors.gateway.specs import ModelSpec, Tokens
+from inspan.actors.gateway.specs import ModelSpec, ProviderSpec, Tokens
 from inspan.bus.conversation import THINKING_LEVELS, JsonObject
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import Refreshed
@@ -103,8 +103,8 @@ def convert(document: bytes) -> dict[str, list[ModelSpec]]:
     """The models of our vendors that can call tools. One odd entry does not spoil the rest."""
     listed = msgspec.json.decode(document, type=dict[str, Raw])
     fresh: dict[str, list[ModelSpec]] = {}
-    for name, vendor in vendors().items():
-        if vendor.keys() & {"server", "modelsOf"} or not (found := listed.get(vendor.get("catalogueId", name))):
+    for name, vendor in msgspec.convert(vendors(), dict[str, ProviderSpec]).items():
+        if vendor.server or vendor.models_of or not (found := listed.get(vendor.catalogue_id or name)):
             continue
         shipped = snapshot_of(name)
         for entry in msgspec.json.decode(found, type=_Provider).models.values():

@@ -1,6 +1,7 @@
 """What the gateway answers, and the little that it remembers between requests."""
 
 import asyncio
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from inspan.actors.gateway.catalogue import Catalogue, refreshed_path
@@ -14,6 +15,7 @@ from inspan.actors.gateway.transcript import Transcripts
 from inspan.actors.gateway.watched import Watched
 from inspan.bus.caller import Caller
 from inspan.bus.conversation import AssistantMessage
+from inspan.bus.errors import InspanError
 from inspan.bus.generation import Forget, Generate, ListModels, ListProviders, RefreshCatalogue, Refreshed, ResolveModel
 from inspan.bus.home import Home
 from inspan.bus.settings import read_settings
@@ -47,6 +49,11 @@ class Gateway:
         routes.on(Cancel, lambda _, notice: self._cancel(notice.work))
         routes.on(Forget, lambda _, notice: self._transcripts.forget(notice.conversation))
         return routes
+
+    def read_ahead(self) -> None:
+        """While the rest of the fleet starts. A fault in a file is reported to whoever first needs it."""
+        with suppress(InspanError):
+            self._directory(Caller(b""))
 
     def is_busy(self) -> bool:
         return bool(self._running)

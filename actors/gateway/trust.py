@@ -4,7 +4,7 @@ import asyncio
 import ssl
 import threading
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from inspan.actors.gateway.failures import Failure
@@ -16,12 +16,18 @@ _loading = threading.Lock()
 
 async def trust_for(route: Route) -> ssl.SSLContext:
     if not route.is_encrypted:
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody; given none, httpx would load its own
+        return trust_nobody()
     try:
         return await asyncio.to_thread(_current, route)
     except OSError as error:
         named = ", ".join(filter(None, (route.ca_file, route.ca_folder, route.extra_ca_file)))
         raise Failure("other", f"Cannot load certificates from {named} ({error}); correct the path.") from None
+
+
+@cache
+def trust_nobody() -> ssl.SSLContext:
+    """For plain HTTP: given no context, httpx would load the usual certificates."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def load_ahead(route: Route) -> None:

@@ -14,10 +14,9 @@ from inspan.bus.conversation import JsonObject, Shape
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import ListModels, ListProviders, ProviderStatus, ResolveModel
 from inspan.bus.home import Home
+from inspan.bus.library import CheckDatabase
 from inspan.bus.models import UNSUPPORTED_PROVIDERS
-from inspan.bus.queries import ListSessions
 from inspan.bus.settings import Settings, read_settings
-from inspan.bus.text import one_line
 from inspan.frontends.cli.fleet import processes
 from inspan.frontends.cli.tables import json_flag, short_path, show_json
 from inspan.frontends.client.connection import Connection
@@ -59,7 +58,8 @@ def doctor(as_json: bool) -> int:
     else:
         width = max(len(check.name) for check in checks)
         for check in checks:  # not a table, which would cut the cure off
-            show(f"{check.status:7}  {check.name:{width}}  {one_line(check.detail, 1000)}")
+            label = f"{check.status:7}  {check.name:{width}}  "
+            show(label + check.detail.replace("\n", "\n" + " " * len(label)))
     return int(_has_problem(checks))
 
 
@@ -96,7 +96,7 @@ async def _ask_the_fleet(connection: Connection, *, about_models: bool) -> list[
 async def _database(connection: Connection) -> Check:
     path = connection.home.database
     try:
-        await connection.store.ask(ListSessions(limit=1))
+        await connection.store.ask(CheckDatabase())
     except InspanError as error:
         return Check("database", "problem", str(error))
     if (free := shutil.disk_usage(path.parent).free) < _LOW_SPACE:

@@ -121,11 +121,12 @@ def _named(name: str, providers: Sequence[ProviderStatus]) -> ProviderStatus:
 def _picked(providers: Sequence[ProviderStatus]) -> ProviderStatus:
     if not os.isatty(0):
         raise InspanError(f"Name the provider, as in `inspan login anthropic`: one of {_ids(providers)}.")
-    rows = [(number, each.id, each.name, each.key_source or "") for number, each in enumerate(providers, 1)]
-    show_table(("#", "PROVIDER", "NAME", "KEY FROM"), rows, right=("#",))
+    numbered = {str(number): each for number, each in enumerate(providers, 1)}
+    rows = [(number, each.id, each.key_variable or "", each.key_source or "") for number, each in numbered.items()]
+    show_table(("#", "PROVIDER", "VARIABLE", "HAS A KEY FROM"), rows, right=("#",))
     answer = click.prompt("Provider").strip()
     refuse_unsupported(answer)
-    return {str(number): each for number, each in enumerate(providers, 1)}.get(answer) or _named(answer, providers)
+    return numbered.get(answer) or _named(answer, providers)
 
 
 def _read_key(provider: ProviderStatus) -> str:

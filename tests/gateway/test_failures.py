@@ -43,6 +43,12 @@ def test_failures_are_classified(gateway, server, status, body, kind):
     assert len(server.requests) == 1  # retrying is the coordinator's business
 
 
+def test_a_deferred_reply_is_reported_and_not_asked_for_again(gateway, server):
+    server.play(Response([b'{"status": "queued", "message": "Try again later"}'], 202))
+    reply = gateway.generate()
+    assert reply.error_kind == "other" and "deferred, which is not supported" in reply.error_message
+
+
 def test_an_html_error_page_becomes_one_line(gateway, server):
     server.play(Response([b"<html><style>p{}</style>\n<h1>502 Bad Gateway</h1>\x1b[2J" + b"<p>x</p>" * 9000], 502))
     reply = gateway.generate()

@@ -84,6 +84,16 @@ def test_each_request_begins_with_the_one_before(api):
         transcript.update(len(transcript.messages), [signed_reply(api), result("call_1", Text("é"), PICTURE)])
 
 
+def test_a_long_history_goes_out_whole_in_few_pieces():
+    transcript, texts = Transcript(), [f"{turn} " + "é" * (400_000 if turn == 70 else 9000) for turn in range(200)]
+    for turn, text in enumerate(texts):
+        transcript.update(2 * turn, [user(text), assistant(Text("a"))])
+        spec = ModelSpec("m", api=APIS[0])
+        pieces = transcript.body(Target("test", spec), Options(spec, "", (), 100))
+    sent = json.loads(b"".join(pieces))["messages"]
+    assert [message["content"] for message in sent[:-1:2]] == texts and len(pieces) <= 6
+
+
 def test_each_message_is_encoded_a_bounded_number_of_times(monkeypatch):
     api, transcript, encoded = adapter(APIS[0]), Transcript(), []
     encode = api.encode

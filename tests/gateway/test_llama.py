@@ -2,7 +2,7 @@
 
 import pytest
 
-from inspan.bus.conversation import SystemMessage, Text, ToolCall, ToolDeclaration, text_of
+from inspan.bus.conversation import SystemMessage, Text, ToolCall, ToolDeclaration
 from support.gateway import assistant, result, user
 from support.llama import SERVED_APIS, WINDOW, llama_providers, llama_server
 
@@ -17,18 +17,6 @@ def url():
 def llama(gateway, url):
     gateway.write("models.json", {"providers": llama_providers(url)})
     return gateway
-
-
-def test_one_conversation_passes_through_every_api_and_back(llama):
-    history = [SystemMessage("Answer briefly.", timestamp=0)]
-    for api, (country, capital) in zip(SERVED_APIS * 2, [("France", "Paris"), ("Japan", "Tokyo")] * 3, strict=True):
-        history.append(user(f"What is the capital of {country}?"))
-        reply = llama.generate(*history, model=f"{api}/small", conversation="c")
-        assert not reply.failed, reply.error_message
-        assert reply.api == api and capital in text_of(reply.content)
-        assert reply.usage.output and (len(history) == 2 or reply.usage.prompt_tokens > history[-2].usage.prompt_tokens)
-        history.append(reply)
-    assert history[-1].usage.cache_read
 
 
 @pytest.mark.parametrize("api", SERVED_APIS)

@@ -87,6 +87,13 @@ def test_lists_are_searched_and_hold_only_what_is_usable(fresh):
     assert {model.provider for model in fresh.ask(ListModels(caller(), usable_only=False))} == HOSTED.keys()
 
 
+def test_a_provider_can_host_a_vendors_models(fresh):
+    mirror = {"baseUrl": "https://mirror.invalid", "api": "anthropic-messages", "modelsOf": "anthropic"}
+    fresh.write("models.json", {"providers": {"mirror": mirror}})
+    model = fresh.resolve("mirror/claude-haiku-4-5").model
+    assert (model.base_url, model.cost.output) == ("https://mirror.invalid", 5)
+
+
 def test_models_json_amends_a_vendor_field_by_field(fresh):
     override = json.dumps({"claude-haiku-*": {"contextWindow": 1234, "cost": {"input": 9}}})
     fresh.write("models.json", '\ufeff// mine\r\n{"providers": {"anthropic": {"modelOverrides": ' + override + ",}}}")
@@ -102,6 +109,7 @@ def test_models_json_amends_a_vendor_field_by_field(fresh):
         ({"models": [{"id": "m", "contextWindow": "big"}]}, "contextWindow"),
         ({"models": [{"id": "m", "cost": {"input": float("nan")}}]}, "cost.input"),
         ({"models": [{"id": "m", "cost": {"output": -1}}]}, "cost.output"),
+        ({"modelOverrides": {"*": {"cost": {"cache_read": 1}}}}, 'should be "cacheRead"'),
         ({"baseURL": "http://x.invalid"}, 'should be "baseUrl"'),
         ({"modelOverrides": {"*": {"context_window": 9}}}, 'should be "contextWindow"'),
     ],

@@ -4,7 +4,9 @@ import json
 import os
 import pty
 import select
+import sqlite3
 import termios
+from contextlib import closing
 
 import pytest
 
@@ -151,6 +153,19 @@ def test_the_doctor_finds_real_problems(site):
     assert "OPENAI_API_KEY" in problems["model"] and "status 3" in problems["groq"]
 
 
-def test_the_doctor_finds_a_damaged_database(own_site):
+def test_the_doctor_finds_a_damaged_page(own_site):
+    own_site.run("-p", "word " * 20_000)
+    own_site.run("down")
+    with closing(sqlite3.connect(own_site.home.database)) as sql:
+        sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        query = "SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = 'records'"
+        page, size = sql.execute(query).fetchone()
+    with own_site.home.database.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
+    assert checks(own_site, 1)["database"]["status"] == "problem"
+
+
+def test_the_doctor_finds_a_database_that_cannot_be_opened(own_site):
     own_site.home.database.write_bytes(b"not a database" * 1000)
     assert "inspan.db" in checks(own_site, 1)["fleet"]["detail"]
