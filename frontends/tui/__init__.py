@@ -84,6 +84,7 @@ def run(
 
             app = Inspan(session, keymap, preferences, unsent, first)
             gc.freeze()
+            gc.set_threshold(20_000)  # a frame makes thousands of objects, and no cycles
             gc.enable()
             await app.run_async()
             if last:

@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from inspan.frontends.tui import Flow
 
 T = TypeVar("T")
-_FRAME_SECONDS = 1 / 15  # between frames for news; a key is answered at once
+_FRAME_SECONDS = 0.075  # between frames for news; a key is answered at once
 _FLASH_SECONDS, _TWICE_SECONDS, _WATCHED_SECONDS = 3, 0.6, 10
 _READ_AHEAD = 20  # blocks above the view
 
@@ -56,7 +56,9 @@ class Inspan(App[InspanError], inherit_bindings=False):
     #marker { width: 2; }
     Horizontal { height: auto; }
     #editor, #query { height: auto; max-height: 35vh; padding: 0; scrollbar-size: 0 0; }
-    #editor .text-area--cursor, #query .text-area--cursor { text-style: reverse; }
+    #editor .text-area--cursor, #query .text-area--cursor {
+        color: ansi_default; background: ansi_default; text-style: reverse;
+    }
     #editor .text-area--placeholder, #query .text-area--placeholder { text-style: dim; }
     """
 
@@ -303,7 +305,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
             self.flash("Connected again") if self._connected else self.redraw()
 
     def _banner(self) -> Banner | None:
-        keys = {"app.palette": "palette", "app.fleet": "sessions", "app.tools.expand": "unfold", "app.exit": "quit"}
+        keys = {"app.palette": "palette", "app.fleet": "sessions", "app.exit": "quit"}
         hints = (
             ("/", "commands"),
             ("@", "files"),

@@ -28,7 +28,7 @@ class Completion:
         self._editor, self._seat, self._spawn = editor, seat, spawn
         self.offers: list[Offer] = []
         self._word, self._chosen, self._by_tab = "", 0, False
-        self._asked: object = None  # the latest question; answers to others are dropped
+        self._asked: object = None  # the question that is open; answers to others are dropped
 
     def lines(self, width: int) -> list[Line]:
         size = max((len(offer.label) for offer in self.offers), default=0) + 2
@@ -45,7 +45,6 @@ class Completion:
         """After each change to the text."""
         before = self._editor.before_cursor
         if _COMMAND.fullmatch(before) and before == self._editor.text:
-            self._asked = None
             self._offer(before, [_command(name) for name in best_first(before[1:], COMMANDS)])
         elif mention := _MENTION.search(before):
             self._ask(mention[0])
@@ -55,20 +54,23 @@ class Completion:
             self.close()
 
     def act(self, action: str) -> bool:
-        """Says whether the action is used up. Enter on a command is not: it goes on to run it."""
-        if action == "tui.input.tab" and not self.offers and (path := _PATH.search(self._editor.before_cursor)):
+        """Says whether the action is used up. Enter on a command, or on a path typed in full, goes on to send."""
+        before = self._editor.before_cursor
+        current = bool(self.offers) and not self._asked and before.endswith(self._word)
+        if action == "tui.input.tab" and not current and (word := _MENTION.search(before) or _PATH.search(before)):
             self._by_tab = True
-            self._ask(path[0], eager=True)
-        elif not self.offers:
+            self._ask(word[0], eager=True)
+        elif not self.offers or (action == "tui.input.submit" and not current):
             return False
         elif action in ("tui.editor.cursorUp", "tui.editor.cursorDown"):
             self._chosen = (self._chosen + (1 if action.endswith("Down") else -1)) % len(self.offers)
         elif action == "app.interrupt":
             self.close()
         elif action in ("tui.input.tab", "tui.input.submit"):
-            command = bool(self.offers[self._chosen].help)
+            offer = self.offers[self._chosen]
+            goes_on = action == "tui.input.submit" and (bool(offer.help) or offer.text.strip() == self._word)
             self._accept()
-            return not (command and action == "tui.input.submit")
+            return not goes_on
         else:
             return False
         return True
@@ -78,14 +80,14 @@ class Completion:
             paths = await self._seat.complete(word.removeprefix("@").removeprefix('"'), fuzzy=word.startswith("@"))
             if self._asked is question:
                 self._offer(word, [_path(path, "@" * word.startswith("@")) for path in paths])
-                if eager and len(paths) == 1:
+                if eager and paths and (len(paths) == 1 or word.startswith("@")):
                     self._accept()
 
         self._word, self._asked = word, (question := object())
         self._spawn(ask())
 
     def _offer(self, word: str, offers: list[Offer]) -> None:
-        self._word, self.offers, self._chosen = word, offers, 0
+        self._word, self.offers, self._chosen, self._asked = word, offers, 0, None
 
     def _accept(self) -> None:
         self._editor.put(self.offers[self._chosen].text, len(self._word))

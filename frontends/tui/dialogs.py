@@ -117,6 +117,8 @@ class Picker(Dialog, Generic[T]):
     def _offer(self, items: Sequence[T]) -> None:
         starts = (place for place, item in enumerate(items) if self.start and self.start(item))
         self.items, self.cursor, self._awaited = items, next(starts, 0) if self.start else 0, None
+        if items:
+            self.on_move(items[self.cursor])
         while self._put_off:
             self.act(self._put_off.pop(0))
 
@@ -129,7 +131,7 @@ class Option(NamedTuple):
 
 def menu(title: str, options: Sequence[Option], *, about: str = "", current: str | None = None) -> Picker[Option]:
     """A long one can be searched."""
-    size = min(40, max((len(option.label) for option in options), default=0)) + 2
+    size = min(44, max((len(option.label) for option in options), default=0)) + 2
     return Picker(
         title,
         lambda typed: best_first(typed, options, lambda option: f"{option.help}/{option.label}"),

@@ -88,6 +88,8 @@ class Driver(LinuxDriver):
                 terminal.write(data.encode(errors="replace"))
 
     def start_application_mode(self) -> None:
+        if self._key_thread and self._key_thread.is_alive():  # SIGCONT after a stop that could not be caught
+            return
         self.on_screen = True
         super().start_application_mode()  # type: ignore[no-untyped-call]
         self.write(_PUSH_TITLE + _ASK_BACKGROUND)

@@ -118,7 +118,7 @@ async def leave(app: "Inspan") -> None:
     session = app.seat.session
     if session.state.busy and session.connection.is_up:
         options = [
-            Option("Detach", "It goes on without this window; `inspan attach` returns to it", "detach"),
+            Option("Detach", "It goes on without this window", "detach"),
             Option("Stop", "Abort the run, then quit", "stop"),
         ]
         if not (chosen := await app.pick(menu("The agent is still working", options[not app.seat.detach :]))):

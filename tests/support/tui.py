@@ -1,6 +1,7 @@
 """Two ways to drive the terminal UI on a `Site`: in this process with Pilot, and as the real command in tmux."""
 
 import asyncio
+import json
 import shlex
 import subprocess
 import time
@@ -145,3 +146,31 @@ class Window:
 
     def variable(self, names):
         return self.tmux.run("display", "-p", "-t", self.name, names).strip()
+
+
+def write_history(path, cwd, exchanges, compact_every):
+    """A session file with the id `history`: question 0, answer 0, and so on."""
+    lines = [
+        {"type": "session", "version": 3, "id": "history", "timestamp": "2026-01-01T00:00:00.000Z", "cwd": str(cwd)}
+    ]
+
+    def add(kind, **fields):
+        parent = lines[-1]["id"] if len(lines) > 1 else None
+        lines.append(
+            {"type": kind, "id": f"{len(lines):08x}", "parentId": parent, "timestamp": lines[0]["timestamp"], **fields}
+        )
+
+    for number in range(exchanges):
+        if number and number % compact_every == 0:
+            add("compaction", summary=f"summary {number}", firstKeptEntryId=lines[-2]["id"], tokensBefore=5000)
+        add("message", message={"role": "user", "content": f"question {number}", "timestamp": 1})
+        reply = {"role": "assistant", "content": [{"type": "text", "text": f"answer {number}"}], "timestamp": 1}
+        source = {
+            "api": "openai-completions",
+            "provider": "test",
+            "model": "scripted",
+            "usage": {},
+            "stopReason": "stop",
+        }
+        add("message", message=reply | source)
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))

@@ -73,7 +73,7 @@ def _row(row: Running, width: int, current: str) -> list[Span]:
     mark, role = _STATES[row.state]
     size = min(28, width // 4)
     name = fit([(row.name or row.cwd.rpartition("/")[2], "accent" if row.id == current else "")], size).spans
-    more = [(f"{short_id(row.id):8}  {','.join(row.frontends):10}", "muted")] if width > 110 else []
+    more = [(f"{short_id(row.id):8}  {','.join(row.frontends):11} ", "muted")] if width > 110 else []
     return [
         (f"{mark} {row.state:8}", role),
         *name,

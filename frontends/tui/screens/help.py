@@ -2,7 +2,7 @@
 
 from inspan.frontends.tui.app import Inspan
 from inspan.frontends.tui.commands import COMMANDS, perform
-from inspan.frontends.tui.dialogs import CANCEL, CONFIRM, Option, menu
+from inspan.frontends.tui.dialogs import CANCEL, Option, menu
 from inspan.frontends.tui.keys import ACTIONS
 
 
@@ -22,7 +22,10 @@ async def palette(app: Inspan) -> None:
 
 
 async def hotkeys(app: Inspan) -> None:
-    options = [Option(each.help, f"{', '.join(app.keymap.keys[name]):30}  {name}") for name, each in ACTIONS.items()]
-    picker = menu("Keys · keybindings.json changes them", options)
-    picker.keys = {CONFIRM: "", CANCEL: "close"}
+    def explain(option: Option) -> None:
+        picker.below = [[], [("In keybindings.json: ", "muted"), (option.value, "code")]]
+
+    options = [Option(each.help, ", ".join(app.keymap.keys[name]), name) for name, each in ACTIONS.items()]
+    picker = menu("Keys", options)
+    picker.keys, picker.on_move = {CANCEL: "close"}, explain
     await app.ask(picker)

@@ -47,7 +47,7 @@ async def choose(app: Inspan, models: list[Model], typed: str = "", *, first_tim
         draw,
         start=lambda each: each.ref == current,
         text=typed,
-        keys={} if first_time else {_SAVE: "choose and keep as default"},
+        keys={} if first_time else {_SAVE: "choose as default"},
     )
     if not ((action := await app.ask(picker)) and (chosen := picker.item)):
         return False

@@ -11,7 +11,7 @@ from inspan.bus.entries import Entry, reply_in
 from inspan.bus.records import Record
 from inspan.bus.state import SessionState
 from inspan.bus.workers import Progress
-from inspan.frontends.tui.figures import count, duration
+from inspan.frontends.tui.figures import count
 from inspan.frontends.tui.transcript.blocks import Block, Call, Note, Prompt, Shell
 from inspan.frontends.tui.transcript.entries import ArrivingCall, Calls, Passage, blocks_of
 from inspan.store.messages import message_in
@@ -140,7 +140,7 @@ def _finish(call: Call, result: ToolResultMessage) -> None:
 def _note(fact: facts.Fact, state: SessionState) -> Note | None:
     match fact:
         case facts.RetryScheduled():
-            return Note(f"Retry {fact.attempt} of {fact.max_attempts} after {duration(fact.delay_ms)}", "warning", "↻")
+            return Note(f"Retry {fact.attempt} of {fact.max_attempts}", "warning", "↻", gap=False)
         case facts.JobRetried(began=False):
             return Note(f"The summary failed and is asked for again: {fact.retry.error_message}", "warning", "↻")
         case facts.ModelAsked() if state.run and state.run.cut_requests:

@@ -14,17 +14,22 @@ from inspan.frontends.tui.transcript.highlight import highlighted, language_of
 _MAX_LINES, _MAX_COLUMNS = 5000, 2000  # even when unfolded
 _DIFF_ROW = re.compile(r"([-+ ])( *\d+) (.*)", re.DOTALL)
 _BAR = ("  │ ", "rule")
-_INTERRUPTED = re.compile(r"Outcome unknown:|(?:Not run: the user|The (?:command|call) was) (?:aborted|cancelled)")
+_ENDINGS = {
+    r"\[The command failed with exit code (\d+)\.\]\Z": r"exit \1",
+    r"\[The command was aborted\.\]\Z|\A(Not run: the user aborted|The call was cancelled)": "interrupted",
+    r"\AOutcome unknown:": "outcome unknown",
+}
 
 
 def draw_call(call: Call, look: Look) -> list[Line]:
     result = call.result
     failed = bool(result and result.is_error)
-    cut = _INTERRUPTED.search(call.output[-400:]) if failed else None
+    ending = _ending(call)[1]
+    cut = ending in ("interrupted", "outcome unknown")
     mark = ("● ", "success") if result else ("● ", "accent") if call.started else ("○ ", "muted")
     mark = ("■ ", "warning") if cut else ("✗ ", "error") if failed else mark
     facts = [*_facts(call), *_timer(look, result.duration_ms if result else None)]
-    facts += [[("outcome unknown" if "unknown" in cut[0] else "interrupted", "warning")]] if cut else []
+    facts += [[(ending, "warning" if cut else "error")]] if ending else []
     heading = _heading(mark, [(call.name, "bold"), (" ", ""), *_subject(call)], facts, look)
     body = _output if failed and call.name != "bash" else BODIES.get(call.name, _output)
     return heading + body(call, look)
@@ -60,8 +65,17 @@ def _more(hidden: int, which: str, look: Look) -> list[Line]:
     return [Line(((f"… {several(hidden, f'{which} line')}{key}", "muted"),))] if hidden > 0 else []
 
 
+def _ending(call: Call) -> tuple[str, str]:
+    """The output, and a word on how the call failed, which stands in for the sentence that the model is told."""
+    output = call.output
+    for pattern, word in _ENDINGS.items() if call.result and call.result.is_error else ():
+        if found := re.search(pattern, output):
+            return output[: found.start()], found.expand(word)
+    return output, ""
+
+
 def _heading(mark: Span, subject: list[Span], facts: list[list[Span]], look: Look) -> list[Line]:
-    lines = wrap([*subject, *([("  ", ""), *joined(facts)] if facts else [])], look.width - 2)
+    lines = wrap([*subject, *([("  ", ""), *joined(facts)] if facts else [])], look.width - 3)
     if len(lines) > 5 and not look.unfolded:
         lines = [*lines[:3], *_more(len(lines) - 4, "more", look), lines[-1]]
     return indent(lines, mark)
@@ -107,7 +121,7 @@ def _barred(lines: list[Line]) -> list[Line]:
 
 def _output(call: Call, look: Look, keep: int = 8) -> list[Line]:
     role = "error" if call.result and call.result.is_error and call.name != "bash" else "muted"
-    return _barred(preview(call.output, look._replace(width=look.width - 4), keep, role, words=role == "error"))
+    return _barred(preview(_ending(call)[0], look._replace(width=look.width - 4), keep, role, words=role == "error"))
 
 
 def _file(text: object, call: Call, look: Look) -> list[Line]:

@@ -6,6 +6,8 @@ from itertools import takewhile
 
 from rich.cells import chop_cells
 from textual import events
+from textual.geometry import Region
+from textual.strip import Strip
 
 from inspan.frontends.tui.lines import Line, marked
 from inspan.frontends.tui.panel import Panel
@@ -26,9 +28,13 @@ class Transcript(Panel):
         self._selection: tuple[Point, Point] | None = None
 
     def update(self) -> None:
-        self.viewport.width, self.viewport.height = self.size.width or 80, self.size.height
-        self.rows = self.viewport.rows()
-        self.show([self._decorated(*row) for row in self.rows])
+        self.show(self._in_view())
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """A new size is seen here first, and lines for the old one would flicker."""
+        if self.size != (self.viewport.width, self.viewport.height):
+            self.lines = self._in_view()
+        return super().render_lines(crop)
 
     def deselect(self) -> None:
         self._selection = None
@@ -66,6 +72,11 @@ class Transcript(Panel):
         elif pressed and event.y < len(self.rows) and pressed[0][0] in self.viewport.timeline.places:
             self.viewport.fold(pressed[0][0])
         self._redraw()
+
+    def _in_view(self) -> list[Line]:
+        self.viewport.width, self.viewport.height = self.size
+        self.rows = self.viewport.rows() if self.size else []
+        return [self._decorated(*row) for row in self.rows]
 
     def _point(self, event: events.MouseEvent) -> Point:
         spot, line = self.rows[max(0, min(event.y, len(self.rows) - 1))]

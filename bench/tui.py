@@ -1,0 +1,146 @@
+"""Times the terminal UI as a person meets it: the real command on a pseudo-terminal. Linux only.
+
+python bench/tui.py [opening] [streaming] [idle]
+"""
+
+import fcntl
+import os
+import pty
+import select
+import statistics
+import struct
+import sys
+import termios
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+
+from inspan.frontends.scripted import Response, chunk, ending, say
+from support.fleet import Site
+from support.tui import write_history
+
+SECTION = (
+    "## Step {0}\n\nSome **bold** prose with `code{0}` in it, long enough to wrap.\n\n```python\nx = f({0})\n```\n\n"
+)
+REPLIES = {
+    "20 KB of sections": ("".join(map(SECTION.format, range(200))), 20),
+    "300 KB in one listing": (
+        "```python\n" + "".join(f"x{n} = f({n}, 'text')  # note\n" for n in range(9500)) + "```\n",
+        300,
+    ),
+    "300 KB in one line": ("".join(f"wörd{n} 漢字 " for n in range(19_000)), 230),
+}
+
+
+class Terminal:
+    def __init__(self, site: Site, *arguments: str) -> None:
+        self.screen, tty = pty.openpty()
+        fcntl.ioctl(tty, termios.TIOCSWINSZ, struct.pack("HHHH", 40, 120, 0, 0))
+        self.began = time.perf_counter()
+        self.process = site.start(*arguments, stdin=tty, stdout=tty, stderr=tty, start_new_session=True)
+        os.close(tty)
+
+    def __enter__(self) -> "Terminal":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        os.close(self.screen)
+
+    def press(self, keys: str) -> None:
+        self.began = time.perf_counter()
+        os.write(self.screen, keys.encode())
+
+    def until(self, text: str) -> float:
+        """Milliseconds since the launch or the last key."""
+        tail = b""
+        while text.encode() not in tail:
+            if not select.select([self.screen], [], [], 60)[0]:
+                raise TimeoutError(f"never saw {text!r}")
+            tail = tail[-64:] + os.read(self.screen, 1 << 16)
+        return (time.perf_counter() - self.began) * 1000
+
+    def rest(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and select.select([self.screen], [], [], left)[0]:
+            os.read(self.screen, 1 << 16)
+
+
+def cpu_ms(pids: list[int]) -> float:
+    threads = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e6
+
+
+def paced(text: str, size: int) -> Iterator[bytes]:
+    for start in range(0, len(text), size):
+        yield chunk({"content": text[start : start + size]})
+        time.sleep(0.005)
+    yield chunk({"content": "\n\nTHEEND"}) + ending()
+
+
+def opening(site: Site) -> None:
+    write_history(site.root / "long.jsonl", site.project, 50_000, compact_every=100)
+    site.run("import", site.root / "long.jsonl")
+    site.run("search", "question")  # waits until the index is made
+    empty, long = [], []
+    for _ in range(7):
+        with Terminal(site) as terminal:
+            empty.append(terminal.until("% of"))
+        with Terminal(site, "attach", "history") as terminal:
+            long.append(terminal.until("answer 49999"))
+    report("open an empty session, ms", statistics.median(empty))
+    report("open 100,000 entries, ms", statistics.median(long))
+    with Terminal(site, "attach", "history") as terminal:
+        terminal.until("answer 49999")
+        terminal.press("\x1b[1;5H")
+        report("go to their start, ms", terminal.until("question 0"))
+        terminal.press("/tree\r")
+        report("open their tree, ms", terminal.until("go there"))
+        terminal.press("31337")
+        report("search their tree, ms", terminal.until("answer 31337"))
+
+
+def streaming(site: Site) -> None:
+    for name, (text, size) in REPLIES.items():
+        site.model.play(say("READY"), Response(paced(text, size)), Response(paced(text, size)))
+        with Terminal(site, "hi") as terminal:
+            terminal.until("READY")
+            terminal.rest(0.5)
+            app, everything = cpu_ms([terminal.process.pid]), cpu_ms(site.pids())
+            terminal.press("go\r")
+            terminal.until("THEEND")
+            report(f"{name}: CPU of the app, ms", cpu_ms([terminal.process.pid]) - app)
+            report(f"{name}: CPU of app and fleet, ms", cpu_ms(site.pids()) - everything)
+            terminal.press("again\r")
+            echoes = []
+            for number in range(150):
+                terminal.rest(0.02)
+                terminal.press(letter := chr(0xAC00 + number))
+                echoes.append(terminal.until(letter))
+            report(f"{name}: key echo, median ms", statistics.median(echoes))
+            report(f"{name}: key echo, 99th percentile ms", statistics.quantiles(echoes, n=100, method="inclusive")[-1])
+        site.run("stop", "--all")
+
+
+def idle(site: Site) -> None:
+    with Terminal(site, "hi") as terminal:
+        terminal.until("ok")
+        terminal.rest(3)
+        app, everything = cpu_ms([terminal.process.pid]), cpu_ms(site.pids())
+        terminal.rest(10)
+        report("idle app, % of a core", (cpu_ms([terminal.process.pid]) - app) / 100)
+        report("idle app and fleet, % of a core", (cpu_ms(site.pids()) - everything) / 100)
+
+
+def report(figure: str, value: float) -> None:
+    print(f"{figure:58}{value:9.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    for workload in (opening, streaming, idle):
+        if workload.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            with Site() as scratch:
+                scratch.run("-p", "warm")
+                workload(scratch)
