@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from msgspec import Raw
-from sqlite_utils import Database
 
 from inspan.bus.errors import InspanError
 from inspan.bus.library import RecordRow
@@ -46,11 +45,10 @@ class Log:
             if self.path and not self.path.exists():
                 self.path.touch(0o600)
             self.sql = sqlite3.connect(self.path or ":memory:", isolation_level=None)
-            self.db = Database(self.sql, execute_plugins=False)
-            self.db.enable_wal()
+            self.sql.execute("PRAGMA journal_mode = WAL")
             self.sql.executescript("PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 16777216")
             self.sql.execute("PRAGMA temp_store = MEMORY")  # nothing of a session is written outside this file
-            migrate(self.db)
+            migrate(self.sql)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -1,14 +1,15 @@
 """The tables, as a list of migrations. A released one is never changed; add another after it."""
 
-from sqlite_utils import Database, Migrations
+import sqlite3
+from typing import TYPE_CHECKING
 
 from inspan.bus.errors import InspanError
 
-migrations = Migrations("inspan")
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 
-@migrations()
-def m001_log(db: Database) -> None:
+def m001_log(db: "Database") -> None:
     # Everything after `id` can be rebuilt from the records. `key` is never reused, as other tables refer to it.
     db.execute(
         """CREATE TABLE sessions (
@@ -37,8 +38,19 @@ def m001_log(db: Database) -> None:
     db.execute("CREATE INDEX sessions_by_folder ON sessions (cwd, updated)")
 
 
-def migrate(db: Database) -> None:
-    applied = {migration.name for migration in migrations.applied(db)}
-    if applied - {migration.name for migration in migrations._migrations}:
+MIGRATIONS = (m001_log,)
+
+
+def migrate(sql: sqlite3.Connection) -> None:
+    """`user_version` counts the migrations applied, so an up-to-date file spares the start a slow import."""
+    (version,) = sql.execute("PRAGMA user_version").fetchone()
+    if version > len(MIGRATIONS):
         raise InspanError("The database was written by a newer inspan and is left as it is; upgrade inspan.")
-    migrations.apply(db)
+    if version < len(MIGRATIONS):
+        from sqlite_utils import Database, Migrations
+
+        migrations = Migrations("inspan")
+        for migration in MIGRATIONS:
+            migrations()(migration)
+        migrations.apply(Database(sql, execute_plugins=False))
+        sql.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

@@ -126,7 +126,7 @@ def refuses(tmp_path, message):
 
 def test_a_database_of_a_newer_version_is_refused_and_left_alone(database, tmp_path):
     with closing(sqlite3.connect(database)) as sql, sql:
-        sql.execute("INSERT INTO _sqlite_migrations (migration_set, name) VALUES ('inspan', 'm999_future')")
+        sql.execute("PRAGMA user_version = 999")
     before = database.read_bytes()
     refuses(tmp_path, "newer inspan")
     assert database.read_bytes() == before
