@@ -108,7 +108,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
         self.wear(preferences.theme)
 
     def wear(self, name: str) -> None:
-        theme = Theme(name, self._background)
+        theme = Theme(name, self._background, tints=self.console.color_system == "truecolor")
         for panel in (self.transcript, self.above, self.marker, self.below):
             panel.wear(theme)
         for widget in (self._entry, self.editor, self.field):
@@ -223,7 +223,8 @@ class Inspan(App[InspanError], inherit_bindings=False):
         self.repeated = event.key == self._last_key and now - self._pressed_at < _TWICE_SECONDS
         self._last_key, self._pressed_at = "" if self.repeated else event.key, now
         self.transcript.deselect()
-        if any(self._act(action, field) for action in self.keymap.actions(event.key)):
+        handlers = (self.dialog.act, field.act) if self.dialog else (self._act,)
+        if any(act(action) for act in handlers for action in self.keymap.actions(event.key)):
             return
         typing = event.is_printable and not any(f"{held}+" in event.key for held in ("alt", "ctrl", "super"))
         if typing and not (self.dialog and self.dialog.field == "none"):
@@ -231,15 +232,13 @@ class Inspan(App[InspanError], inherit_bindings=False):
             if not self.dialog:
                 self.completion.follow()
 
-    def _act(self, action: str, field: Field) -> bool:
-        if self.dialog:
-            return self.dialog.act(action) or field.act(action)
+    def _act(self, action: str) -> bool:
         if self.completion.act(action):
             return True
-        if field.act(action):
+        if self.editor.act(action):
             self.completion.follow() if "delete" in action else self.completion.close()
             return True
-        if not (does := ACTIONS[action].does) or (action == "app.exit" and field.text):
+        if not (does := ACTIONS[action].does) or (action == "app.exit" and self.editor.text):
             return False
         self.completion.close()
         perform(self, does)

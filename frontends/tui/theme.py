@@ -59,15 +59,25 @@ _ROLES = {
     "gained": "{gained}",
     "lost": "{lost}",
 }
+_PLAIN = {  # greys and tints can only be mixed for a known background
+    "muted": "dim",
+    "faint": "dim",
+    "band": "bold",
+    "added": "{green}",
+    "removed": "{red}",
+    "gained": "bold underline",
+    "lost": "bold underline",
+}
 
 
 class Theme:
-    def __init__(self, name: str, background: str | None = None) -> None:
-        """`background` is the terminal's, if it has told us."""
+    def __init__(self, name: str, background: str | None = None, *, tints: bool = True) -> None:
+        """`background` is the terminal's, if it has told us. `tints` need more than 256 colours."""
         colours = THEMES.get(name, _SYSTEM)
         self.name, self.paper, self.ink = name, colours.get("paper"), colours.get("ink")
-        shades = _shades(self.paper or background)
-        self._roles = {role: Style.parse(style.format(**colours, **shades)) for role, style in _ROLES.items()}
+        shades = _PLAIN | (_mixed(known, tints) if (known := self.paper or background) else {})
+        styles = (style.format(**shades, **colours).format(**colours) for style in _ROLES.values())
+        self._roles = dict(zip(_ROLES, map(Style.parse, styles), strict=True))
         self._plain = Style(color=self.ink or "default", bgcolor=self.paper or "default")
         self.style = lru_cache(maxsize=1024)(self._style)
 
@@ -82,17 +92,11 @@ class Theme:
         return sum((self._roles[role] for role in roles.split() if role in self._roles), self._plain)
 
 
-def _shades(background: str | None) -> dict[str, str]:
-    """Greys and tints can only be mixed for a known background."""
-    if background is None:
-        return {"muted": "dim", "faint": "dim", "band": "bold", "added": "green", "removed": "red"} | dict.fromkeys(
-            ("gained", "lost"), "reverse"
-        )
+def _mixed(background: str, tints: bool) -> dict[str, str]:
     paper = Color.parse(background)
     ink, green, red = paper.get_contrast_text(1), Color(46, 180, 80), Color(240, 70, 70)
-    tints = {"band": (ink, 0.07), "added": (green, 0.14), "removed": (red, 0.14), "gained": (green, 0.36)}
-    return {
-        "muted": paper.blend(ink, 0.56).hex,
-        "faint": paper.blend(ink, 0.25).hex,
-        **{role: f"on {paper.blend(*mix).hex}" for role, mix in (tints | {"lost": (red, 0.36)}).items()},
-    }
+    fills = {"band": (ink, 0.07)}
+    if tints:
+        fills |= {"added": (green, 0.14), "removed": (red, 0.14), "gained": (green, 0.36), "lost": (red, 0.36)}
+    greys = {"muted": paper.blend(ink, 0.56).hex, "faint": paper.blend(ink, 0.25).hex}
+    return greys | {role: f"on {paper.blend(*mix).hex}" for role, mix in fills.items()}

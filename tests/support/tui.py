@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import queue
 import shlex
 import subprocess
 import time
@@ -15,10 +16,36 @@ from inspan.bus.records import Config
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.opening import new_header
 from inspan.frontends.client.session import Session
+from inspan.frontends.scripted import Response, chunk, ending
 from inspan.frontends.tui.app import Inspan
 from inspan.frontends.tui.keys import Keymap
 from inspan.frontends.tui.preferences import read_preferences
 from support.fleet import PATIENCE, wait_for
+
+
+def drive(site, session=None, size=(100, 30)):
+    """Runs the decorated coroutine function at once, with a `Person` at the app."""
+
+    async def run(story):
+        async with opened(site, session, size) as person:
+            await story(person)
+
+    return lambda story: asyncio.run(run(story))
+
+
+class Stream:
+    """A reply that the test writes as it goes."""
+
+    def __init__(self):
+        self._parts = queue.Queue()
+        self.response = Response(iter(lambda: self._parts.get(timeout=PATIENCE), None))
+
+    def say(self, text, kind="content"):
+        self._parts.put(chunk({kind: text}))
+
+    def end(self):
+        self._parts.put(ending())
+        self._parts.put(None)
 
 
 class Person:

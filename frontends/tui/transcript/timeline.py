@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from inspan.bus import records as facts
 from inspan.bus.conversation import BashMessage, ToolResultMessage
-from inspan.bus.entries import Entry, reply_in
+from inspan.bus.entries import ContextEditEntry, Entry, reply_in
 from inspan.bus.records import Record
 from inspan.bus.state import SessionState
 from inspan.bus.workers import Progress
@@ -112,6 +112,8 @@ class Timeline:
         for entry in entries:
             if isinstance(message := message_in(entry), ToolResultMessage):
                 self._deliver(message, calls)
+            elif made and isinstance(made[-1], Note) and _hides_its_parent(entry):
+                made.append(Note("Asked again", "warning", "↻", gap=False))  # all that the tree keeps of a retry
             else:
                 made += blocks_of(entry, calls)
         return made
@@ -130,6 +132,10 @@ class Timeline:
 
 def _running(started: facts.ShellStarted, at: int) -> Shell:
     return Shell("", started.command, started.excluded, started=at)
+
+
+def _hides_its_parent(entry: Entry) -> bool:
+    return isinstance(entry, ContextEditEntry) and entry.target_id == entry.parent_id and not entry.replacement
 
 
 def _finish(call: Call, result: ToolResultMessage) -> None:

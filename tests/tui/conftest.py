@@ -1,0 +1,21 @@
+import shutil
+
+import pytest
+
+from support.tui import Tmux
+
+
+@pytest.fixture(autouse=True)
+def _no_desktop(monkeypatch):
+    """The app runs in this process, and must reach neither a developer's clipboard nor their colour settings."""
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "NO_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("inspan.frontends.tui.desktop._MAC_CLIPBOARD", ())
+
+
+@pytest.fixture
+def tmux(site):
+    if not shutil.which("tmux"):
+        pytest.skip("tmux is not installed")
+    with Tmux(site) as server:
+        yield server

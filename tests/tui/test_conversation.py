@@ -1,0 +1,309 @@
+"""Typing, sending and reading, against a real fleet."""
+
+import json
+import subprocess
+
+from PIL import Image
+
+from inspan.frontends.scripted import call, fail, say
+from support.fleet import GATED, bash
+from support.tui import Stream, drive, write_history
+
+
+def test_steering_and_follow_ups_are_shown_taken_back_and_delivered(site):
+    site.model.play(call(bash(f"echo begun; {GATED}")), say("steered"), say("followed"))
+
+    @drive(site)
+    async def _(me):
+        me.send("task")
+        await me.see("│ begun", "Working")
+        me.send("left")
+        me.press(*"later", "alt+enter")
+        await me.see("steering: left", "follow-up: later")
+        me.press("alt+up")
+        await me.until(lambda: me.draft == "left\n\nlater")
+        me.press("ctrl+c", *"right", "enter", *"last", "ctrl+q")
+        await me.see("steering: right", "follow-up: last", without=["left"])
+        site.release()
+        await me.see("› right", "steered", "› last", "followed", without=["steering:"])
+
+    assert site.model.requests[-1].texts("user") == ["task", "right", "last"]
+
+
+def test_escape_stops_and_returns_the_queue_before_the_draft(site):
+    site.model.play(call(bash(GATED)))
+
+    @drive(site)
+    async def _(me):
+        me.send("task")
+        await me.until((site.project / "ran").exists)
+        me.send("queued")
+        await me.see("steering: queued")
+        me.press(*"draft", "escape")
+        await me.see("interrupted")
+        await me.until(lambda: me.draft == "queued\n\ndraft" and not me.state.busy and not me.state.queue)
+
+
+def test_the_view_stays_put_while_a_reply_streams_and_follows_again_at_the_end(site):
+    site.model.play((reply := Stream()).response)
+
+    @drive(site)
+    async def _(me):
+        me.send("go")
+        reply.say("".join(f"row {n}\n\n" for n in range(50)))
+        await me.see("row 49")
+        me.press("pageup")
+        await me.see("ctrl+end", without=["row 49"])
+        before = me.screen.split("\n")[:20]
+        reply.say("".join(f"row {n}\n\n" for n in range(50, 90)))
+        reply.end()
+        await me.settled()
+        assert me.screen.split("\n")[:20] == before
+        me.press(*["pagedown"] * 9)
+        await me.see("row 89", without=["ctrl+end"])
+        site.model.play(say("newest"))
+        site.run("send", me.state.id, "more")
+        await me.see("newest")
+
+
+def test_one_who_joins_mid_reply_sees_all_of_it_once_and_can_steer(site):
+    site.model.play((reply := Stream()).response, say("turned"))
+    script = site.rpc()
+    script.ask("prompt", message="task")
+    reply.say("pondering", "reasoning_content")
+    reply.say("alpha ")
+    script.until("message_update")
+
+    @drive(site, script.session)
+    async def _(me):
+        await me.see("pondering", "alpha", "with rpc")
+        reply.say("omega")
+        me.send("turn")
+        await me.see("alpha omega", "steering: turn")
+        reply.end()
+        await me.see("turned")
+        assert [me.screen.count(text) for text in ("› task", "pondering", "alpha", "omega")] == [1, 1, 1, 1]
+
+
+def test_one_who_joins_mid_call_sees_its_tail_and_timer(site):
+    site.model.play(call(bash(f"echo begun; {GATED}")), say("over"))
+    session = site.run("--detach", "task").stdout.strip()
+    site.wait_until_held()
+
+    @drive(site, session)
+    async def _(me):
+        await me.see("│ begun", "● bash")
+        assert me.app.seat.timeline[-1].started
+        site.release()
+        await me.see("│ finished", "over")
+        assert me.screen.count("● bash") == 1
+
+
+def test_restarts_are_ridden_out_without_a_key(own_site):
+    site, reply = own_site, Stream()
+    site.model.play(reply.response, say("second try"), call(bash(GATED)), say("moved on"))
+
+    @drive(site)
+    async def _(me):
+        me.send("go")
+        reply.say("half a")
+        await me.see("half a")
+        site.kill("store")
+        reply.say(" thought")
+        await me.see("half a thought")
+        site.kill("gateway")
+        await me.see("second try", without=["half a"])
+        await me.settled()
+        site.kill("coordinator")
+        me.send("again")
+        await me.until((site.project / "ran").exists)
+        site.kill("executor")
+        await me.see("outcome unknown", "moved on")
+        await me.settled()
+        me.app.seat.connection.store.peer = None
+        await me.see("connection to the fleet is lost")
+
+    reply.end()
+
+
+def test_markup_and_escape_codes_stay_text_everywhere(site):
+    nasty = "[/x] [b \x1b[2J\x1b]52;c;aGk=\x07end"
+    site.model.play(call(bash(r"printf '[/x] \033[2Jout'")), say(nasty), fail(400, nasty))
+    site.run("-p", "--name", nasty, nasty)
+
+    @drive(site, site.json("sessions")[0]["id"])
+    async def _(me):
+        await me.see("› [/x] [b end", "│ [/x] out")
+        me.paste(nasty)
+        me.press("enter")
+        await me.see("✗")
+        me.app.flash(nasty)
+        for command, title in (("/tree", "Tree"), ("/resume", "Sessions in"), ("/fleet", "coordinator")):
+            me.send(command)
+            await me.see(title, "[/x] [b")
+            assert "\x1b" not in me.screen and "\x07" not in me.screen
+            me.press("escape")
+            await me.until(lambda: not me.app.dialog)
+        me.press("up", "up", "up", "up")
+        await me.see("[paste #")
+
+    assert site.model.requests[-1].texts("user")[-1] == nasty
+
+
+def test_a_long_history_is_read_as_it_is_scrolled_through_compactions_and_all(site):
+    write_history(site.root / "long.jsonl", site.project, 1000, compact_every=90)
+    site.run("import", site.root / "long.jsonl")
+
+    @drive(site, "history")
+    async def _(me):
+        await me.see("answer 999")
+        assert len(me.app.seat.timeline.places) < 500
+        me.press("ctrl+r", *"QUESTION 630")
+        await me.see("› question 630", "Compacted 5k tokens")
+        me.press("escape")
+        await me.until(lambda: not me.app.dialog)
+        me.press("ctrl+home")
+        await me.see("inspan 0.", "› question 0")
+        assert me.app.seat.timeline.prompts == [f"question {n}" for n in range(1000)]
+        me.press("ctrl+down", "ctrl+down", "ctrl+down", "ctrl+up")
+        await me.until(lambda: me.screen.startswith("\n› question 1\n"))
+        site.model.play(say("word " * 60_000 + "\n\nthe end"))
+        await me.turn("a lot", "the end")
+        assert len(me.app.screen.query("*")) < 10
+
+
+def test_a_result_finds_its_call_on_an_earlier_page(site):
+    (site.project / "f").write_text("x\n")
+    site.model.play(call(*[("read", {"path": "f"})] * 70), say("done"))
+    site.run("-p", "go")
+
+    @drive(site, site.json("sessions")[0]["id"], size=(80, 100))
+    async def _(me):
+        await me.until(lambda: me.screen.count("● read f  1 line") == 70)
+
+
+def test_shell_commands_show_live_and_only_one_bang_reaches_the_model(site):
+    @drive(site)
+    async def _(me):
+        me.send("!echo shared$((1+1)); exit 3")
+        await me.see("│ shared2", "exit 3")
+        me.send("!!echo private$((1+1)); sleep 60")
+        await me.see("│ private2", "not sent to the model", "Running")
+        me.press("escape")
+        await me.see("interrupted")
+        await me.turn("hello", "  ok")
+        assert me.screen.count("│ shared2") == me.screen.count("│ private2") == 1
+
+    assert b"shared2" in site.model.requests[0].body and b"private" not in site.model.requests[0].body
+
+
+def test_editing_history_and_what_is_not_a_command(site):
+    @drive(site)
+    async def _(me):
+        me.press(*"one two", "ctrl+w", "ctrl+a", "ctrl+y", "ctrl+j", "ctrl+e", "\\", "enter", "x")
+        await me.until(lambda: me.draft == "two\none \nx")
+        await me.turn("", "  ok")
+        me.press(*"draft", "up")
+        await me.until(lambda: me.draft == "two\none \nx")
+        me.press("down")
+        await me.until(lambda: me.draft == "draft")
+        me.press("ctrl+u", *"/nonsense now", "enter")
+        await me.see("There is no /nonsense", "› /nonsense now")
+        me.press("ctrl+u", *"/etc/hosts is odd", "enter")
+        await me.until(lambda: len(site.model.requests) == 2)
+
+    assert site.model.requests[1].texts("user") == ["two\none \nx", "/etc/hosts is odd"]
+
+
+def test_a_prompt_that_is_refused_is_back_in_the_editor(site):
+    @drive(site)
+    async def _(me):
+        site.project.rmdir()
+        me.send("/reload")
+        await me.see("Read settings")
+        me.send("precious words")
+        await me.see("is gone")
+        assert me.draft == "precious words"
+        site.project.mkdir()
+
+
+def test_files_are_completed_and_the_branch_is_shown(site):
+    subprocess.run(["git", "init", "-qb", "topic/x", site.project], check=True, env=site.env)
+    for name in ("src/deep/config.py", "my notes.md", "build/config.py"):
+        (site.project / name).parent.mkdir(parents=True, exist_ok=True)
+        (site.project / name).touch()
+    (site.project / ".gitignore").write_text("build\n")
+
+    @drive(site)
+    async def _(me):
+        await me.see("(topic/x)")
+        me.type("see @cnfg")
+        await me.see("▸ src/deep/config.py", without=["build/"])
+        me.press("tab", *"@notes", "tab")
+        await me.until(lambda: me.draft == 'see @src/deep/config.py @"my notes.md" ')
+        me.press(*"bu", "tab")
+        await me.until(lambda: me.draft.endswith(" build/"))
+        me.press("tab")
+        await me.until(lambda: me.draft.endswith(" build/config.py "))
+        me.press("ctrl+c", *"!git switch -qc other", "enter")
+        await me.see("(other)")
+
+
+def test_pastes_and_images_are_markers_until_they_are_sent(site):
+    Image.new("RGB", (4, 4)).save(picture := site.project / "a shot.png")
+    text = "".join(f"line {n} [image #2]\r\n" for n in range(500))
+
+    @drive(site)
+    async def _(me):
+        me.paste(text)
+        me.paste(str(picture).replace(" ", "\\ "))
+        me.paste("dropped\n" * 20)
+        me.press("backspace")
+        await me.until(lambda: me.draft == "[paste #1: 500 lines][image #2] ")
+        await me.turn("", "  ok")
+        await me.see("1 image", "485 more lines")
+        me.send("/image nothing.png")
+        await me.see("There is no file")
+
+    sent = site.model.requests[0].json["messages"][-1]["content"]
+    assert [part["type"] for part in sent] == ["text", "image_url"] and sent[0]["text"] == text.replace("\r", "")
+
+
+def test_folding_clicking_and_copying(site):
+    command = "echo " + "long " * 30 + "end"
+    site.model.play(call(bash("seq 101 112")), say(f"Run:\n\n```sh\n{command}\n```"))
+
+    def row_of(me, text):
+        return next(y for y, line in enumerate(me.screen.split("\n")) if text in line)
+
+    @drive(site, size=(80, 40))
+    async def _(me):
+        await me.turn("go", "Run:")
+        await me.see("7 earlier lines", without=["│ 101"])
+        me.press("ctrl+o")
+        await me.see("│ 101")
+        await me.pilot.click("#transcript", (5, row_of(me, "● bash")))
+        await me.see(without=["│ 101"])
+        top = row_of(me, "│ echo")
+        await me.pilot.mouse_down("#transcript", (0, top))
+        await me.pilot.hover("#transcript", (70, top + 2))
+        await me.pilot.mouse_up("#transcript", (70, top + 2))
+        await me.until(lambda: me.app.clipboard == command)
+        me.press("ctrl+x")
+        await me.until(lambda: me.app.clipboard.startswith("Run:\n\n```sh"))
+
+
+def test_keys_can_be_rebound_and_a_broken_file_is_named(site):
+    file = site.home.path / "keybindings.json"
+    file.write_text("\ufeff" + json.dumps({"tui.input.submit": "ctrl+s", "tui.input.newLine": ["Enter"]}))
+
+    @drive(site)
+    async def _(me):
+        me.press("a", "enter", "b", "ctrl+s")
+        await me.see("  ok")
+        file.write_text("{")
+        me.press(*"/reload", "ctrl+s")
+        await me.see("not valid JSON")
+
+    file.unlink()
+    assert site.model.requests[0].texts("user") == ["a\nb"]
