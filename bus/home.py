@@ -17,6 +17,7 @@ class Home:
         self.settings = self.path / "settings.json"
         self.models = self.path / "models.json"
         self.auth = self.path / "auth.json"
+        self.access = self.path / "access.json"
         self.database = self.path / "inspan.db"
         self.log = self.path / "fleet.log"
         self.run = self.path / "run"  # locks and sockets

@@ -1,4 +1,4 @@
-"""The only code that touches ZeroMQ: a `Hub` listens (ROUTER) and a `Link` dials one (DEALER).
+"""The bus on ZeroMQ: a `Hub` listens (ROUTER) and a `Link` dials one (DEALER). `bus.remote` takes it to other machines.
 
 Both ends see a connection as a `Peer`, which delivers in order or ends; it never skips a message.
 It ends when either process dies or a bounded queue fills. The link then dials again, the hub greets
@@ -37,7 +37,7 @@ from inspan.bus.wire import (
 BEAT_SECONDS = 1.0
 QUEUE_LIMIT = 10_000  # messages per peer and direction
 _BURST = 200  # messages handled before timers and other sockets get a turn
-_DIAL = b""  # ZeroMQ sends this on each new connection; a link also sends it to start over
+DIAL = b""  # ZeroMQ sends this on each new connection; a link also sends it to start over
 
 # Plain ints: pyzmq's enums cost more than the calls that take them.
 _NOBLOCK, _MORE, _EVENTS, _READABLE = int(zmq.NOBLOCK), int(zmq.SNDMORE), int(zmq.EVENTS), int(zmq.POLLIN)
@@ -45,7 +45,7 @@ _NOBLOCK, _MORE, _EVENTS, _READABLE = int(zmq.NOBLOCK), int(zmq.SNDMORE), int(zm
 M = TypeVar("M", bound=Notice | Request[Any])
 
 
-def _warn(problem: str, *, traceback: bool = False) -> None:
+def warn(problem: str, *, traceback: bool = False) -> None:
     import logging  # a healthy frontend never needs it
 
     logging.getLogger("inspan.bus").warning("%s", problem, exc_info=traceback)
@@ -121,7 +121,7 @@ class Peer:
             shape, handler = self._routes.table[kind]
             message = decoder(shape).decode(body)
         except (KeyError, ValueError, RecursionError, msgspec.DecodeError) as error:
-            _warn(f"dropped a malformed {kind!r} message: {error}")
+            warn(f"dropped a malformed {kind!r} message: {error}")
             self._answer(number, b"failed", Failure(f"A malformed {kind!r} message was dropped: {error}"))
             return
         try:
@@ -147,7 +147,7 @@ class Peer:
     def _answer_failure(self, number: int) -> None:
         error = sys.exception()
         if not isinstance(error, InspanError):
-            _warn("a handler failed", traceback=True)
+            warn("a handler failed", traceback=True)
             error = InspanError(f"Internal error ({type(error).__name__}); `inspan logs` has the details.")
         self._answer(number, b"failed", Failure(str(error), error.code))
 
@@ -156,12 +156,12 @@ class Peer:
             self._put(kind, number, body)
 
 
-class _Socket:
+class Socket:
     """A ZeroMQ socket on an event loop, which beats once a second."""
 
-    def __init__(self, loop: Loop, kind: int, routes: Routes) -> None:
-        self._loop, self._routes = loop, routes
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
+    def __init__(self, loop: Loop, kind: "int | zmq.Socket[bytes]") -> None:
+        self._loop = loop
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind) if isinstance(kind, int) else kind
         self._socket.setsockopt(zmq.LINGER, 0)
         self._socket.setsockopt(zmq.MAXMSGSIZE, MAX_FRAME_BYTES)
         self._socket.setsockopt(zmq.SNDHWM, QUEUE_LIMIT)
@@ -177,6 +177,25 @@ class _Socket:
             self._timer.cancel()
             self._loop.remove_reader(self._descriptor)
             self._socket.close(linger_ms)
+
+    def _dial(self, endpoint: str) -> None:
+        self._socket.setsockopt(zmq.IMMEDIATE, 1)  # nothing waits for a connection, and each new one is probed
+        self._socket.setsockopt(zmq.PROBE_ROUTER, 1)
+        first, longest = (2, 8) if endpoint.startswith("ipc:") else (100, 1000)
+        self._socket.setsockopt(zmq.RECONNECT_IVL, first)
+        self._socket.setsockopt(zmq.RECONNECT_IVL_MAX, longest)
+        self._socket.connect(endpoint)
+
+    def _offer(self, frame: bytes, address: bytes | None = None) -> bool:
+        """False if there is no connection, or its queue is full."""
+        self._read_soon()
+        try:
+            if address is not None:
+                self._socket.send(address, _NOBLOCK | _MORE)
+            self._socket.send(frame, _NOBLOCK)
+        except zmq.ZMQError:
+            return False
+        return True
 
     def _read_soon(self) -> None:
         """The descriptor signals only edges, and a send can swallow one."""
@@ -194,23 +213,23 @@ class _Socket:
             while frames[-1].more:
                 frames.append(self._socket.recv(_NOBLOCK, copy=False))
             try:
-                self._receive(*[frame.bytes for frame in frames])
+                self._receive(*frames)
             except (ValueError, TypeError, msgspec.DecodeError) as error:
-                _warn(f"dropped a malformed frame: {error}")
+                warn(f"dropped a malformed frame: {error}")
         self._loop.call_soon(self._read)
 
     def _tick(self) -> None:
         self._timer = self._loop.call_later(BEAT_SECONDS, self._tick)
         self._beat()
 
-    def _receive(self, *frames: bytes) -> None:
+    def _receive(self, *frames: zmq.Frame) -> None:
         raise AssertionError("each end reads its own frames")
 
     def _beat(self) -> None:
-        raise AssertionError("each end has its own beat")
+        pass
 
 
-class Hub(_Socket):
+class Hub(Socket):
     def __init__(
         self,
         loop: Loop,
@@ -221,16 +240,17 @@ class Hub(_Socket):
         busy: Callable[[], bool] = bool,
         on_gone: Callable[[Peer], object] = id,
     ) -> None:
-        super().__init__(loop, zmq.ROUTER, routes)
+        super().__init__(loop, zmq.ROUTER)
+        self._routes = routes
         self.peers: dict[bytes, Peer] = {}
         self._epoch, self._busy, self._on_gone = epoch, busy, on_gone
         self._socket.setsockopt(zmq.ROUTER_MANDATORY, 1)  # a full or closed connection is an error, not a silent drop
         self._socket.setsockopt(zmq.BACKLOG, 1024)
         self._socket.bind(endpoint)
 
-    def _receive(self, *frames: bytes) -> None:
-        address, frame = frames
-        if frame != _DIAL:
+    def _receive(self, *frames: zmq.Frame) -> None:
+        address, frame = (each.bytes for each in frames)
+        if frame != DIAL:
             protocol, token, kind, number, body = unpack(frame)
             if protocol != PROTOCOL:
                 raise ValueError(f"it is of protocol {protocol}, not {PROTOCOL}")
@@ -244,12 +264,8 @@ class Hub(_Socket):
         peer.send(Greeting(PROTOCOL, VERSION, self._epoch, self._busy()))
 
     def _transmit(self, address: bytes, frame: bytes) -> None:
-        try:
-            self._socket.send(address, _NOBLOCK | _MORE)
-            self._socket.send(frame, _NOBLOCK)
-        except zmq.ZMQError:
+        if not self._offer(frame, address):
             self._drop(address)
-        self._read_soon()
 
     def _drop(self, address: bytes) -> None:
         if peer := self.peers.pop(address, None):
@@ -262,7 +278,7 @@ class Hub(_Socket):
             peer.send(Beat())
 
 
-class Link(_Socket):
+class Link(Socket):
     def __init__(
         self,
         loop: Loop,
@@ -271,15 +287,12 @@ class Link(_Socket):
         *,
         on_greeting: Callable[[Greeting], object] = id,
     ) -> None:
-        super().__init__(loop, zmq.DEALER, routes or Routes())
+        super().__init__(loop, zmq.DEALER)
+        self._routes = routes or Routes()
         self.peer: Peer | None = None
         self._on_greeting = on_greeting
         self._unanswered: dict[Future[Any], Request[Any]] = {}
-        self._socket.setsockopt(zmq.IMMEDIATE, 1)  # nothing waits for a connection, and each new one is probed
-        self._socket.setsockopt(zmq.PROBE_ROUTER, 1)
-        self._socket.setsockopt(zmq.RECONNECT_IVL, 2)
-        self._socket.setsockopt(zmq.RECONNECT_IVL_MAX, 8)
-        self._socket.connect(endpoint)
+        self._dial(endpoint)
 
     def send(self, notice: Notice) -> None:
         """Dropped while there is no connection."""
@@ -315,9 +328,9 @@ class Link(_Socket):
         elif self.peer:
             self.peer.ask(self._unanswered[answer]).add_done_callback(attempted)
 
-    def _receive(self, *frames: bytes) -> None:
+    def _receive(self, *frames: zmq.Frame) -> None:
         (frame,) = frames
-        protocol, token, kind, number, body = unpack(frame)
+        protocol, token, kind, number, body = unpack(frame.bytes)
         if kind == b"Greeting":
             greeting = decoder(Greeting).decode(body)
             self._hang_up()
@@ -332,11 +345,8 @@ class Link(_Socket):
             self.peer.receive(kind, number, body)
 
     def _transmit(self, frame: bytes) -> None:
-        try:
-            self._socket.send(frame, _NOBLOCK)
-        except zmq.ZMQError:
+        if not self._offer(frame):
             self._hang_up()
-        self._read_soon()
 
     def _hang_up(self) -> None:
         if peer := self.peer:
@@ -347,4 +357,4 @@ class Link(_Socket):
         if self.peer:
             self.peer.send(Beat())
         else:
-            self._transmit(_DIAL)
+            self._transmit(DIAL)

@@ -60,14 +60,14 @@ def _write_at(file: BinaryIO, position: int, data: memoryview) -> None:
 
 def create(path: str, umask: int) -> BinaryIO:
     """Sets modes outright, because the process has one umask and each caller has another."""
-    _create_folder(os.path.dirname(path), umask)
+    create_folder(os.path.dirname(path), umask)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
     os.fchmod(descriptor, 0o666 & ~umask)
     return open(descriptor, "r+b", buffering=0)
 
 
-def _create_folder(path: str, umask: int) -> None:
+def create_folder(path: str, umask: int) -> None:
     if not os.path.exists(path):
-        _create_folder(os.path.dirname(path), umask)
+        create_folder(os.path.dirname(path), umask)
         os.makedirs(path, 0o700, exist_ok=True)  # a command of the same reply may get there first
         os.chmod(path, os.stat(path).st_mode & stat.S_ISGID | 0o777 & ~umask)

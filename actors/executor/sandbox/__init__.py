@@ -1,0 +1,108 @@
+"""Runs a session's tools under bubblewrap: all of them, in a process of their own that can see little else.
+
+The executor stays outside, with the ledger, the snapshots and the link to the fleet. It talks to the
+process inside over one socket, which no command inherits.
+
+    walls      what is visible and writable inside
+    __main__   the process inside
+"""
+
+import asyncio
+import socket
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from inspan.actors.executor.sandbox.walls import command_for, environment_for
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+from inspan.bus.loop import Future
+from inspan.bus.pipes import converse
+from inspan.bus.sockets import Peer, Routes
+from inspan.bus.text import one_line
+from inspan.bus.tools import Look, RunShell, RunTool, Workspace
+from inspan.bus.workers import Cancel, Progress
+
+_IDLE_SECONDS = 600
+
+
+class _Box:
+    def __init__(self, walls: object, command: list[str], routes: Routes) -> None:
+        ours, theirs = socket.socketpair()
+        self.walls, self.works = walls, set[str]()
+        self.idle: asyncio.TimerHandle | None = None
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        with theirs:
+            self.process = subprocess.Popen(
+                command, stdin=theirs, stdout=self._errors, stderr=self._errors, env={}, start_new_session=True
+            )
+        self.line: asyncio.Task[tuple[Peer, asyncio.Task[None]]] = asyncio.create_task(converse(ours, routes))
+
+    def end(self) -> str:
+        """Everything inside dies with it. Returns its last words."""
+        self.process.kill()
+        self.process.wait()
+        self._errors.seek(0)
+        return one_line(self._errors.read()[-600:].decode(errors="replace"), 300)
+
+
+class Boxes:
+    def __init__(self, home: Home, report: Callable[[Progress], None]) -> None:
+        self._home, self._report = home, report
+        self._boxes: dict[str, _Box] = {}  # by session
+
+    async def ask(self, request: RunTool | RunShell | Look, cancelled: Future[None] | None = None) -> object:
+        workspace, work = request.workspace, getattr(request, "work", None) or str(id(request))
+        box = self._box_for(workspace)
+        inside = replace(workspace, caller=environment_for(workspace.caller), sandbox=None, recording=None)
+        box.works.add(work)
+        try:
+            peer, _ = await box.line
+            answer = peer.ask(replace(request, workspace=inside))
+            if cancelled:
+                cancelled.add_done_callback(lambda _: peer.send(Cancel(work)))
+            return await answer
+        except InspanError as error:
+            if error.code != "gone":
+                raise InspanError(str(error)) from error  # what is inside does not get to choose the code
+            words = self._end(workspace.session, box)
+            if isinstance(request, Look):
+                raise InspanError(f"The sandbox cannot be enforced here, so nothing was run: {words}") from error
+            raise InspanError("The sandbox ended during the call.", "stale") from error
+        finally:
+            box.works.discard(work)
+            if box.idle:
+                box.idle.cancel()
+            box.idle = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._end_if_idle, workspace.session, box)
+
+    def close(self) -> None:
+        for session, box in list(self._boxes.items()):
+            self._end(session, box)
+
+    def _box_for(self, workspace: Workspace) -> _Box:
+        def relay(_: Peer, progress: Progress) -> None:
+            if progress.work in box.works:
+                self._report(progress)
+
+        carried = Path(self._home.path, "carried")
+        walls = workspace.cwd, workspace.sandbox, workspace.readable, carried.exists()
+        if old := self._boxes.get(workspace.session):
+            if old.walls == walls and old.process.poll() is None:
+                return old
+            self._end(workspace.session, old)
+        routes = Routes()
+        routes.on(Progress, relay)
+        box = self._boxes[workspace.session] = _Box(walls, command_for(workspace, self._home), routes)
+        return box
+
+    def _end_if_idle(self, session: str, box: _Box) -> None:
+        if not box.works:
+            self._end(session, box)
+
+    def _end(self, session: str, box: _Box) -> str:
+        if self._boxes.get(session) is box:
+            del self._boxes[session]
+        return box.end()

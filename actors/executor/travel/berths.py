@@ -1,0 +1,166 @@
+"""The travelling workspaces that one executor has. They end with it: the origin has all that counts.
+
+cache/PROJECT            history, shared by a machine's executors so that it is sent once
+EXECUTOR/BERTH/work      a checkout that the model may use git in
+EXECUTOR/BERTH/git       our own view of its files, which nothing in the checkout can configure
+"""
+
+import hashlib
+import os
+import shutil
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from inspan.actors.executor.git import Git, create_directory
+from inspan.actors.executor.snapshots.scanning import TooLarge, scan
+from inspan.actors.executor.travel.origin import commit_of, is_id
+from inspan.actors.executor.travel.parcels import Parcels
+from inspan.bus.errors import InspanError
+from inspan.bus.home import lock
+from inspan.bus.places import Checkpoint, Travelling
+from inspan.bus.rewinding import SnapshotSettings
+from inspan.bus.text import well_formed
+from inspan.bus.travel import Arrive, Inbound, Landed, PackBack, Reclaim, Vacate
+
+_LIMITS = SnapshotSettings(max_files=500_000, max_megabytes=2048, max_file_megabytes=256)
+_VACANT_BERTHS = 8
+_OFFERED_COMMITS = 64
+_CACHE_SECONDS = 30 * 86_400
+
+
+class _Berth:
+    def __init__(self, folder: Path, git: Git, checkpoint: Checkpoint) -> None:
+        self.folder, self.git = folder, git
+        self.packed: Checkpoint | None = checkpoint  # None while the index is ahead of any commit
+        self.changes = self.changes_packed = self.changes_landed = 0
+        self.vacant_since: float | None = None
+
+
+class Berths:
+    def __init__(self, folder: Path, variables: dict[str, str]) -> None:
+        self._cache, self._own, self._variables = folder / "cache", folder / os.urandom(4).hex(), variables
+        self._berths: dict[str, _Berth] = {}  # by session
+        self._numbers = count(1)
+        self._cache.mkdir(0o700, parents=True, exist_ok=True)
+        self._held = lock(self._own.with_suffix(".lock"), wait=True)
+        self._own.mkdir(0o700)
+        self.parcels = Parcels(self._own)
+
+    @property
+    def unreturned(self) -> bool:
+        return any(berth.changes > berth.changes_landed for berth in list(self._berths.values()))
+
+    def note_change(self, session: str) -> None:
+        if berth := self._berths.get(session):
+            berth.changes += 1
+
+    def reclaim(self, request: Reclaim) -> tuple[str, ...] | str:
+        berth = self._berths.get(request.session)
+        if berth and (request.unreturned or berth.packed == request.place.latest):
+            berth.vacant_since = None
+            return self._folder_of(berth, request.place)
+        self._sweep()
+        held = sorted((self._history(request.place) / "refs/held").glob("*"), key=os.path.getmtime, reverse=True)
+        return tuple(ref.name for ref in held[:_OFFERED_COMMITS])
+
+    def arrive(self, request: Arrive) -> str:
+        place, history, folder = request.place, self._history(request.place), self._own / str(next(self._numbers))
+        work, ours, theirs = folder / "work", folder / "git", folder / "work/.git"
+        self._remove(request.session)
+        for directory in (history, ours, theirs):
+            create_directory(directory, "sha1" if len(place.base.commit) == 40 else "sha256")
+            if request.outbound.shallow:
+                (directory / "shallow").write_text(request.outbound.shallow)
+        cache = Git.private(history, None, self._variables)
+        self.parcels.open(cache, request.outbound.parcel)
+        for commit in {place.base.commit, place.latest.commit, *filter(None, [place.base.head])}:
+            cache.attempt("update-ref", f"refs/held/{commit}", commit)  # another executor may be doing the same
+        (theirs / "objects/info/alternates").write_text(f"{history}/objects\n")
+        (ours / "objects/info/alternates").write_text(f"{history}/objects\n{theirs}/objects\n")
+        git = Git.private(ours, str(work), self._variables)
+        git.run("read-tree", "--reset", "-u", place.latest.commit)
+        self._furnish(theirs, request)
+        (work / place.within).mkdir(parents=True, exist_ok=True)
+        berth = self._berths[request.session] = _Berth(folder, git, place.latest)
+        return self._folder_of(berth, place)
+
+    def pack(self, request: PackBack) -> Inbound:
+        if not (berth := self._berths.get(request.session)):
+            raise InspanError("The workspace is no longer on this executor.", "stale")
+        git, place, known, changes = berth.git, request.place, berth.packed, berth.changes
+        berth.packed = None
+        try:
+            changed, skipped = scan(git, _LIMITS, None)
+        except TooLarge as error:
+            raise InspanError(f"The workspace's changes are too large to send back ({error}).") from error
+        head = Git.private(berth.folder / "work/.git", None, self._variables).resolve("HEAD")
+        head = head if head and is_id(head) else place.latest.head
+        inbound = Inbound(place.latest)
+        if changed or known != place.latest or head != place.latest.head:
+            inbound = self._commit(git, place, head)
+        berth.packed, berth.changes_packed = inbound.checkpoint, changes
+        left = ", ".join(well_formed(os.fsdecode(path)) for path in sorted(skipped)[:5])
+        warning = f"Not sent back, being unreadable or over {_LIMITS.max_file_megabytes} MB: {left}." if left else None
+        return Inbound(inbound.checkpoint, inbound.parcel, warning)
+
+    def landed(self, notice: Landed) -> None:
+        if berth := self._berths.get(notice.session):
+            berth.changes_landed = berth.changes_packed
+
+    def vacate(self, notice: Vacate) -> None:
+        if berth := self._berths.get(notice.session):
+            berth.vacant_since = time.monotonic()
+        spare = (
+            (each.vacant_since, session)
+            for session, each in list(self._berths.items())
+            if each.vacant_since and each.changes == each.changes_landed
+        )
+        for _, session in sorted(spare)[:-_VACANT_BERTHS]:
+            self._remove(session)
+
+    def close(self) -> None:
+        shutil.rmtree(self._own, ignore_errors=True)
+
+    def _commit(self, git: Git, place: Travelling, head: str | None) -> Inbound:
+        tree = git.line("write-tree")
+        if head == place.latest.head and tree == git.resolve(f"{place.latest.commit}^{{tree}}"):
+            return Inbound(place.latest)
+        # On top of the user's own uncommitted changes, unless the model has made commits.
+        commit = commit_of(git, tree, place.base.commit if head == place.base.head else head, "Changes by the agent")
+        git.run("update-ref", "refs/tip", commit)
+        parcel = self.parcels.pack(git, ["refs/tip"], [place.latest.commit, place.base.commit])
+        return Inbound(Checkpoint(commit, head), parcel)
+
+    def _furnish(self, directory: Path, request: Arrive) -> None:
+        """So that `git status` shows there what it showed at the origin, and `git commit` works."""
+        (directory / "HEAD").write_text(f"ref: refs/heads/inspan/{request.name}\n")
+        with (directory / "config").open("a") as config:
+            config.write("[user]\nname = inspan\nemail = inspan@localhost\n")
+        if head := request.place.latest.head:
+            git = Git.private(directory, str(directory.parent), self._variables)
+            git.run("update-ref", "HEAD", head)
+            git.run("read-tree", head)
+
+    def _folder_of(self, berth: _Berth, place: Travelling) -> str:
+        return os.path.normpath(berth.folder / "work" / place.within)
+
+    def _history(self, place: Travelling) -> Path:
+        return self._cache / hashlib.sha256(place.origin.encode()).hexdigest()[:16]
+
+    def _remove(self, session: str) -> None:
+        if berth := self._berths.pop(session, None):
+            shutil.rmtree(berth.folder, ignore_errors=True)
+
+    def _sweep(self) -> None:
+        """What executors that were killed have left behind, and the history of projects long unseen."""
+        for path in self._own.parent.glob("*.lock"):
+            if (held := lock(path)) is not None:
+                shutil.rmtree(path.with_suffix(""), ignore_errors=True)
+                path.unlink(missing_ok=True)
+                os.close(held)
+        for history in self._cache.iterdir() if not self._berths else ():
+            with suppress(FileNotFoundError):
+                if (history / "HEAD").stat().st_mtime < time.time() - _CACHE_SECONDS:
+                    shutil.rmtree(history, ignore_errors=True)

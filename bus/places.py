@@ -1,0 +1,52 @@
+"""Where a session's tools run. These are part of the log, so a released field keeps its name and meaning."""
+
+from inspan.bus.conversation import Shape
+
+REMOTE = "@"  # what the slot and incarnation of an executor on another machine start with
+FLEET, HERE = "fleet", "here"  # for `--on`: the fleet's own machine, and the session's own folder
+
+
+class Host(Shape, frozen=True):
+    """What an executor on another machine offers."""
+
+    name: str
+    labels: tuple[str, ...] = ()
+    capacity: int = 1  # travelling workspaces at work at once
+    key: str = ""  # the name of the key that it came in with, as the door found it
+
+    def matches(self, label: str) -> bool:
+        return label.lower() in ("any", self.name.lower(), *map(str.lower, self.labels))
+
+
+class Sandbox(Shape, frozen=True):
+    network: bool = False
+
+
+class Pinned(Shape, frozen=True, tag="pinned"):
+    """A folder that exists on one machine."""
+
+    host: str
+    key: str  # another key's executor cannot take the session by taking the name
+    path: str
+
+
+class Checkpoint(Shape, frozen=True):
+    commit: str  # has every file, committed or not
+    head: str | None  # the commit that was checked out, which is `commit` or one of its ancestors
+
+
+class Travelling(Shape, frozen=True, tag="travelling"):
+    """A copy of a git checkout, on whichever executor has room for it."""
+
+    label: str | None  # None: on the fleet's own machine
+    origin: str  # the top of the checkout
+    within: str  # the session's folder, relative to that
+    base: Checkpoint  # as it left
+    latest: Checkpoint  # as it last came back
+
+
+Placement = Pinned | Travelling
+
+
+def is_remote(incarnation: str) -> bool:
+    return incarnation.startswith(REMOTE)

@@ -1,0 +1,147 @@
+"""Lets other machines reach the hubs. Each connection gets a channel to one hub, and only what its role allows goes in.
+
+An empty frame means "start over" in both directions: the door answers a link's with one of its own, the
+link then names a hub, and that hub greets it. Whenever a frame cannot be passed on the channel is closed,
+so a connection still delivers in order or ends.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import zmq
+from zmq.utils import z85
+
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+from inspan.bus.loop import Loop, sleep
+from inspan.bus.remote.access import Key, Role
+from inspan.bus.remote.link import prepare_tcp
+from inspan.bus.remote.rights import kinds_allowed, vouched
+from inspan.bus.sockets import DIAL, Socket, warn
+from inspan.bus.wire import PROTOCOL, Failure, decoder, pack, unpack
+from inspan.bus.workers import Hello
+
+_CHANNELS_PER_KEY = 512
+_BIND_TRIES = 50  # ZeroMQ frees a port on another thread, a moment after its socket is closed
+
+
+class Guest(NamedTuple):
+    id: str
+    name: str
+    role: Role
+
+
+class _Channel(Socket):
+    def __init__(self, loop: Loop, home: Home, hub: str, guest: Guest, deliver: Callable[[bytes], None]) -> None:
+        super().__init__(loop, zmq.DEALER)
+        self.guest, self.allowed, self._deliver = guest, kinds_allowed(guest.role, hub), deliver
+        self._dial(home.endpoint(hub))
+
+    def forward(self, frame: bytes) -> bool:
+        protocol, token, kind, number, body = unpack(frame)
+        if protocol != PROTOCOL:
+            raise ValueError(f"it is of protocol {protocol}")
+        try:
+            if kind not in self.allowed:
+                raise InspanError(f"A key with the role `{self.guest.role}` may not do that from another machine.")
+            if kind == b"Hello":
+                frame = pack(token, kind, 0, vouched(decoder(Hello).decode(body), self.guest.id, self.guest.name))
+        except InspanError as error:
+            warn(f"refused {kind!r} from the key {self.guest.name}")
+            if number:
+                self._deliver(pack(token, b"failed", number, Failure(str(error))))
+            return True
+        return self._offer(frame)
+
+    def _receive(self, *frames: zmq.Frame) -> None:
+        self._deliver(frames[0].bytes)
+
+
+class Door(Socket):
+    def __init__(self, loop: Loop, home: Home, identify: Callable[[zmq.Frame], Guest | None]) -> None:
+        super().__init__(loop, zmq.ROUTER)
+        self.channels: dict[bytes, _Channel] = {}
+        self._home, self._identify = home, identify
+        self._socket.setsockopt(zmq.ROUTER_MANDATORY, 1)
+
+    @classmethod
+    def private(cls, loop: Loop, home: Home, path: str, guest: Guest) -> "Door":
+        """On a socket file, for one guest whom something else has authenticated."""
+        door = cls(loop, home, lambda _: guest)
+        door._socket.bind(f"ipc://{path}")
+        return door
+
+    @classmethod
+    async def public(cls, loop: Loop, home: Home, listen: str, secret: str, porter: "Porter") -> "Door":
+        door = cls(loop, home, porter.identify)
+        prepare_tcp(door._socket, listen)
+        door._socket.curve_server, door._socket.curve_secretkey = True, secret.encode()
+        door._socket.zap_domain = b"inspan"
+        for tries_left in reversed(range(_BIND_TRIES)):
+            try:
+                door._socket.bind(f"tcp://{listen}")
+                break
+            except zmq.ZMQError as error:
+                if error.errno != zmq.EADDRINUSE or not tries_left:
+                    door.close()
+                    reason = zmq.strerror(error.errno or 0)
+                    raise InspanError(f"Cannot listen on {listen} ({reason}); give another --listen.") from error
+            await sleep(loop, 0.02)
+        return door
+
+    def close(self, linger_ms: int = 0) -> None:
+        for address in list(self.channels):
+            self._drop(address)
+        super().close(linger_ms)
+
+    def _receive(self, *frames: zmq.Frame) -> None:
+        sender, content = frames
+        address, frame, guest = sender.bytes, content.bytes, self._identify(content)
+        channel = self.channels.get(address)
+        if not guest:
+            self._drop(address)
+        elif frame in (b"store", b"coordinator"):
+            self._open(address, guest, frame.decode())
+        elif frame == DIAL or not (channel and channel.guest == guest and channel.forward(frame)):
+            self._drop(address)
+            self._offer(DIAL, address)
+
+    def _open(self, address: bytes, guest: Guest, hub: str) -> None:
+        def deliver(frame: bytes) -> None:
+            if not self._offer(frame, address):
+                self._drop(address)
+
+        self._drop(address)
+        held = sum(channel.guest == guest for channel in self.channels.values())
+        if kinds_allowed(guest.role, hub) and held < _CHANNELS_PER_KEY:
+            try:
+                self.channels[address] = _Channel(self._loop, self._home, hub, guest, deliver)
+            except zmq.ZMQError as error:
+                warn(f"no room for another connection: {error}")
+
+    def _drop(self, address: bytes) -> None:
+        if channel := self.channels.pop(address, None):
+            channel.close(0)
+
+
+class Porter(Socket):
+    """Tells ZeroMQ which keys may finish a handshake (ZAP, RFC 27). A process can have only one."""
+
+    def __init__(self, loop: Loop) -> None:
+        super().__init__(loop, zmq.REP)
+        self.keys: Mapping[str, Key] = {}  # by public key
+        self._socket.bind("inproc://zeromq.zap.01")
+
+    def identify(self, frame: zmq.Frame) -> Guest | None:
+        key = self._valid(str(frame["User-Id"]))
+        return Guest(key.id, key.name, key.role) if key else None
+
+    def _valid(self, public: str) -> Key | None:
+        key = self.keys.get(public)
+        return key if key and key.standing == "valid" else None
+
+    def _receive(self, *frames: zmq.Frame) -> None:
+        version, request, _, _, _, mechanism, *credentials = (frame.bytes for frame in frames)
+        key = self._valid(z85.encode(credentials[0]).decode()) if mechanism == b"CURVE" else None
+        verdict = (b"200", b"", key.public.encode()) if key else (b"400", b"", b"")
+        self._socket.send_multipart([version, request, *verdict, b""])
