@@ -73,6 +73,11 @@ def cpu_ms(pids: list[int]) -> float:
     return sum(int(path.read_text().split()[0]) for path in threads) / 1e6
 
 
+def memory_mb(pids: list[int]) -> float:
+    sums = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
+    return sum(int(text.split("Pss:")[1].split()[0]) for text in sums) / 1024
+
+
 def paced(text: str, size: int) -> Iterator[bytes]:
     for start in range(0, len(text), size):
         yield chunk({"content": text[start : start + size]})
@@ -113,6 +118,7 @@ def streaming(site: Site) -> None:
             terminal.until("THEEND")
             report(f"{name}: CPU of the app, ms", cpu_ms([terminal.process.pid]) - app)
             report(f"{name}: CPU of app and fleet, ms", cpu_ms(site.pids()) - everything)
+            report(f"{name}: memory of app and fleet, MB", memory_mb(site.pids()))
             terminal.press("again\r")
             echoes = []
             for number in range(150):

@@ -1,4 +1,4 @@
-"""The app: a few widgets, one function that draws them all from the seat, and one that says where a key goes.
+"""The app: a few widgets, and one function that draws them all from the seat.
 
 Whatever has to wait runs in a worker, never in a message handler, so keys are always answered.
 """
@@ -6,10 +6,12 @@ Whatever has to wait runs in a worker, never in a message handler, so keys are a
 import asyncio
 import signal
 import time
+import traceback
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
+from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
 from textual.containers import Horizontal
@@ -21,13 +23,14 @@ from inspan.bus.errors import InspanError
 from inspan.bus.text import one_line, printable
 from inspan.frontends.client.session import Session
 from inspan.frontends.tui import desktop, status, talk
-from inspan.frontends.tui.commands import perform
 from inspan.frontends.tui.completion import Completion
 from inspan.frontends.tui.dialogs import CANCEL, Dialog, Picker
 from inspan.frontends.tui.driver import Background, Driver
 from inspan.frontends.tui.editor import Editor, Field
 from inspan.frontends.tui.footer import footer
-from inspan.frontends.tui.keys import ACTIONS, Keymap
+from inspan.frontends.tui.frames import Frames
+from inspan.frontends.tui.keyboard import Keyboard
+from inspan.frontends.tui.keys import Keymap
 from inspan.frontends.tui.lines import BLANK, Line, Span
 from inspan.frontends.tui.panel import Panel
 from inspan.frontends.tui.preferences import Preferences
@@ -42,8 +45,7 @@ if TYPE_CHECKING:
     from inspan.frontends.tui import Flow
 
 T = TypeVar("T")
-_FRAME_SECONDS = 0.075  # between frames for news; a key is answered at once
-_FLASH_SECONDS, _TWICE_SECONDS, _WATCHED_SECONDS = 3, 0.6, 10
+_FLASH_SECONDS, _WATCHED_SECONDS = 3, 10
 _READ_AHEAD = 20  # blocks above the view
 
 
@@ -82,12 +84,11 @@ class Inspan(App[InspanError], inherit_bindings=False):
         self.completion = Completion(self.editor, self.seat, self.spawn)
         self.above, self.marker, self.below = Panel("above"), Panel("marker"), Panel("below")
         self.dialog: Dialog | None = None
-        self.repeated = False  # the key being handled was also pressed just before
         self.lent_out = False  # another program has the terminal
         self._entry = Horizontal(self.marker, self.editor, self.field)
-        self._frame: asyncio.TimerHandle | None = None
-        self._drawn_at = self._pressed_at = self._flash_until = 0.0
-        self._last_key = self._flash = self._window_title = ""
+        self.keyboard, self._frames = Keyboard(self), Frames(lambda: self.call_next(self._draw))
+        self._flash_until = 0.0
+        self._flash = self._window_title = ""
         self._background: str | None = None
         self._connected = True
 
@@ -97,6 +98,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
     def on_mount(self) -> None:
         self._show_dialog(None)
         self.prefer(self.preferences)
+        self.app_resume_signal.subscribe(self, self._repaint)
         self.set_interval(0.5, self._watch_connection)
         self.spawn(talk.begin(self, self._first))
         for number in () if self.is_headless else (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
@@ -122,6 +124,10 @@ class Inspan(App[InspanError], inherit_bindings=False):
     def on_app_focus(self) -> None:
         self.spawn(self.seat.look_around())  # someone may have changed the git branch
 
+    def _fatal_error(self) -> None:
+        """Textual's own report prints every local variable, and one may be a key."""
+        self.panic(Text(printable(traceback.format_exc())))
+
     # Telling people things
 
     def say(self, text: str, role: str = "muted", mark: str = "·") -> None:
@@ -136,7 +142,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
 
     def ring(self, news: str) -> None:
         """Unless someone is plainly watching."""
-        if not self.app_focus or time.monotonic() - self._pressed_at > _WATCHED_SECONDS:
+        if not self.app_focus or time.monotonic() - self.keyboard.pressed_at > _WATCHED_SECONDS:
             desktop.notify(self, news)
 
     def emit(self, codes: str) -> None:
@@ -190,76 +196,38 @@ class Inspan(App[InspanError], inherit_bindings=False):
         if dialog:
             self.field.placeholder = dialog.placeholder
             self.field.put(printable(dialog.text))
-            self._tell_dialog(dialog)
+            if search := dialog.typed(self.field.text):
+                self.spawn(search)
         self.screen.set_focus(self.field if dialog else self.editor, scroll_visible=False)
         self.redraw()
 
-    def _tell_dialog(self, dialog: Dialog) -> None:
-        if search := dialog.typed(self.field.text):
-            self.spawn(search)
-
-    # Keys
+    # Keys and frames
 
     async def on_event(self, event: events.Event) -> None:
-        if not isinstance(event, events.Key | events.Paste):
+        """Keys are not passed from widget to widget, where a later one could overtake."""
+        if isinstance(event, events.Key):
+            self.keyboard.press(event)
+        elif isinstance(event, events.Paste):
+            self.keyboard.paste(event.text)
+        else:
             return await super().on_event(event)
         self.app_focus = True
-        dialog = self.dialog
-        field = self.field if dialog else self.editor
-        before = field.text
-        if isinstance(event, events.Key):
-            self._press(event, field)
-        elif dialog and dialog.field != "none":
-            field.put(" ".join(printable(event.text).strip().splitlines())[:20_000])
-        elif not dialog:
-            desktop.take_paste(self, event.text)
-        if dialog and field.text != before:
-            self._tell_dialog(dialog)
         self.redraw()
         return await asyncio.sleep(0)  # what the key began takes its first step before the next key
 
-    def _press(self, event: events.Key, field: Field) -> None:
-        now = time.monotonic()
-        self.repeated = event.key == self._last_key and now - self._pressed_at < _TWICE_SECONDS
-        self._last_key, self._pressed_at = "" if self.repeated else event.key, now
-        self.transcript.deselect()
-        handlers = (self.dialog.act, field.act) if self.dialog else (self._act,)
-        if any(act(action) for act in handlers for action in self.keymap.actions(event.key)):
-            return
-        typing = event.is_printable and not any(f"{held}+" in event.key for held in ("alt", "ctrl", "super"))
-        if typing and not (self.dialog and self.dialog.field == "none"):
-            field.put(event.character or "")
-            if not self.dialog:
-                self.completion.follow()
-
-    def _act(self, action: str) -> bool:
-        if self.completion.act(action):
-            return True
-        if self.editor.act(action):
-            self.completion.follow() if "delete" in action else self.completion.close()
-            return True
-        if not (does := ACTIONS[action].does) or (action == "app.exit" and self.editor.text):
-            return False
-        self.completion.close()
-        perform(self, does)
-        return True
-
-    # Frames
-
     def redraw(self) -> None:
-        self._draw_at(0)
+        self._frames.now()
 
     def redraw_soon(self) -> None:
-        self._draw_at(self._drawn_at + _FRAME_SECONDS)
+        self._frames.soon()
 
-    def _draw_at(self, when: float) -> None:
-        if self._frame is None or when < self._frame.when():
-            if self._frame:
-                self._frame.cancel()
-            self._frame = asyncio.get_running_loop().call_at(when, self.call_next, self._draw)
+    def _repaint(self, _: object) -> None:
+        """Another program has had the terminal."""
+        self._window_title = ""
+        self.screen.refresh(layout=True)
+        self.redraw()
 
     def _draw(self) -> None:
-        self._frame, self._drawn_at = None, time.monotonic()
         seat, viewport = self.seat, self.viewport
         if viewport.timeline is not seat.timeline:
             viewport.timeline, viewport.top = seat.timeline, None
@@ -268,23 +236,28 @@ class Inspan(App[InspanError], inherit_bindings=False):
         first = self.transcript.rows[0][0][0] if self.transcript.rows else seat.timeline.places.start
         if seat.timeline.earlier and not seat.is_paging and first - seat.timeline.places.start < _READ_AHEAD:
             self.spawn(seat.read_earlier())
-        self._draw_dialog(self.dialog) if self.dialog else self._draw_editor()
+        if self.dialog:
+            self._draw_dialog(self.dialog)
+        else:
+            self._draw_editor()
         state = seat.session.state
         title = one_line(f"{'● ' * state.busy}{state.name or state.config.cwd.rpartition('/')[2]} - inspan", 80)
         if title != self._window_title:
             self._window_title = title
             self.emit(f"\x1b]2;{title}\x07")
         if state.busy or not self._connected:
-            self._draw_at(self._drawn_at + status.SPIN_MS / 1000)
-        elif self._flash_until > self._drawn_at:
-            self._draw_at(self._flash_until)
+            self._frames.at(time.monotonic() + status.SPIN_MS / 1000)
+        elif self._flash_until > time.monotonic():
+            self._frames.at(self._flash_until)
 
     def _draw_editor(self) -> None:
         seat, width = self.seat, self.size.width
         shell = self.editor.document[0].startswith("!")
         role = "shell" if shell else "rule"
         doing = status.activity(seat, self.keymap, now_ms(), connected=self._connected)
-        news: list[Span] = [(one_line(self._flash, width // 2), "accent")] if self._flash_until > self._drawn_at else []
+        news: list[Span] = (
+            [(one_line(self._flash, width // 2), "accent")] if self._flash_until > time.monotonic() else []
+        )
         news = news or (status.hint(self.keymap, "app.transcript.bottom", "↓") if self.viewport.top else [])
         self.above.fill([BLANK, *status.queued(seat, self.keymap, width), status.rule(width, role, doing, news)])
         self.marker.fill([Line((("›", "shell" if shell else "accent bold"),))])
@@ -301,7 +274,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
     def _watch_connection(self) -> None:
         if self._connected != self.seat.connection.is_up:
             self._connected = not self._connected
-            self.flash("Connected again") if self._connected else self.redraw()
+            self.flash("Connected again" if self._connected else "")
 
     def _banner(self) -> Banner | None:
         keys = {"app.palette": "palette", "app.fleet": "sessions", "app.exit": "quit"}

@@ -7,13 +7,14 @@ import signal
 import sys
 from base64 import b64encode
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inspan.bus.conversation import Image, as_blocks
 from inspan.bus.errors import InspanError
 from inspan.bus.media import sniff_image
 from inspan.bus.text import one_line, printable
-from inspan.frontends.cli.prompts import gather, read_text
+from inspan.frontends.cli.prompts import gather
 from inspan.frontends.tui.figures import several
 
 if TYPE_CHECKING:
@@ -92,11 +93,11 @@ async def edit_outside(app: "Inspan") -> None:
 
     editor = app.preferences.external_editor or os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with tempfile.TemporaryDirectory(prefix="inspan-") as folder:
-        with open(path := os.path.join(folder, "prompt.md"), "w", encoding="utf-8") as file:
-            file.write(app.editor.attachments.with_pastes(app.editor.text))
-        if status := await lend_terminal(app, "/bin/sh", "-c", f'{editor} "$1"', "sh", path):
+        (path := Path(folder, "prompt.md")).write_text(app.editor.attachments.with_pastes(app.editor.text), "utf-8")
+        if status := await lend_terminal(app, "/bin/sh", "-c", f'{editor} "$1"', "sh", str(path)):
             raise InspanError(f"`{editor}` ended with status {status}, so the draft is as it was; see $EDITOR.")
-        app.editor.set(app.editor.attachments.held(read_text(path).removesuffix("\n")))
+        with suppress(FileNotFoundError):
+            app.editor.set(app.editor.attachments.held(path.read_text("utf-8-sig", "replace").removesuffix("\n")))
 
 
 async def lend_terminal(app: "Inspan", *command: str) -> int:
@@ -105,7 +106,6 @@ async def lend_terminal(app: "Inspan", *command: str) -> int:
     with app.suspend():
         status = await (await asyncio.create_subprocess_exec(*command)).wait()
     app.lent_out = False
-    app.refresh(layout=True)
     return status
 
 

@@ -74,9 +74,9 @@ class Input:
         yield from self._parser.tick()
 
     def _keys(self, text: str) -> Iterator[Message]:
+        if keys := _BACKGROUND.sub("", text).replace("\x1b\r", _ALT_ENTER):
+            yield from self._parser.feed(keys)
         yield from (Background("#" + "".join(parts)) for parts in _BACKGROUND.findall(text))
-        if text := _BACKGROUND.sub("", text).replace("\x1b\r", _ALT_ENTER):
-            yield from self._parser.feed(text)
 
 
 class Driver(LinuxDriver):

@@ -38,7 +38,7 @@ class Seat:
         self.place: Place | None = None
         self.tokens: int | None = None  # in the context
         self.busy_since = now_ms()
-        self._paging, self._switching = asyncio.Lock(), asyncio.Lock()
+        self._paging, self._switching, self._weighing = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
 
     @property
     def detach(self) -> bool:
@@ -97,10 +97,11 @@ class Seat:
 
     async def weigh(self) -> None:
         session = self.session
-        with suppress(InspanError):
-            model, tokens = await session.model(), (await session.branch()).tokens
-            if session is self.session:
-                self.model, self.tokens = model, tokens
+        async with self._weighing:  # the first one fetches the branch for all that follow
+            with suppress(InspanError):
+                model, tokens = await session.model(), (await session.branch()).tokens
+                if session is self.session:
+                    self.model, self.tokens = model, tokens
 
     def _hear(self, session: Session, news: News) -> None:
         if session is not self.session:

@@ -101,14 +101,14 @@ async def interrupt(app: "Inspan") -> None:
     elif session.state.busy:
         await session.do(commands.Abort())
         await take_back(app)
-    elif app.repeated and not app.editor.text and twice != "none":
+    elif app.keyboard.repeated and not app.editor.text and twice != "none":
         perform(app, f"screens.tree:{twice}")
     else:
         app.viewport.top = None
 
 
 async def clear(app: "Inspan") -> None:
-    if app.repeated:
+    if app.keyboard.repeated:
         await leave(app)
     elif not app.editor.take():
         app.flash(f"{app.keymap.name('app.clear')} again quits")

@@ -1,6 +1,7 @@
 """Typing, sending and reading, against a real fleet."""
 
 import json
+import signal
 import subprocess
 
 from PIL import Image
@@ -101,7 +102,7 @@ def test_one_who_joins_mid_call_sees_its_tail_and_timer(site):
 
 def test_restarts_are_ridden_out_without_a_key(own_site):
     site, reply = own_site, Stream()
-    site.model.play(reply.response, say("second try"), call(bash(GATED)), say("moved on"))
+    site.model.play(reply.response, say("second try"), call(bash(GATED)), say("moved on"), say("patience"))
 
     @drive(site)
     async def _(me):
@@ -120,8 +121,12 @@ def test_restarts_are_ridden_out_without_a_key(own_site):
         site.kill("executor")
         await me.see("outcome unknown", "moved on")
         await me.settled()
-        me.app.seat.connection.store.peer = None
+        site.kill("fleet", signal.SIGSTOP)  # so that the next one is not replaced at once
+        site.kill("coordinator")
         await me.see("connection to the fleet is lost")
+        me.send("meanwhile")
+        site.kill("fleet", signal.SIGCONT)
+        await me.see("› meanwhile", "patience", without=["is lost"])
 
     reply.end()
 

@@ -1,6 +1,5 @@
 """A block as lines. `DRAWERS` has a function for each kind."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,6 @@ from inspan.frontends.tui.transcript import blocks, tools
 from inspan.frontends.tui.transcript.blocks import Block, Look
 
 _MARGIN = ("  ", "")
-_NO_MARKUP = r"[^\W\d_][^\n\\`*_\[<&|~]*"  # one line that starts with a letter
 
 
 def draw(block: Block, look: Look) -> list[Line]:
@@ -20,11 +18,9 @@ def draw(block: Block, look: Look) -> list[Line]:
 
 
 def _markdown(text: str, width: int) -> list[Line]:
-    if re.fullmatch(_NO_MARKUP, text := printable(text).rstrip(" ")):
-        return wrap([(text, "")], width)
-    from inspan.frontends.tui.transcript.markdown import render  # the first frame seldom needs the parser
+    from inspan.frontends.tui.transcript.markdown import render  # an empty session does not need the parser
 
-    return render(text, width)
+    return render(printable(text), width)
 
 
 def _banner(banner: blocks.Banner, look: Look) -> list[Line]:

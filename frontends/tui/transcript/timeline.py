@@ -70,6 +70,8 @@ class Timeline:
         fact = record.fact
         if isinstance(fact, facts.CallDispatched) and (call := self._call_doing(fact.work, state)):
             call.started = record.at
+            if (ended := state.run and state.run.calls[fact.index].finished) and ended.held:
+                _finish(call, ended.held)
         if record.seq <= self._since:
             return
         self._stale = True
