@@ -49,7 +49,7 @@ def main() -> None:
             demo.lay_out(site.project)
             subprocess.run(["git", "init", "-q", "-b", "main", site.project], check=True)
             site.model.follow(demo.script(0))
-            window = tmux.inspan(demo.TASK, size=(104, 56), colours=colours(palette))
+            window = tmux.inspan(demo.TASK, size=(104, 62), colours=colours(palette))
             window.see("and passes", "(main)", without=["esc stops"])
             window.type("now do the same for @test")
             window.see("▸ test_config.py")

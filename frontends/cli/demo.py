@@ -34,6 +34,11 @@ def _play_on_screen(stage: Stage) -> int:
 
     async def announce(app: "Inspan") -> None:
         app.say(NOTICE, "warning", "!")
+        app.spawn(conclude(app))
+
+    async def conclude(app: "Inspan") -> None:
+        await app.seat.session.until(lambda state: state.totals.messages and not state.busy)
+        app.say("That was the demo. Try ctrl+o, /tree or f2; ctrl+d leaves.", "accent")
 
     return run(stage.home, stage.open, [user_message(TASK)], first=announce, scratch=True)
 

@@ -58,9 +58,6 @@ class Inspan(App[InspanError], inherit_bindings=False):
     #marker { width: 2; }
     Horizontal { height: auto; }
     #editor, #query { height: auto; max-height: 35vh; padding: 0; scrollbar-size: 0 0; }
-    #editor .text-area--cursor, #query .text-area--cursor {
-        color: ansi_default; background: ansi_default; text-style: reverse;
-    }
     #editor .text-area--placeholder, #query .text-area--placeholder { text-style: dim; }
     """
 
@@ -111,8 +108,8 @@ class Inspan(App[InspanError], inherit_bindings=False):
 
     def wear(self, name: str) -> None:
         theme = Theme(name, self._background, tints=self.console.color_system == "truecolor")
-        for panel in (self.transcript, self.above, self.marker, self.below):
-            panel.wear(theme)
+        for part in (self.transcript, self.above, self.marker, self.below, self.editor, self.field):
+            part.wear(theme)
         for widget in (self._entry, self.editor, self.field):
             widget.styles.background, widget.styles.color = theme.paper or "ansi_default", theme.ink or "ansi_default"
         self.redraw()

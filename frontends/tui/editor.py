@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from textual.widgets import TextArea
+from textual.widgets.text_area import TextAreaTheme
 
 from inspan.frontends.tui.draft import MARKER, Attachments
+from inspan.frontends.tui.theme import Theme
 
 _MOVES: dict[str, Callable[[TextArea], object]] = {
     "tui.editor.cursorUp": TextArea.action_cursor_up,
@@ -19,7 +21,6 @@ _MOVES: dict[str, Callable[[TextArea], object]] = {
     "tui.editor.selectRight": lambda area: area.action_cursor_right(select=True),
     "tui.editor.deleteCharBackward": TextArea.action_delete_left,
     "tui.editor.deleteCharForward": TextArea.action_delete_right,
-    "tui.editor.undo": TextArea.undo,
 }
 _CUTS: dict[str, Callable[[TextArea], tuple[int, int]]] = {  # from the cursor to here
     "tui.editor.deleteWordBackward": TextArea.get_cursor_word_left_location,
@@ -48,6 +49,11 @@ class Field(TextArea, inherit_bindings=False):
         row, column = self.cursor_location
         return self.document[row][:column]
 
+    def wear(self, theme: Theme) -> None:
+        reverse = theme.style("selected")
+        self.register_theme(TextAreaTheme(theme.name, theme.style(""), cursor_style=reverse, selection_style=reverse))
+        self.theme = theme.name
+
     def put(self, text: str, instead_of: int = 0) -> None:
         """Replaces the selection, or that many characters before the cursor."""
         row, column = self.cursor_location
@@ -65,11 +71,18 @@ class Field(TextArea, inherit_bindings=False):
         elif action in _CUTS:
             cut = self.delete(*sorted((self.cursor_location, _CUTS[action](self)))).replaced_text
             self._cuts = [*self._cuts[-20:], cut] if cut else self._cuts
+        elif action == "tui.editor.undo":
+            self._undo()
         elif action in ("tui.editor.yank", "tui.editor.yankPop"):
             self._yank(earlier=action.endswith("Pop"))
         else:
             return False
         return True
+
+    def _undo(self) -> None:
+        if self.history.undo_stack:
+            self.move_cursor((0, 0))  # Textual fails if the cursor is on a line that goes
+            self.undo()
 
     def _yank(self, *, earlier: bool) -> None:
         start = end = self.cursor_location

@@ -1,0 +1,47 @@
+"""Random keys, clicks and sizes never crash the app."""
+
+import asyncio
+import random
+
+import pytest
+
+from inspan.frontends.scripted import call, say
+from inspan.frontends.tui.commands import COMMANDS
+from inspan.frontends.tui.keys import ACTIONS
+from support.fleet import bash
+from support.tui import drive
+
+LEAVING = ("talk:leave", "talk:clear", "desktop:suspend", "desktop:edit_outside")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_use(site, monkeypatch, seed):
+    for name in ("login", "export", "quit"):  # these would reach beyond the site, or end the test
+        monkeypatch.delitem(COMMANDS, name)
+    for name, action in ACTIONS.items():
+        monkeypatch.setitem(ACTIONS, name, action._replace(does="") if action.does in LEAVING else action)
+    dice, answer = random.Random(seed), "# a\n\n- b\n\n```py\na = 1\n```\n" * 9
+    site.offer({"id": "other", "reasoning": True})
+    site.model.follow(lambda _: say(answer) if len(site.model.requests) % 2 else call(bash("seq 30")))
+    (site.project / "a b").mkdir()
+    keys = [key for action in ACTIONS.values() for key in action.keys.split()] + [*"ab @漢", "enter", "escape"] * 8
+
+    @drive(site, size=(60, 20))
+    async def _(me):
+        for _ in range(250):
+            match dice.randrange(40):
+                case 0:
+                    await me.pilot.resize_terminal(dice.choice((3, 20, 90)), dice.choice((2, 8, 30)))
+                case 1 if me.app.transcript.size.height:
+                    await me.pilot.click("#transcript", (1, dice.randrange(me.app.transcript.size.height)))
+                case 2:
+                    me.paste(dice.choice(("", "a\n" * 20, "\x1b", "\t")))
+                case 3 | 4 | 5:
+                    me.press("escape", "ctrl+e", "ctrl+u", *f"/{dice.choice([*COMMANDS])}", "enter")
+                case 6 | 7:
+                    me.send("ab")
+                case _:
+                    me.press(*dice.choices(keys, k=3))
+            await asyncio.sleep(0.003)
+        await me.pilot.pause()
+        assert me.app.is_running and site.model.requests
