@@ -1,6 +1,6 @@
 """The app: a few widgets, and one function that draws them all from the seat.
 
-Whatever has to wait runs in a worker, never in a message handler, so keys are always answered.
+Whatever has to wait runs in a task of its own, never in a message handler, so keys are always answered.
 """
 
 import asyncio
@@ -8,14 +8,13 @@ import signal
 import time
 import traceback
 from collections.abc import Awaitable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
 from textual.containers import Horizontal
-from textual.worker import Worker
 
 from inspan.bus import VERSION
 from inspan.bus.conversation import UserMessage
@@ -84,6 +83,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
         self.lent_out = False  # another program has the terminal
         self._entry = Horizontal(self.marker, self.editor, self.field)
         self.keyboard, self._frames = Keyboard(self), Frames(lambda: self.call_next(self._draw))
+        self._works: set[asyncio.Future[object]] = set()
         self._flash_until = 0.0
         self._flash = self._window_title = ""
         self._background: str | None = None
@@ -100,6 +100,10 @@ class Inspan(App[InspanError], inherit_bindings=False):
         self.spawn(talk.begin(self, self._first))
         for number in () if self.is_headless else (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, desktop.on_signal, self, number)
+
+    def on_unmount(self) -> None:
+        for work in self._works:
+            work.cancel()
 
     def prefer(self, preferences: Preferences) -> None:
         self.preferences, self.viewport.thinking_unfolded = preferences, not preferences.hide_thinking_block
@@ -157,13 +161,16 @@ class Inspan(App[InspanError], inherit_bindings=False):
         except InspanError as error:
             self.say(str(error), "error", "✗")
 
-    def spawn(self, work: Awaitable[object]) -> Worker[None]:
-        async def run() -> None:
-            with self.reporting():
-                await work
-            self.redraw_soon()
+    def spawn(self, work: Awaitable[object]) -> asyncio.Future[object]:
+        self._works.add(task := asyncio.ensure_future(work))
+        task.add_done_callback(lambda _: self.call_next(self._collect, task))
+        return task
 
-        return self.run_worker(run(), description="work")
+    def _collect(self, done: asyncio.Future[object]) -> None:
+        self._works.discard(done)
+        with self.reporting(), suppress(asyncio.CancelledError):
+            done.result()
+        self.redraw_soon()
 
     # Dialogs
 

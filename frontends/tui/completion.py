@@ -1,5 +1,6 @@
 """Offers for the word at the cursor: `/commands`, `@files`, and paths after Tab."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
@@ -27,6 +28,7 @@ class Completion:
     def __init__(self, editor: Editor, seat: Seat, spawn: Callable[[Awaitable[object]], object]) -> None:
         self._editor, self._seat, self._spawn = editor, seat, spawn
         self.offers: list[Offer] = []
+        self._turn = asyncio.Lock()
         self._word, self._chosen, self._by_tab = "", 0, False
         self._asked: object = None  # the question that is open; answers to others are dropped
 
@@ -77,7 +79,10 @@ class Completion:
 
     def _ask(self, word: str, *, eager: bool = False) -> None:
         async def ask() -> None:
-            paths = await self._seat.complete(word.removeprefix("@").removeprefix('"'), fuzzy=word.startswith("@"))
+            async with self._turn:  # one at a time, and none that typing has overtaken
+                if self._asked is not question:
+                    return
+                paths = await self._seat.complete(word.removeprefix("@").removeprefix('"'), fuzzy=word.startswith("@"))
             if self._asked is question:
                 self._offer(word, [_path(path, "@" * word.startswith("@")) for path in paths])
                 if eager and paths and (len(paths) == 1 or word.startswith("@")):

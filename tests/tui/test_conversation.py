@@ -6,7 +6,8 @@ import subprocess
 
 from PIL import Image
 
-from inspan.frontends.scripted import call, fail, say
+from inspan.frontends.scripted import Response, call, call_chunks, chunk, ending, fail, say
+from inspan.frontends.tui import desktop
 from support.fleet import GATED, bash
 from support.tui import Stream, drive, write_history
 
@@ -299,6 +300,36 @@ def test_folding_clicking_and_copying(site):
         await me.until(lambda: me.app.clipboard == command)
         me.press("ctrl+x")
         await me.until(lambda: me.app.clipboard.startswith("Run:\n\n```sh"))
+
+
+def test_the_clipboard_gives_an_image_or_text(site, monkeypatch):
+    Image.new("RGB", (4, 4)).save(picture := site.project / "clip.png")
+    monkeypatch.setattr(desktop, "_clipboard", lambda: (["true"], ["cat", str(picture)], ["echo", "words"]))
+
+    @drive(site)
+    async def _(me):
+        me.press("ctrl+v")
+        await me.until(lambda: me.draft == "[image #1] ")
+        picture.unlink()
+        me.press("ctrl+v")
+        await me.until(lambda: me.draft == "[image #1] words\n")
+
+
+def test_thinking_folds_and_a_paused_run_goes_on(site):
+    site.configure(hideThinkingBlock=True)
+    thought = chunk({"reasoning_content": "An idea\n\nand its details"})
+    site.model.play(
+        fail(503, "Busy"), Response([thought, *call_chunks(bash("true")), ending("tool_calls")]), say("over")
+    )
+    site.run("-p", "--max-turns", "2", "go", status=3)
+
+    @drive(site, site.json("sessions")[0]["id"])
+    async def _(me):
+        await me.see("↻ Asked again", "∴ Thinking  An idea", "Paused", without=["its details"])
+        me.press("ctrl+t")
+        await me.see("its details")
+        me.send("/continue")
+        await me.see("  over", without=["Paused"])
 
 
 def test_keys_can_be_rebound_and_a_broken_file_is_named(site):
