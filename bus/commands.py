@@ -7,7 +7,8 @@ from inspan.bus.conversation import CustomMessage, Shape, ThinkingLevel, UserMes
 from inspan.bus.entries import KnownEntry
 from inspan.bus.models import Model
 from inspan.bus.queries import Process
-from inspan.bus.records import Created, Hook, Lane
+from inspan.bus.records import Created, Hook, Lane, Warned
+from inspan.bus.resources import Menu, Resources
 from inspan.bus.state import SessionState
 from inspan.bus.tools import Tool
 from inspan.bus.wire import Failure, Notice, Request
@@ -26,6 +27,7 @@ class ConfigChange(Shape, frozen=True):
     model_scope: tuple[str, ...] | None = None
     max_turns: int | None = None  # 0 lifts the limit, here and for the cost
     max_cost: float | None = None
+    resources: Resources | None = None  # added to the session's; a kind in `without` starts afresh
 
 
 class Wish(Shape, frozen=True):
@@ -40,6 +42,8 @@ class Opened(Shape, frozen=True):
     state: SessionState
     model: Model | None
     problem: Failure | None = None  # why a prompt would be refused
+    menu: Menu | None = None
+    warnings: tuple[Warned, ...] = ()  # about what was loaded
 
 
 class Open(Request[Opened], frozen=True):
@@ -61,6 +65,7 @@ class Attach(Request[None], frozen=True):
     caller: Caller
     tools: tuple[Tool, ...] = ()
     hooks: tuple[Hook, ...] = ()
+    answers: bool = False  # it can put a question to someone
 
 
 class Detach(Request[None], frozen=True):
@@ -86,6 +91,7 @@ class Submit(Shape, frozen=True, tag=True):
     when_busy: Lane | None = None  # None refuses
     wake: bool = True  # when idle, start a run; otherwise only queue
     detach: bool = False
+    verbatim: bool = False  # no input hook sees it, and a leading slash means nothing
 
 
 class Resume(Shape, frozen=True, tag=True):
@@ -109,7 +115,9 @@ class Choose(Shape, frozen=True, tag=True):
 
 
 class Refresh(Shape, frozen=True, tag=True):
-    """Reads settings and instruction files again."""
+    """Reads settings, instruction files, skills and templates again."""
+
+    reload: bool = False  # the extensions too
 
 
 class Note(Shape, frozen=True, tag=True):
@@ -133,7 +141,26 @@ class Shell(Shape, frozen=True, tag=True):
     excluded: bool = False
 
 
-Action = Submit | Resume | Abort | ClearQueue | Choose | Refresh | Note | Compact | Move | Shell
+class Invoke(Shape, frozen=True, tag=True):
+    """Runs an extension's command or shortcut at once, even during a run."""
+
+    name: str
+    arguments: str = ""
+    detach: bool = False
+
+
+class Reply(Shape, frozen=True, tag=True):
+    """To an open question. The first one counts, and later ones are refused."""
+
+    question: str
+    value: str | bool | None = None
+
+
+class Tell(Shape, frozen=True, tag=True):
+    warned: Warned | None = None
+
+
+Action = Submit | Resume | Abort | ClearQueue | Choose | Refresh | Note | Compact | Move | Shell | Invoke | Reply | Tell
 
 
 class Command(Request[Receipt], frozen=True):

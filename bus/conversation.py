@@ -44,6 +44,14 @@ Content = tuple[Text | Image, ...]
 ReplyBlock = Text | Thinking | ToolCall
 
 
+class Span(Shape, frozen=True):
+    text: str
+    style: str = ""  # any of: bold italic underline strike accent success warning error muted heading code
+
+
+View = tuple[tuple[Span, ...], ...]  # lines that an extension has drawn, for any frontend to show
+
+
 class Cost(Shape, frozen=True, omit_defaults=False):
     """US dollars."""
 
@@ -162,6 +170,7 @@ class ToolResultMessage(_Message, frozen=True, tag="toolResult"):
     usage: Usage | None = None
     duration_ms: int | None = None
     file_stamp: FileStamp | None = None
+    view: View | None = None  # shown in place of the content
 
 
 class BashMessage(_Message, frozen=True, tag="bashExecution"):
@@ -182,6 +191,7 @@ class CustomMessage(_Message, frozen=True, tag="custom"):
     content: str | Content
     display: bool
     details: Any = None
+    view: View | None = None
 
 
 class BranchSummaryMessage(_Message, frozen=True, tag="branchSummary"):
@@ -207,3 +217,7 @@ def text_of(content: str | Content | tuple[ReplyBlock, ...]) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(block.text for block in content if isinstance(block, Text) and block.text)
+
+
+def lines_of(view: View) -> list[str]:
+    return ["".join(span.text for span in line) for line in view]

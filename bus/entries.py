@@ -18,6 +18,7 @@ from inspan.bus.conversation import (
     Shape,
     SystemMessage,
     Usage,
+    View,
 )
 from inspan.bus.wire import decoder
 
@@ -39,6 +40,7 @@ class CustomMessageEntry(_Entry, frozen=True, tag="custom_message"):
     content: str | Content
     display: bool
     details: Any = None
+    view: View | None = None
 
 
 class CompactionEntry(_Entry, frozen=True, tag="compaction"):
@@ -88,6 +90,7 @@ class UsageEntry(_Entry, frozen=True, tag="usage"):
 class CustomEntry(_Entry, frozen=True, tag="custom"):
     custom_type: str
     data: Any = None
+    view: View | None = None  # without one, it is not shown
 
 
 class LabelEntry(_Entry, frozen=True, tag="label"):

@@ -15,19 +15,31 @@ from inspan.bus.wire import encode
 
 
 class FunctionTool:
-    def __init__(self, function: Callable[..., Any], *, read_only: bool = False, sequential: bool = False) -> None:
-        name, description = function.__name__, inspect.getdoc(function) or ""
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        read_only: bool = False,
+        sequential: bool = False,
+        name: str | None = None,
+        hidden: str | None = None,
+    ) -> None:
+        """The parameter called `hidden` is not the model's to give."""
+        name, description = name or function.__name__, inspect.getdoc(function) or ""
         if not (name.isascii() and name.isidentifier()):
             raise InspanError(f"{name!r} cannot be a tool's name; use a function with a plain ASCII name.")
-        self._function, self._arguments = function, _arguments_of(function)
+        self._function, self._arguments = function, _arguments_of(function, hidden)
         declaration = ToolDeclaration(name, description, _schema(self._arguments))
         self.tool = Tool(declaration, description.partition("\n")[0], read_only=read_only, sequential=sequential)
+
+    def values(self, arguments: JsonObject) -> dict[str, Any]:
+        """The arguments as the function's own types."""
+        return msgspec.structs.asdict(msgspec.convert(arguments, self._arguments, strict=False))
 
     async def __call__(self, arguments: JsonObject) -> ToolResult:
         """An exception is a result that the model can read."""
         try:
-            values = msgspec.structs.asdict(msgspec.convert(arguments, self._arguments, strict=False))
-            return as_result(await call_either(self._function, **values))
+            return as_result(await call_either(self._function, **self.values(arguments)))
         except Exception as error:
             return ToolResult.error(well_formed(f"{type(error).__name__}: {error}"))
 
@@ -49,9 +61,11 @@ def as_result(value: object) -> ToolResult:
     return ToolResult((Text(encode(value).decode()),), structured_content=msgspec.to_builtins(value))
 
 
-def _arguments_of(function: Callable[..., Any]) -> type[msgspec.Struct]:
+def _arguments_of(function: Callable[..., Any], hidden: str | None) -> type[msgspec.Struct]:
     hints, fields = get_type_hints(function, include_extras=True), []
     for name, parameter in inspect.signature(function).parameters.items():
+        if name == hidden:
+            continue
         if name not in hints or parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise InspanError(f"To be a tool, {function.__name__} needs `{name}` to be a named parameter with a type.")
         default = msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default

@@ -1,7 +1,7 @@
 """What the gateway is asked. No provider's own shape appears here."""
 
 from inspan.bus.caller import Caller
-from inspan.bus.conversation import AssistantMessage, ModelMessage, Shape, ThinkingLevel
+from inspan.bus.conversation import AssistantMessage, JsonObject, ModelMessage, Shape, ThinkingLevel, ToolDeclaration
 from inspan.bus.models import Model, ModelRef
 from inspan.bus.wire import Notice, Request
 
@@ -9,6 +9,16 @@ GETTING_STARTED = """\
 No model is set up yet. Do one of these, then try again:
   set a key such as ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, or save one with `inspan login`
   start Ollama, llama.cpp or LM Studio on this machine (`inspan demo` needs no model at all)"""
+
+
+class Tailoring(Shape, frozen=True):
+    """How one session's project and extensions change what the gateway does for it."""
+
+    session: str
+    settings: JsonObject = {}
+    providers: dict[str, JsonObject] = {}  # as in `models.json`
+    apis: tuple[str, ...] = ()  # that its extensions speak
+    hooks: tuple[str, ...] = ()
 
 
 class Resolved(Shape, frozen=True):
@@ -26,6 +36,7 @@ class ResolveModel(Request[Resolved], frozen=True):
     provider: str | None = None
     current: ModelRef | None = None  # the session's own
     scope: tuple[str, ...] = ()  # patterns and globs from --models
+    tailoring: Tailoring | None = None
 
 
 class ListModels(Request[list[Model]], frozen=True):
@@ -33,6 +44,7 @@ class ListModels(Request[list[Model]], frozen=True):
     search: str = ""
     usable_only: bool = True
     scope: tuple[str, ...] = ()  # if given, only the models that match, in this order
+    tailoring: Tailoring | None = None
 
 
 class Generate(Request[AssistantMessage], frozen=True):
@@ -52,6 +64,41 @@ class Generate(Request[AssistantMessage], frozen=True):
     context_tokens: int = 0  # an estimate, to fit the output limit into the window
     live: bool = False  # send `Progress`
     max_tokens: int | None = None  # a lower output limit than the model's own
+    tailoring: Tailoring | None = None
+
+
+class _ToExtensions(Shape, frozen=True):
+    """The gateway asks these of a session's extensions, through the coordinator."""
+
+    session: str
+    work: str
+    model: Model
+
+
+class Outgoing(Shape, frozen=True):
+    headers: dict[str, str]  # without the credentials, which are added afterwards
+    payload: JsonObject
+
+
+class BeforeRequest(Request[Outgoing], _ToExtensions, frozen=True):
+    outgoing: Outgoing
+
+
+class AfterResponse(Request[None], _ToExtensions, frozen=True):
+    status: int
+    headers: dict[str, str]
+
+
+class StreamReply(Request[AssistantMessage], _ToExtensions, frozen=True):
+    """For a model whose API an extension speaks. It sends `Progress`; the gateway prices the answer."""
+
+    system: str
+    tools: tuple[ToolDeclaration, ...]
+    messages: tuple[ModelMessage, ...]  # without system messages, and with a result for every call
+    thinking: ThinkingLevel
+    max_tokens: int
+    base_url: str
+    key: str
 
 
 class Forget(Notice, frozen=True):

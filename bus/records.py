@@ -19,6 +19,7 @@ from inspan.bus.conversation import (
 )
 from inspan.bus.entries import Entry, read_entry
 from inspan.bus.models import ModelRef
+from inspan.bus.resources import Resources
 from inspan.bus.tools import Tool
 from inspan.bus.wire import encode
 
@@ -40,6 +41,7 @@ class Config(Shape, frozen=True):
     model_scope: tuple[str, ...] = ()
     max_turns: int | None = None  # for each prompt, as is the cost
     max_cost: float | None = None
+    resources: Resources = Resources()
 
 
 # A prompt opens a run; steering enters between turns; a follow-up waits until the model is done;
@@ -125,15 +127,71 @@ class LeafMoved(_Fact, frozen=True, tag="leaf_moved"):
     thinking: str | None = None
 
 
-Hook = Literal["tool_call", "tool_result"]
+Hook = Literal[
+    "project_trust",
+    "input",
+    "user_bash",
+    "before_agent_start",
+    "context",
+    "before_provider_request",
+    "after_provider_response",
+    "tool_call",
+    "tool_result",
+    "turn_end",
+    "agent_before_settle",
+    "session_before_compact",
+    "session_before_tree",
+]
+
+
+HOST = "extensions"  # the lender that stands for whichever process is the session's extension host
 
 
 class Lent(_Fact, frozen=True, tag="lent"):
-    """What a frontend lends to the session, in place of what it lent before. A restart must not skip its gate."""
+    """What a frontend or the extensions lend, in place of what they lent before. A restart must not skip a gate."""
 
     lender: str
     tools: tuple[Tool, ...] = ()
     hooks: tuple[Hook, ...] = ()
+    sections: dict[str, str] = {}  # of the system prompt
+    choices: tuple[tuple[str, ...], ...] = ()  # of active tools, each like `ToolChoice.only` and none beyond it
+
+
+class Question(Shape, frozen=True):
+    id: str
+    method: Literal["select", "confirm", "input", "editor"]
+    title: str
+    message: str = ""
+    options: tuple[str, ...] = ()
+    text: str = ""  # an input's placeholder, or what an editor starts with
+    expires: int | None = None  # Unix milliseconds
+    call_id: str | None = None  # the tool call that waits for it
+
+
+class Asked(_Fact, frozen=True, tag="asked"):
+    question: Question
+    asker: str  # an incarnation: the question ends with it
+
+
+class Answered(_Fact, frozen=True, tag="answered"):
+    question: str
+    value: str | bool | None = None  # None: dismissed, expired or withdrawn
+    unheard: bool = False  # there was nobody to ask
+
+
+class Invoked(_Fact, frozen=True, tag="invoked"):
+    """An extension's command or shortcut."""
+
+    work: str
+    name: str
+    arguments: str
+    worker: str
+    detached: bool = False
+
+
+class InvocationEnded(_Fact, frozen=True, tag="invocation_ended"):
+    work: str
+    error: str | None = None
 
 
 class Queued(_Fact, frozen=True, tag="queued"):
@@ -155,7 +213,7 @@ class Woke(_Fact, frozen=True, tag="woke"):
 
 
 class AgentStarted(_Fact, frozen=True, tag="agent_started"):
-    pass
+    owed: bool = False  # an extension has asked for one more request
 
 
 class TurnStarted(_Fact, frozen=True, tag="turn_started"):
@@ -268,6 +326,9 @@ class ShellFinished(_Fact, frozen=True, tag="shell_finished"):
 
 class Warned(_Fact, frozen=True, tag="warned"):
     message: str
+    level: Literal["info", "warning", "error", "draft"] = "warning"  # a draft is text for the user's editor
+    extension: str | None = None  # the path of the one that says it, or that failed
+    event: str | None = None  # what it failed in
 
 
 Fact = (
@@ -277,6 +338,10 @@ Fact = (
     | Added
     | LeafMoved
     | Lent
+    | Asked
+    | Answered
+    | Invoked
+    | InvocationEnded
     | Queued
     | Dequeued
     | Woke

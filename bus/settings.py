@@ -2,15 +2,17 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, ValidationError, convert
 
 from inspan.bus.configfile import read_config
-from inspan.bus.conversation import AssistantMessage, Shape, ThinkingLevel
+from inspan.bus.conversation import AssistantMessage, JsonObject, Shape, ThinkingLevel
+from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
 from inspan.bus.models import Model
 
 Count = Annotated[int, Meta(ge=0)]
 DrainMode = Literal["one-at-a-time", "all"]
+_USER_ONLY = ("httpProxy", "defaultProjectTrust", "fleetIdleSeconds")
 
 
 class Retry(Shape, frozen=True):
@@ -64,6 +66,16 @@ class Unattended(Shape, frozen=True):
     max_cost: Annotated[float, Meta(ge=0)] = 10.0
 
 
+class Package(Shape, frozen=True):
+    """For each kind, patterns of the resources to take. None takes all."""
+
+    source: str
+    extensions: tuple[str, ...] | None = None
+    skills: tuple[str, ...] | None = None
+    prompts: tuple[str, ...] | None = None
+    themes: tuple[str, ...] | None = None
+
+
 class Settings(Shape, frozen=True):
     default_provider: str | None = None
     default_model: str | None = None
@@ -86,7 +98,37 @@ class Settings(Shape, frozen=True):
     branch_summary: BranchSummary = BranchSummary()
     images: Images = Images()
     unattended: Unattended = Unattended()
+    default_project_trust: Literal["ask", "always", "never"] = "ask"
+    enable_skill_commands: bool = True
+    extension_timeout_ms: Annotated[int, Meta(ge=100, le=86_400_000)] = 30_000
+    approvals: JsonObject | None = None  # its presence switches the bundled extension on
+    packages: tuple[str | Package, ...] = ()
+    extensions: tuple[str, ...] = ()
+    skills: tuple[str, ...] = ()
+    prompts: tuple[str, ...] = ()
+    themes: tuple[str, ...] = ()
 
 
-def read_settings(home: Home) -> Settings:
-    return read_config(home.settings, Settings)
+def read_settings(home: Home, project: JsonObject | None = None) -> Settings:
+    """`project` is what a trusted project's own file says."""
+    if not project:
+        return read_config(home.settings, Settings)
+    try:
+        return convert(merged_settings(home, project), Settings)
+    except ValidationError as error:
+        raise InspanError(f"{home.settings} has a wrong value: {error}. Correct it and try again.") from error
+
+
+def merged_settings(home: Home, project: JsonObject) -> JsonObject:
+    allowed = {name: value for name, value in project.items() if name not in _USER_ONLY}
+    return overlay(read_config(home.settings, JsonObject), allowed)
+
+
+def overlay(*layers: JsonObject) -> JsonObject:
+    """Later layers win, field by field at every depth."""
+    merged: JsonObject = {}
+    for layer in layers:
+        for name, value in layer.items():
+            below = merged.get(name)
+            merged[name] = overlay(below, value) if isinstance(below, dict) and isinstance(value, dict) else value
+    return merged

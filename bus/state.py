@@ -5,6 +5,7 @@ from typing import Literal
 from inspan.bus.conversation import JsonObject, Shape, ToolCall, Usage
 from inspan.bus.models import ModelRef
 from inspan.bus.records import (
+    Asked,
     CallDispatched,
     CallFinished,
     Config,
@@ -12,6 +13,7 @@ from inspan.bus.records import (
     DraftEnded,
     DraftStarted,
     Input,
+    Invoked,
     Job,
     Lent,
     Settled,
@@ -105,6 +107,8 @@ class SessionState(Shape, frozen=True):
     draft: Draft | None = None  # the one attempt before the next compaction
     lenders: tuple[Lent, ...] = ()
     shells: tuple[UserShell, ...] = ()
+    invocations: tuple[Invoked, ...] = ()
+    questions: tuple[Asked, ...] = ()  # those that are open
     accepted: tuple[str, ...] = ()  # the latest commands
 
     @property
@@ -113,7 +117,7 @@ class SessionState(Shape, frozen=True):
 
     @property
     def busy(self) -> bool:
-        return bool(self.run or self.job or self.shells)
+        return bool(self.run or self.job or self.shells or self.invocations)
 
     @property
     def status(self) -> Status:

@@ -4,6 +4,7 @@ from typing import Any
 
 from inspan.bus.caller import Caller
 from inspan.bus.conversation import Message, Shape, ThinkingLevel, Usage
+from inspan.bus.generation import Tailoring
 from inspan.bus.models import Model
 from inspan.bus.records import JobRetried, Summary
 from inspan.bus.settings import Retry
@@ -18,6 +19,7 @@ class Summariser(Shape, frozen=True):
     model: Model
     thinking: ThinkingLevel
     retry: Retry
+    tailoring: Tailoring | None = None
 
 
 class Material(Shape, frozen=True):

@@ -3,8 +3,9 @@
 from typing import Any
 
 from inspan.bus.caller import Caller
-from inspan.bus.conversation import Content, FileStamp, JsonObject, Shape, Text, ToolDeclaration, Usage
+from inspan.bus.conversation import Content, FileStamp, JsonObject, Shape, Text, ToolDeclaration, Usage, View
 from inspan.bus.models import ImageLimits
+from inspan.bus.resources import Found, Resources
 from inspan.bus.wire import Notice, Request
 
 
@@ -31,6 +32,7 @@ class ToolResult(Shape, frozen=True):
     terminate: bool = False  # if every result of a batch says so, the model is not asked again
     duration_ms: int | None = None
     file_stamp: FileStamp | None = None
+    view: View | None = None
 
     @classmethod
     def text(cls, text: str) -> "ToolResult":
@@ -78,9 +80,10 @@ class ShellResult(Shape, frozen=True):
 
 
 class RunShell(Request[ShellResult], _Call, frozen=True):
-    """A user's `!` command."""
+    """A user's `!` command, or an extension's."""
 
     command: str
+    tethered: bool = False  # nothing logs it, so it ends with this connection to the coordinator
 
 
 class Release(Notice, frozen=True):
@@ -98,6 +101,7 @@ class Surveyed(Shape, frozen=True):
     tools: tuple[Tool, ...]
     instructions: tuple[Instructions, ...] = ()
     warnings: tuple[str, ...] = ()
+    found: Found = Found()
 
 
 class Survey(Request[Surveyed], frozen=True):
@@ -106,6 +110,23 @@ class Survey(Request[Surveyed], frozen=True):
     cwd: str
     agent_dir: str
     instructions: bool = True
+    resources: Resources = Resources()  # of the project, nothing is read unless `trust` is true
+    home: str = ""  # the caller's
+
+
+class Peeked(Shape, frozen=True):
+    path: str  # absolute, with links followed; it need not exist
+    text: str | None = None
+
+
+class Peek(Request[Peeked], frozen=True):
+    """Where a path leads in a workspace, as a tool would take it. With `read`, also the text that is there."""
+
+    session: str
+    cwd: str
+    caller: Caller
+    path: str
+    read: bool = True
 
 
 class FitImages(Request[Content], frozen=True):
@@ -115,20 +136,27 @@ class FitImages(Request[Content], frozen=True):
     limits: ImageLimits | None
 
 
+class Consultation(Shape, frozen=True, kw_only=True):
+    """A question to a hook. It may be asked again, and is withdrawn with `Cancel`."""
+
+    work: str = ""
+
+
 class Verdict(Shape, frozen=True):
     block: str | None = None  # the reason
     arguments: JsonObject | None = None  # replaces the call's, without another validation
     terminate: bool = False
 
 
-class BeforeTool(Request[Verdict], frozen=True):
+class BeforeTool(Request[Verdict], Consultation, frozen=True):
     session: str
     call_id: str
     name: str
     arguments: JsonObject
+    read_only: bool = False
 
 
-class AfterTool(Request[ToolResult], frozen=True):
+class AfterTool(Request[ToolResult], Consultation, frozen=True):
     session: str
     call_id: str
     name: str

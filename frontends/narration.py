@@ -9,8 +9,11 @@ from inspan.bus.conversation import (
     JsonObject,
     Message,
     UserMessage,
+    View,
+    lines_of,
     text_of,
 )
+from inspan.bus.entries import CustomEntry
 from inspan.bus.text import one_line, printable
 from inspan.bus.wire import encode
 from inspan.frontends.client import events
@@ -42,6 +45,16 @@ class Narrator:
                 return _note(f"compacted {result.tokens_before:,} tokens to about {result.estimated_tokens_after:,}")
             case events.CompactionEnd(error_message=str(text)) | events.Notification(text):
                 return _note(text, "yellow")
+            case events.ExtensionError():
+                return _note(event.error, "red")
+            case events.ExtensionUiRequest(method="notify", message=str(text)):
+                return _note(text)
+            case events.ExtensionUiRequest(title=str(title)):
+                return _note(f"asks: {title} {event.message or ''} {' / '.join(event.options or ())}", "yellow")
+            case events.ExtensionUiResolved(value=value):
+                return _note("no answer" if value is None else f"answered: {value}")
+            case events.EntryAppended(CustomEntry(view=view)) if view:
+                return _drawn(view)
             case events.LeafChanged(leaf):
                 return _note(f"moved to {leaf or 'the start'}")
             case events.AgentSettled(aborted, paused):
@@ -60,6 +73,8 @@ def describe_call(arguments: JsonObject) -> str:
 
 def _message(message: Message) -> list[str]:
     match message:
+        case CustomMessage(display=True, view=view) if view:
+            return _drawn(view)
         case UserMessage() | CustomMessage(display=True):
             lines = printable(text_of(message.content)).split("\n")
             return [click.style(f"› {line}", bold=True) for line in _shortened(lines, _DIFF_LINES)]
@@ -72,12 +87,18 @@ def _message(message: Message) -> list[str]:
 
 def _result(ended: events.ToolExecutionEnd) -> list[str]:
     details, text = ended.result.details, text_of(ended.result.content)
+    if ended.result.view:
+        return _drawn(ended.result.view)
     if isinstance(details, dict) and isinstance(diff := details.get("diff"), str):
         lines = _shortened(printable(diff).split("\n"), _DIFF_LINES)
         return [click.style(f"  {line[:_WIDTH]}", _DIFF_COLOURS.get(line[:1])) for line in lines]
     if ended.tool_name == "read" and not ended.is_error:
         return [click.style(f"  {len(text.splitlines())} lines", dim=True)]
     return _preview(text, "red" if ended.is_error else None)
+
+
+def _drawn(view: View) -> list[str]:
+    return [f"  {printable(line)[:_WIDTH]}" for line in _shortened(lines_of(view), _DIFF_LINES)]
 
 
 def _preview(text: str, colour: str | None = None) -> list[str]:

@@ -21,6 +21,7 @@ async def converse(
 ) -> int:
     """Returns the exit status."""
     session.listeners.append(_json_printer(session) if as_json else lambda news: _report(session, news))
+    report_loading(session)
     session.on_presence = _report_waiting
     session.attach("json" if as_json else "print", live=as_json)
     for message in messages:
@@ -37,9 +38,17 @@ async def converse(
     return 0
 
 
+def report_loading(session: Session) -> None:
+    for warned in session.opened.warnings:
+        warn(warned.message)
+    if session.menu.undecided:
+        warn("This project's own settings, skills and extensions were not loaded; use --approve, or `inspan trust`.")
+
+
 def _explained(outcome: Outcome, session: Session) -> str:
     problem = " ".join((outcome.problem or "").split())
-    if session.state.header.ephemeral or outcome.settled.aborted:
+    nothing_to_resume = outcome.settled.aborted or not (outcome.reply or outcome.settled.paused or session.state.queue)
+    if session.state.header.ephemeral or nothing_to_resume:
         return problem
     return f"{problem.removesuffix('.')}. To go on: inspan --session {short_id(session.id)} -p"
 

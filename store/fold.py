@@ -53,7 +53,15 @@ def fold(state: SessionState | None, record: Record) -> SessionState:
             return replace(state, leaf=fact.leaf, model=model, thinking=thinking, draft=None)
         case facts.Lent():
             others = tuple(lent for lent in state.lenders if lent.lender != fact.lender)
-            return replace(state, lenders=(*others, fact) if fact.tools or fact.hooks else others)
+            return replace(state, lenders=(*others, fact) if fact != facts.Lent(fact.lender) else others)
+        case facts.Asked():
+            return replace(state, questions=(*state.questions, fact))
+        case facts.Answered():
+            return replace(state, questions=tuple(q for q in state.questions if q.question.id != fact.question))
+        case facts.Invoked():
+            return replace(state, invocations=(*state.invocations, fact))
+        case facts.InvocationEnded():
+            return replace(state, invocations=tuple(each for each in state.invocations if each.work != fact.work))
         case facts.JobStarted():
             return replace(state, job=fact.job)
         case facts.JobEnded():
@@ -141,7 +149,7 @@ def _fold_run(run: Run, fact: Fact, at: int) -> Run:
         case facts.TurnEnded():
             return replace(run, stage="turn", owed=fact.owed, calls=(), written=0)
         case facts.AgentStarted():
-            return replace(run, stage="turn", replied=False)
+            return replace(run, stage="turn", replied=False, owed=run.owed or fact.owed)
         case facts.AgentEnded():
             return replace(run, stage="closing")
         case facts.RetryScheduled():

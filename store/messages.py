@@ -44,7 +44,9 @@ def message_in(entry: Entry) -> Message | None:
             return entry.message
         case CustomMessageEntry():
             at = entry_time(entry)
-            return CustomMessage(entry.custom_type, entry.content, entry.display, entry.details, timestamp=at)
+            return CustomMessage(
+                entry.custom_type, entry.content, entry.display, entry.details, entry.view, timestamp=at
+            )
         case BranchSummaryEntry() if entry.summary:
             return BranchSummaryMessage(entry.summary, entry.from_id, timestamp=entry_time(entry))
     return None

@@ -76,7 +76,9 @@ class Writer:
         by, work, now = self._by, os.urandom(8).hex(), now_ms()
         messages = (SystemMessage(wording.ROLE, timestamp=now), UserMessage(text, timestamp=now))
         tokens = int(len(text) / _CHARACTERS_PER_TOKEN)
-        request = Generate(work, by.caller, by.model.ref, messages, by.thinking, context_tokens=tokens)
+        request = Generate(
+            work, by.caller, by.model.ref, messages, by.thinking, context_tokens=tokens, tailoring=by.tailoring
+        )
         try:
             reply = await self._link.ask(request)
         except asyncio.CancelledError:

@@ -8,6 +8,8 @@ the same work done, and workers answer a repeated call with the first one's resu
     sessions   which sessions are open
     session    one of them: its core, `journal` to the store, `errands` to workers, and `audience`
     outfit     the model, settings and tools that a session starts a run with
+    intake     what a command waits for before the core obeys it
+    hosting    a session's extensions, in a `host_process` whose requests `host_service` answers
     workers    who is connected
 """
 
@@ -39,7 +41,7 @@ async def serve(actor: Actor) -> None:
 
     loop, handed_over, from_store = asyncio.get_running_loop(), asyncio.Event(), Routes()
     store = Link(loop, actor.home.endpoint("store"), from_store, on_greeting=greeted)
-    context = Context(actor.home, actor.epoch, store, Workers())
+    context = Context(actor.home, actor.epoch, store, Workers(), actor)
     sessions = Sessions(context)
     service = Service(context, sessions)
     from_store.on(Changed, lambda _, changed: sessions.reload(changed.session))
@@ -54,5 +56,7 @@ async def serve(actor: Actor) -> None:
                 await asyncio.wait_for(handed_over.wait(), _HAND_OVER_SECONDS)
                 await asyncio.wait_for(store.ask(DescribeStore()), _HAND_OVER_SECONDS)
     finally:
+        for session in sessions.open.values():
+            session.hosting.close()
         hub.close()
         store.close()

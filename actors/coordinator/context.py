@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from inspan.actors.coordinator.workers import Workers
+from inspan.actors.runtime import Actor
 from inspan.bus.home import Home
 from inspan.bus.sockets import Link
 
@@ -12,3 +13,4 @@ class Context(Struct, frozen=True):
     epoch: int
     store: Link
     workers: Workers
+    actor: Actor

@@ -2,23 +2,28 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from inspan.actors.coordinator.context import Context
 from inspan.actors.coordinator.core import effects
 from inspan.actors.coordinator.core.effects import Effect, Failed
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.actors.coordinator.core.masking import masked
+from inspan.actors.coordinator.hosting import Hosting
 from inspan.actors.coordinator.journal import Journal
 from inspan.actors.coordinator.outfit import image_limits
 from inspan.bus.caller import Caller
 from inspan.bus.conversation import AssistantMessage, ModelMessage
 from inspan.bus.entries import read_entry
 from inspan.bus.errors import InspanError
+from inspan.bus.extensions import RunCommand
 from inspan.bus.generation import Forget, Generate
 from inspan.bus.queries import Live, ReadAbandoned, ReadBranch, Recall
+from inspan.bus.records import HOST
 from inspan.bus.sockets import Peer
 from inspan.bus.summaries import Retrying, SummariseBranch, Summarised, SummariseHistory, Summariser
 from inspan.bus.tools import Release, RunShell, RunTool, ToolResult, Workspace
@@ -34,13 +39,16 @@ _LOST = ("gone", "stale")
 class Errands:
     caller: Caller
 
-    def __init__(self, context: Context, machine: Machine, journal: Journal, on_news: Callable[[], None]) -> None:
+    def __init__(
+        self, context: Context, machine: Machine, journal: Journal, hosting: Hosting, on_news: Callable[[], None]
+    ) -> None:
+        self._hosting = hosting
         self._context, self._workers, self._store = context, context.workers, context.store
         self._machine, self._journal, self._on_news = machine, journal, on_news
         self._session = machine.state.id
         self.tasks: dict[Effect[Any], asyncio.Task[None]] = {}
         self._shown: dict[str, list[Live]] = {}  # by work, for a store that restarts in the middle of it
-        self._sent: tuple[Peer, list[ModelMessage], int] | None = None  # how much of which history a gateway has
+        self._sent: tuple[Peer, Sequence[ModelMessage], int] | None = None  # how much of which history a gateway has
 
     def reconcile(self) -> None:
         """Call this once the records that led here are in the journal."""
@@ -66,7 +74,7 @@ class Errands:
         self.tasks.pop(effect).cancel()
         self._machine.answers.pop(effect, None)
         self._shown.pop(effect.work, None)
-        if isinstance(effect, effects.RunCall | effects.RunUserShell):
+        if isinstance(effect, effects.RunCall | effects.RunUserShell | effects.RunInvocation):
             self._journal.saved(hurry=False).add_done_callback(partial(self._release, effect.worker, effect.work))
 
     def _release(self, worker: str, work: str, saved: asyncio.Future[None]) -> None:
@@ -87,15 +95,23 @@ class Errands:
     async def _do(self, effect: Effect[Any]) -> object:
         match effect:
             case effects.AskModel():
-                return await self._ask_model(effect.work)
+                return await self._ask_model(effect.work, effect.messages)
             case effects.RunCall():
                 return await self._run_call(effect)
             case effects.RunUserShell():
                 await self._journal.saved()
-                run = RunShell(effect.work, self._context.epoch, effect.worker, self._workspace(), effect.command)
+                run = RunShell(
+                    effect.work, self._context.epoch, effect.worker, self.workspace(self.caller), effect.command
+                )
                 return await self._dispatch(effect.worker, effect.work, run)
             case effects.Consult():
-                return await self._dispatch(effect.lender, effect.work, effect.question)
+                lender = self._hosting.incarnation if effect.lender == HOST else effect.lender
+                return await self._dispatch(lender, effect.work, replace(effect.question, work=effect.work))
+            case effects.RunInvocation(work, worker, name, arguments):
+                await self._journal.saved()
+                return await self._dispatch(
+                    worker, work, RunCommand(work, self._context.epoch, worker, name, arguments)
+                )
             case effects.Summarise():
                 material = material_before(self._machine.branch, effect.first_kept)
                 history = SummariseHistory(self._summariser(effect.work), material, effect.focus)
@@ -112,13 +128,14 @@ class Errands:
                     await asyncio.sleep(left / 1000)
         return None
 
-    async def _ask_model(self, work: str) -> AssistantMessage | Failed:
+    async def _ask_model(self, work: str, shaped: Sequence[ModelMessage]) -> AssistantMessage | Failed:
         if self._journal.lags:  # a reply that could not be kept would be paid for twice
             await self._journal.saved()
         gateway, machine = await self._workers.any("gateway"), self._machine
         if effects.Stop(work) in machine.wanted:
             return Failed("The request was not made.")
-        history, keep = machine.branch.model_messages, self._kept_by(gateway)
+        history = shaped or machine.branch.model_messages
+        keep = self._kept_by(gateway, history)
         self._sent = gateway, history, len(history)
         request = Generate(
             work,
@@ -130,21 +147,21 @@ class Errands:
             keep,
             machine.branch.tokens,
             live=True,
+            tailoring=machine.kit.tailoring,
         )
         try:
             return await self._workers.assign(gateway, work, request, self._show)
         except InspanError as error:
             self._sent = None
             if error.code == "stale" and keep:
-                return await self._ask_model(work)
+                return await self._ask_model(work, shaped)
             raise
 
-    def _kept_by(self, gateway: Peer) -> int:
+    def _kept_by(self, gateway: Peer, history: Sequence[ModelMessage]) -> int:
         """A branch only appends to its list of messages, or else makes a new one."""
         if not self._sent or self._sent[0] is not gateway:
             return 0
         _, sent, length = self._sent
-        history = self._machine.branch.model_messages
         if sent is history:
             return length
         length = min(length, len(history))
@@ -160,13 +177,20 @@ class Errands:
         served = machine.toolbox.active.get(call.asked.name)
         seen = machine.branch.stamps if served and served.tool.checks_stamps else {}
         run = RunTool(
-            effect.work, self._context.epoch, effect.worker, self._workspace(), call.asked.name, call.arguments, seen
+            effect.work,
+            self._context.epoch,
+            effect.worker,
+            self.workspace(self.caller),
+            call.asked.name,
+            call.arguments,
+            seen,
         )
         return await self._dispatch(effect.worker, effect.work, run)
 
     async def _dispatch(self, worker: str, work: str, request: Request[Answer]) -> Answer | Failed:
         """To this worker and no other, again on each new connection: its ledger makes the repeats harmless."""
-        while peer := await self._workers.reach(worker):
+        reach = self._hosting.reach if worker.startswith(HOST) else self._workers.reach
+        while peer := await reach(worker):
             if effects.Stop(work) in self._machine.wanted:
                 asyncio.get_running_loop().call_soon(self._workers.cancel, work)
             try:
@@ -174,7 +198,8 @@ class Errands:
             except InspanError as error:
                 if error.code != "gone":
                     raise
-        return Failed("the process that should have answered is gone.", lost=True)
+        why = self._hosting.last_words if worker.startswith(HOST) else None
+        return Failed(why or "the process that should have answered is gone.", lost=True)
 
     async def _summarise_left(self, effect: effects.SummariseLeft) -> Summarised:
         left = await self._store.ask(ReadAbandoned(self._session, self._machine.state.leaf, effect.leaf))
@@ -185,9 +210,9 @@ class Errands:
 
     def _summariser(self, work: str) -> Summariser:
         kit = self._machine.kit
-        return Summariser(work, self.caller, kit.model, kit.thinking, kit.settings.retry)
+        return Summariser(work, self.caller, kit.model, kit.thinking, kit.settings.retry, kit.tailoring)
 
-    def _workspace(self) -> Workspace:
+    def workspace(self, caller: Caller) -> Workspace:
         kit = self._machine.kit
         variables = {
             "AI_AGENT": "inspan",
@@ -197,7 +222,7 @@ class Errands:
             "INSPAN_REASONING_LEVEL": kit.thinking,
         }
         cwd, settings = self._machine.state.config.cwd, kit.settings
-        caller = Caller(self.caller.environ, self.caller.umask)  # without --api-key
+        caller = Caller(caller.environ, caller.umask)  # without --api-key
         prefix = settings.shell_command_prefix
         return Workspace(self._session, cwd, caller, variables, settings.shell_path, prefix, image_limits(kit))
 

@@ -3,7 +3,10 @@
 import os
 from typing import Any
 
+from msgspec.structs import replace
+
 from inspan.actors.coordinator.context import Context
+from inspan.actors.coordinator.host_service import HostService
 from inspan.actors.coordinator.session import Session
 from inspan.actors.coordinator.sessions import Sessions
 from inspan.bus.browsing import CompletePath, DescribePlace
@@ -16,6 +19,7 @@ from inspan.bus.queries import Process
 from inspan.bus.records import Lent
 from inspan.bus.sockets import Peer, Routes
 from inspan.bus.summaries import Retrying
+from inspan.bus.tools import Peek
 from inspan.bus.workers import Cancel, Hello, Progress
 
 
@@ -24,6 +28,7 @@ class Service:
         self._workers, self._sessions = context.workers, sessions
         self._view = filesystem_view()
         self._relayed: dict[str, Peer] = {}  # work id to whoever asked
+        self._hosts = HostService(context, sessions, self._relayed)
 
     def routes(self) -> Routes:
         routes, workers = Routes(), self._workers
@@ -36,11 +41,13 @@ class Service:
         routes.on(Command, lambda _, command: self._sessions.use(command.session, lambda to: to.obey(command)))
         routes.on(DescribePlace, self._look)
         routes.on(CompletePath, self._look)
+        routes.on(Peek, self._look)
         routes.on(DescribeFleet, self._describe)
         routes.on(Generate, self._generate)
         routes.on(Cancel, self._cancel)
         for kind in (ResolveModel, ListModels, ListProviders, RefreshCatalogue):
             routes.on(kind, self._relay)
+        self._hosts.listen(routes)
         return routes
 
     def gone(self, peer: Peer) -> None:
@@ -69,6 +76,7 @@ class Service:
                 session.audience.add(peer, attach)
                 session.lend(Lent(attach.frontend, attach.tools, attach.hooks))
                 await session.adopt(attach.caller)
+                session.hosting.wake()
                 session.audience.tell(session.waiting)
 
         await self._sessions.use(attach.session, seat)
@@ -81,8 +89,16 @@ class Service:
             session.end_unwatched()
             session.audience.tell(session.waiting)
             await session.journal.saved()
+            if not (session.audience.attached or session.machine.state.busy):
+                await session.hosting.stop()
 
-    async def _relay(self, _: Peer, request: Any) -> object:
+    async def _relay(self, peer: Peer, request: Any) -> object:
+        """A frontend sees the models as its session does, with the project's settings and extensions' providers."""
+        if isinstance(request, ResolveModel | ListModels) and not request.tailoring:
+            tailored = (session for session in self._sessions.open.values() if session.machine.kit.tailoring)
+            for session in tailored:
+                if any(seated is peer for seated, _ in session.audience.attached.values()):
+                    request = replace(request, tailoring=session.machine.kit.tailoring)
         return await self._workers.ask("gateway", request)
 
     async def _look(self, _: Peer, request: Any) -> object:
@@ -105,4 +121,5 @@ class Service:
         working = sum(session.machine.state.busy for session in sessions)
         own = Process("coordinator", os.getpid(), f"{len(sessions)} open, {working} working")
         loads = {session.id: SessionLoad(session.audience.kinds, session.waiting) for session in sessions}
-        return FleetStatus([own, *self._workers.processes()], loads)
+        hosts = [process for session in sessions if (process := session.hosting.describe())]
+        return FleetStatus([own, *self._workers.processes(), *hosts], loads)

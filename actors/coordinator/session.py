@@ -5,24 +5,23 @@ import logging
 import os
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from inspan.actors.coordinator import core
 from inspan.actors.coordinator.audience import Audience
 from inspan.actors.coordinator.context import Context
-from inspan.actors.coordinator.core import commands, loop
+from inspan.actors.coordinator.core import asides, commands, loop
 from inspan.actors.coordinator.core.effects import RunCall, RunUserShell
-from inspan.actors.coordinator.core.kit import Kit, unknown_tools
+from inspan.actors.coordinator.core.kit import Kit
 from inspan.actors.coordinator.core.machine import Machine, World
 from inspan.actors.coordinator.errands import Errands
+from inspan.actors.coordinator.hosting import Hosting
+from inspan.actors.coordinator.intake import Intake, with_reload
 from inspan.actors.coordinator.journal import Journal
-from inspan.actors.coordinator.outfit import outfit, with_images_fitted
+from inspan.actors.coordinator.outfit import Outfitter, refuse_unknown
 from inspan.bus import commands as asked
 from inspan.bus.caller import Caller
-from inspan.bus.entries import LabelEntry
 from inspan.bus.errors import InspanError
-from inspan.bus.queries import Hold, ReadEntry
-from inspan.bus.records import Configured, JobEnded, Lent, Record, Settled, Warned
+from inspan.bus.queries import Hold
+from inspan.bus.records import HOST, Config, Configured, JobEnded, Lent, Record, Settled, Warned
 from inspan.bus.state import Run, SessionState
 from inspan.store.branch import Branch
 from inspan.store.ids import now_ms
@@ -47,7 +46,9 @@ class Session:
         life = os.urandom(5).hex()
         self.id, self.audience, self.machine = state.id, audience, Machine(state, branch, life)
         self.journal = Journal(context.store, state.id, context.epoch, life, copy, on_refused)
-        self.errands = Errands(context, self.machine, self.journal, self.step)
+        self.hosting = Hosting(context, self.machine, self.journal, audience, self.step)
+        self.errands = Errands(context, self.machine, self.journal, self.hosting, self.step)
+        self._outfitter = Outfitter(context, self.machine, self.hosting)
         self.caller: Caller | None = None  # until there is one, nothing moves
         self._context = context
         self._turnstile = asyncio.Lock()  # commands take effect in the order they came
@@ -60,6 +61,8 @@ class Session:
     def waiting(self) -> str | None:
         if problem := self.journal.problem:
             return str(problem)
+        if questions := self.machine.state.questions:
+            return f"It has a question for you: {questions[0].question.title}"
         if not self.machine.state.busy:
             return None
         if not self.caller:
@@ -70,8 +73,8 @@ class Session:
     def step(self, *, sync: bool = False) -> None:
         if self._closed:
             return
-        machine = self._look()
-        if self.caller:
+        machine = self.look()
+        if self.caller and not self.hosting.loading:
             try:
                 core.advance(machine)
             except Exception as error:
@@ -82,6 +85,7 @@ class Session:
         sync = sync or any(isinstance(e, RunUserShell) or (isinstance(e, RunCall) and e.durable) for e in begun)
         self.journal.write(records, sync=sync or any(isinstance(r.fact, Settled | JobEnded) for r in records))
         self.errands.reconcile()
+        self.hosting.hear(records)
 
     async def open(self, request: asked.Open) -> asked.Opened:
         async with self._turnstile:
@@ -89,20 +93,22 @@ class Session:
             config = commands.changed(machine.state.config, request.change)
             changes = config != machine.state.config or request.wish != _NO_WISH
             if changes or caller is not self.caller:
-                kit = await self._outfit(caller, request.wish, replace(machine.state, config=config))
-                if config.tools != machine.state.config.tools and kit.surveyed.tools:
-                    _refuse_unknown(
-                        unknown_tools(config.tools, [*(t.name for t in kit.surveyed.tools), *request.lends])
-                    )
+                if self.caller and config.resources != machine.state.config.resources:
+                    commands.require_quiet(machine.state)
+                unused = not (self.audience.attached or machine.state.busy)
+                kit = await self._outfit(caller, request.wish, config, reload=unused)
+                refuse_unknown(config, machine.state.config, kit, self.hosting.offer, request.lends)
                 self._equip(caller, kit)
-            if config != self._look().state.config:
+            if config != self.look().state.config:
                 machine.log(Configured(config))
             if request.wish != _NO_WISH or not (machine.state.model or machine.kit.problem):
                 loop.record_choices(machine)
             state = machine.state  # from before anything that opening sets going again
             self.step(sync=changes and not state.blank)
         await self._saved()
-        return asked.Opened(state, machine.kit.model if machine.kit.model.id else None, machine.kit.problem)
+        kit = machine.kit
+        warnings = (*map(Warned, kit.surveyed.warnings), *self.hosting.warnings)
+        return asked.Opened(state, kit.model if kit.model.id else None, kit.problem, self.audience.menu, warnings)
 
     async def adopt(self, caller: Caller) -> None:
         """Gives a session that has no caller this one."""
@@ -112,24 +118,34 @@ class Session:
             self.step()
 
     async def obey(self, command: asked.Command) -> asked.Receipt:
-        if isinstance(command.action, asked.Abort) and self.caller and self.machine.state.busy:
-            receipt = self._apply(command.id, command.action)  # stopping waits for nothing
+        state = self.machine.state
+        stops = isinstance(command.action, asked.Abort) and self.caller and (state.busy or state.questions)
+        if stops or isinstance(command.action, asked.Reply):  # these wait for nothing
+            receipt = self._apply(command.id, command.action)
         else:
             async with self._turnstile:
                 receipt = self._apply(command.id, await self._prepared(command))
         await self._saved()
         return receipt
 
+    async def obey_host(self, command: str, action: asked.Action) -> asked.Receipt:
+        """Past the turnstile, where another command may be waiting for this very host."""
+        caller = self.caller or self.hosting.caller
+        if isinstance(action, asked.Choose):
+            self.machine.kit = await self._outfitter.with_model(self.machine.kit, caller, action.wish)
+        intake = Intake(self._context, self.machine, self.hosting, self.machine.kit, caller)
+        return self._apply(command, await intake.prepared(command, action))
+
     def lend(self, lent: Lent) -> None:
         before = next((old for old in self.machine.state.lenders if old.lender == lent.lender), Lent(lent.lender))
         if lent != before:
-            self._look().log(lent)
+            self.look().log(lent)
 
     def end_unwatched(self) -> None:
         """What a script started ends with its last frontend."""
-        machine = self._look()
-        if self.caller and not self.audience.attached and not (machine.state.run and machine.state.run.detached):
-            if machine.state.run:
+        machine = self.look()
+        if self.caller and not self.audience.attached and not asides.is_detached(machine):
+            if machine.state.run or machine.state.invocations:
                 commands.abort(machine)
             if not all(shell.stopped_at for shell in machine.state.shells):
                 commands.abort(machine, "shell")
@@ -138,7 +154,7 @@ class Session:
     def tick(self) -> bool:
         """Says whether the session is still in use."""
         state, attached = self.machine.state, self.audience.attached
-        absent = (lent.lender for lent in state.lenders if lent.lender not in attached)
+        absent = (lent.lender for lent in state.lenders if lent.lender not in (*attached, HOST))
         self._absent_lenders = {lender: self._absent_lenders.get(lender, 0) + 1 for lender in absent}
         self._alone_ticks = 0 if attached or not self.caller else self._alone_ticks + 1
         if withdrawn := [lender for lender, ticks in self._absent_lenders.items() if ticks > _ABSENT_TICKS]:
@@ -149,6 +165,7 @@ class Session:
         self.audience.tell(self.waiting)
         used = attached or state.busy or self.errands.tasks or self._turnstile.locked() or not self.journal.is_empty
         self._unused_ticks = 0 if used else self._unused_ticks + 1
+        self.hosting.tick(needed=bool(attached or state.busy or self._turnstile.locked()))
         return self._unused_ticks <= (_ABSENT_TICKS if state.header.ephemeral else _UNLOAD_TICKS)
 
     def hold(self) -> None:
@@ -157,13 +174,15 @@ class Session:
     def close(self) -> None:
         self._closed = True
         self.errands.close()
+        self.hosting.close()
         self.journal.abandon(self.journal.problem or InspanError("The session changed meanwhile.", "stale"))
 
-    def _look(self) -> Machine:
+    def look(self) -> Machine:
         """Brings the core's view of the world up to date."""
         run = self.machine.state.run
         self._alone_since = None if self.audience.attached else self._alone_since or run
-        self.machine.world = World(now_ms(), self._context.workers.executor_for(self.id), self._alone_since)
+        executor, host = self._context.workers.executor_for(self.id), self.hosting.incarnation
+        self.machine.world = World(now_ms(), executor, self._alone_since, host, self.audience.is_scripted)
         return self.machine
 
     def _caller_for(self, offered: Caller) -> Caller:
@@ -171,15 +190,14 @@ class Session:
 
     async def _prepared(self, command: asked.Command) -> asked.Action:
         """Does all the waiting that a command needs, so that the core can then obey it in one go."""
-        action, kit, caller = command.action, self.machine.kit, self._caller_for(command.caller)
-        if isinstance(action, asked.Note) and isinstance(action.entry, LabelEntry):
-            await self.journal.saved()
-            await self._context.store.ask(ReadEntry(self.id, action.entry.target_id))
+        action, kit, caller = with_reload(command.action), self.machine.kit, self._caller_for(command.caller)
+        if reload := isinstance(action, asked.Refresh) and action.reload:
+            commands.require_quiet(self.machine.state)
         starts = not isinstance(action, asked.Note | asked.ClearQueue | asked.Abort) and caller is not self.caller
         if renewed := starts or not self.caller or isinstance(action, asked.Choose | asked.Refresh):
-            kit = await self._outfit(caller, action.wish if isinstance(action, asked.Choose) else _NO_WISH)
-        if isinstance(action, asked.Submit):
-            action = await with_images_fitted(self._context.workers, kit, action)
+            wish = action.wish if isinstance(action, asked.Choose) else _NO_WISH
+            kit = await self._outfit(caller, wish, reload=reload)
+        action = await Intake(self._context, self.machine, self.hosting, kit, caller).prepared(command.id, action)
         if renewed:
             self._equip(caller, kit)
         return action
@@ -190,7 +208,7 @@ class Session:
             raise self.journal.problem
         before, self._unused_ticks, self._alone_ticks = self.machine.state.seq, 0, 0
         try:
-            disposition = commands.obey(self._look(), command, action)
+            disposition = commands.obey(self.look(), command, action)
             return asked.Receipt(self.machine.state.seq, disposition)
         finally:
             self.step(sync=self.machine.state.seq > before)
@@ -204,20 +222,17 @@ class Session:
                 raise self.journal.problem
         saved.result()
 
-    async def _outfit(self, caller: Caller, wish: asked.Wish = _NO_WISH, state: SessionState | None = None) -> Kit:
-        context, machine = self._context, self.machine
-        return await outfit(context.home, context.workers, state or machine.state, machine.kit, caller, wish)
+    async def _outfit(
+        self, caller: Caller, wish: asked.Wish = _NO_WISH, config: Config | None = None, *, reload: bool = False
+    ) -> Kit:
+        return await self._outfitter.gather(config or self.machine.state.config, caller, wish, reload)
 
     def _equip(self, caller: Caller, kit: Kit) -> None:
-        machine = self._look()
+        machine = self.look()
         for warning in kit.surveyed.warnings:
             if warning not in machine.kit.surveyed.warnings:
                 machine.log(Warned(warning))
         self.caller = self.errands.caller = caller.bound_to(kit.model.provider)
         machine.kit = kit
+        self.hosting.publish()
         self.hold()
-
-
-def _refuse_unknown(names: list[str]) -> None:
-    if names:
-        raise InspanError(f"There is no tool called {', '.join(names)}; `inspan --help` lists the built-in ones.")

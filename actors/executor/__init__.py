@@ -12,13 +12,15 @@ from inspan.actors.executor.images import fit_content
 from inspan.actors.executor.instructions import find_instructions
 from inspan.actors.executor.mutations import Mutations
 from inspan.actors.executor.processes import Processes, stop_passing_on_ignored_signals
+from inspan.actors.executor.resources import Search, peek
 from inspan.actors.executor.tools import CANCELLED, TOOLS, is_read_only, run_tool
 from inspan.actors.executor.user_shell import UNSTARTED, run_user_command
 from inspan.actors.executor.workspace import require_folder
 from inspan.actors.runtime import Actor
 from inspan.bus.ledger import Eventually, Ledger
 from inspan.bus.sockets import Peer, Routes
-from inspan.bus.tools import FitImages, RunShell, RunTool, ShellResult, Survey, Surveyed, ToolResult
+from inspan.bus.tools import FitImages, Peek, Release, RunShell, RunTool, ShellResult, Survey, Surveyed, ToolResult
+from inspan.bus.wire import Greeting
 
 
 async def serve(actor: Actor) -> None:
@@ -33,6 +35,8 @@ async def serve(actor: Actor) -> None:
         )
 
     def on_shell(_: Peer, request: RunShell) -> Eventually[ShellResult]:
+        if request.tethered:
+            tethered.add(request.work)
         return ledger.run(
             request,
             lambda cancelled: run_user_command(
@@ -41,6 +45,16 @@ async def serve(actor: Actor) -> None:
             unstarted=UNSTARTED,
         )
 
+    def on_release(_: Peer, release: Release) -> None:
+        tethered.difference_update(release.works)
+        ledger.release(*release.works)
+
+    def greeted(greeting: Greeting) -> None:
+        ledger.greet(greeting)
+        while tethered:
+            ledger.release(tethered.pop())
+
+    tethered: set[str] = set()
     stop_passing_on_ignored_signals()
     ledger = Ledger(asyncio.get_running_loop(), actor.incarnation)
     actor.busy = ledger.busy
@@ -49,9 +63,11 @@ async def serve(actor: Actor) -> None:
     browsing.listen(routes)
     routes.on(RunTool, on_tool)
     routes.on(RunShell, on_shell)
+    routes.on(Release, on_release)
+    routes.on(Peek, lambda _, request: peek(request))
     routes.on(Survey, lambda _, request: _survey(request))
     routes.on(FitImages, lambda _, request: asyncio.to_thread(fit_content, request.content, request.limits))
-    link = actor.join("executor", routes, ledger.greet)
+    link = actor.join("executor", routes, greeted)
     machine = Machine(Processes(actor), Mutations(), link.send)
     try:
         await actor.draining.wait()
@@ -65,6 +81,7 @@ async def serve(actor: Actor) -> None:
 
 def _survey(request: Survey) -> Surveyed:
     require_folder(request.cwd)
-    if not request.instructions:
-        return Surveyed(TOOLS)
-    return Surveyed(TOOLS, *find_instructions(request.cwd, request.agent_dir))
+    instructions, warnings = find_instructions(request.cwd, request.agent_dir) if request.instructions else ((), ())
+    search = Search(request)
+    found = search.run()
+    return Surveyed(TOOLS, instructions, (*warnings, *dict.fromkeys(search.warnings)), found)

@@ -9,6 +9,7 @@ with the whole history.
     resolution   which model a session gets; `choice` does the matching
     transcript   a conversation, repaired and encoded once
     generation   one request, from its first byte to the finished message
+    lent         what a session's extensions do for it: hooks, or a whole API
     transport    HTTP; `sse` splits the stream, and `failures` says what went wrong
     apis/        the four wire formats, without I/O: each writes requests, and its `stream` builds a `reply`
 """

@@ -12,12 +12,13 @@ from pathlib import Path
 
 import msgspec
 
-from inspan.actors.gateway.models_file import read_providers
-from inspan.actors.gateway.specs import ModelSpec, ProviderSpec, Target, overlay
+from inspan.actors.gateway.models_file import checked_providers, read_providers
+from inspan.actors.gateway.specs import ModelSpec, ProviderSpec, Target
 from inspan.bus.conversation import JsonObject
 from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
 from inspan.bus.models import UNSUPPORTED_PROVIDERS
+from inspan.bus.settings import overlay
 
 _DATA = Path(__file__).parent / "data"
 _INHERITED = ("api", "baseUrl", "headers", "compat")
@@ -49,9 +50,12 @@ def refreshed_path(home: Home) -> Path:
 
 
 class Catalogue:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, lent: dict[str, JsonObject] | None = None) -> None:
+        """`lent` are the providers of one session's extensions. `models.json` can amend them."""
         self._home = home
         self._custom = read_providers(home.models, vendors())
+        if lent:
+            self._custom = overlay(checked_providers({"providers": lent}, vendors(), "An extension"), self._custom)
         self._models: dict[str, dict[str, Target]] = {}
         self.providers = {  # the user's own come first
             name: msgspec.convert(overlay(vendors().get(name, {}), self._custom.get(name, {})), ProviderSpec)

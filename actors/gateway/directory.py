@@ -43,7 +43,15 @@ class Access(Struct, frozen=True):
 
 
 class Directory:
-    def __init__(self, catalogue: Catalogue, keyring: Keyring, settings: Settings, caller: Caller) -> None:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        keyring: Keyring,
+        settings: Settings,
+        caller: Caller,
+        lent_apis: tuple[str, ...] = (),
+    ) -> None:
+        self.lent_apis = lent_apis  # that the session's extensions speak
         self.catalogue, self.keyring, self.settings, self.caller = catalogue, keyring, settings, caller
 
     def key_source(self, provider: str) -> KeySource | None:
@@ -63,7 +71,7 @@ class Directory:
     def browsing(self) -> "Directory":
         """For looking at providers that may not be chosen: a stray key is for none of them."""
         caller = replace(self.caller, api_key=None) if self.has_stray_key else self.caller
-        return Directory(self.catalogue, self.keyring, self.settings, caller)
+        return Directory(self.catalogue, self.keyring, self.settings, caller, self.lent_apis)
 
     @cached_property
     def usable(self) -> list[str]:
@@ -100,7 +108,9 @@ class Directory:
         """Raises InspanError, with the cure, if no request can be made."""
         provider, spec = self.catalogue.providers[target.provider], target.spec
         source = self.key_source(target.provider)
-        if problem := why_unsupported(spec.api) or (None if source else self.why_no_key(target.provider)):
+        is_lent = spec.api in self.lent_apis
+        unsupported = None if is_lent else why_unsupported(spec.api)
+        if problem := unsupported or (None if source else self.why_no_key(target.provider)):
             raise InspanError(problem)
         if not spec.base_url:
             cure = f"set {provider.base_url_variable} or " if provider.base_url_variable else ""
@@ -109,7 +119,7 @@ class Directory:
         key = await self.keyring.read(target.provider, source, self.caller) if source else ""
         refuse_subscription_token(key)
         headers: dict[str, str] = {}
-        if source:
+        if source and not is_lent:
             name = spec.compat.key_header or adapter(spec.api).key_header
             if name != "authorization" and source.variable != _BEARER_VARIABLE:
                 headers[name] = key

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 import traceback
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from inspan.actors.gateway.apis import adapter
@@ -13,20 +13,23 @@ from inspan.actors.gateway.cooldown import Cooldowns
 from inspan.actors.gateway.cost import priced
 from inspan.actors.gateway.directory import Access, Directory
 from inspan.actors.gateway.failures import Failure, http_failure, presentable
+from inspan.actors.gateway.lent import Lent, add_progress
 from inspan.actors.gateway.reply import Reply
 from inspan.actors.gateway.specs import Target
 from inspan.actors.gateway.sse import EventSplitter
 from inspan.actors.gateway.transcript import Transcript
-from inspan.bus.conversation import AssistantMessage, StopReason
+from inspan.bus.conversation import AssistantMessage, ReplyBlock, StopReason
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import Generate
 from inspan.bus.models import Model, Prices
+from inspan.bus.sockets import Peer
 from inspan.bus.workers import Progress
 
 if TYPE_CHECKING:
     from inspan.actors.gateway.transport import Connections
 
 BATCH_SECONDS = 0.015
+_MAX_BATCH_SECONDS = 0.08
 _DRAIN_SECONDS = 2.0
 _MAX_ERROR_BYTES = 64 << 10
 
@@ -38,8 +41,9 @@ def output_limit(model: Model, context_tokens: int) -> int:
 
 
 class Generation:
-    def __init__(self, request: Generate, transcript: Transcript, send: Callable[[Progress], None]) -> None:
-        self._request, self._transcript, self._send = request, transcript, send
+    def __init__(self, request: Generate, transcript: Transcript, coordinator: Peer) -> None:
+        self._request, self._transcript, self._send = request, transcript, coordinator.send
+        self.lent = Lent(request, coordinator) if request.tailoring else None
         self._loop = asyncio.get_running_loop()
         self.answer: asyncio.Future[AssistantMessage] = self._loop.create_future()
         self._started = time.time()
@@ -69,6 +73,8 @@ class Generation:
         self._secrets = access.secrets
         if target.spec.compat.truncates_silently and self._request.context_tokens > model.context_window:
             raise Failure("overflow", f"The prompt is too long for the server's {model.context_window}-token window.")
+        if self.lent and model.api in directory.lent_apis:
+            await self._borrow(self.lent, directory, model, access)
         limit = access.route.host, access.key
         while not self.answer.done():
             await cooldowns.wait(limit)
@@ -93,7 +99,10 @@ class Generation:
         settings, api = directory.settings, adapter(model.api)
         self._options = options = self._options_for(directory, target, model)
         body = self._transcript.body(target, options, block_images=settings.images.block_images)
-        headers = api.headers(options) | access.headers
+        headers = api.headers(options)
+        if self.lent:
+            headers, body = await self.lent.outgoing(model, headers, body)
+        headers |= access.headers
         if options.cache_key and (name := target.spec.compat.session_header):
             headers[name] = options.cache_key
         patience = settings.http_idle_timeout_ms / 1000 or None
@@ -102,6 +111,8 @@ class Generation:
                 asyncio.timeout(patience) as deadline,
                 connections.request(access.route, access.url(api.path(target.spec)), headers, body) as response,
             ):
+                if self.lent:
+                    await self.lent.responded(model, response.status, response.headers)
                 if response.status != 200:
                     raise http_failure(response.status, response.headers, await response.read(_MAX_ERROR_BYTES))
                 await self._read(model, response.chunks, deadline, patience)
@@ -117,6 +128,26 @@ class Generation:
                 raise Failure("transient", f"{problem}; httpIdleTimeoutMs in settings.json sets the limit.") from None
             self._conclude(model)
 
+    async def _borrow(self, lent: Lent, directory: Directory, model: Model, access: Access) -> None:
+        def heard(progress: Progress) -> None:
+            add_progress(self._reply, progress)
+            deadline.reschedule(self._loop.time() + patience if patience else None)
+            self._flush_soon()
+
+        settings, lent.on_progress = directory.settings, heard
+        patience, sees_images = settings.http_idle_timeout_ms / 1000, not settings.images.block_images
+        history, sees_images = self._transcript.messages, sees_images and "image" in model.input
+        try:
+            async with asyncio.timeout(patience or None) as deadline:
+                whole = await lent.stream(model, history, access, self._output_limit(model), sees_images)
+        except TimeoutError:
+            raise Failure("transient", f"The extension's API made no progress for {patience:g} s.") from None
+        finally:
+            lent.on_progress = id
+        self._reply.usage, self._reply.charged = whole.usage, whole.usage.cost.total
+        failure = Failure(whole.error_kind or "other", whole.error_message or "") if whole.failed else None
+        self._finish(whole.stop_reason, failure, whole.content)
+
     async def _read(
         self, model: Model, chunks: AsyncIterator[bytes], deadline: asyncio.Timeout, patience: float | None
     ) -> None:
@@ -129,8 +160,7 @@ class Generation:
             if size != (size := reply.size):
                 if patience:
                     deadline.reschedule(self._loop.time() + patience)
-                if self._request.live and not self._flush_timer:
-                    self._flush_timer = self._loop.call_later(BATCH_SECONDS, self._flush)
+                self._flush_soon()
         reader.read(splitter.finish())
 
     def _options_for(self, directory: Directory, target: Target, model: Model) -> Options:
@@ -142,12 +172,15 @@ class Generation:
             target.spec,
             self._transcript.system_text(target),
             self._transcript.tools,
-            min(output_limit(model, request.context_tokens), request.max_tokens or model.max_tokens),
+            self._output_limit(model),
             model.nearest_level(request.thinking),
             settings.thinking_budgets,
             caching,
             None if caching == "none" else (request.conversation or "")[:64],
         )
+
+    def _output_limit(self, model: Model) -> int:
+        return min(output_limit(model, self._request.context_tokens), self._request.max_tokens or model.max_tokens)
 
     def _conclude(self, model: Model) -> None:
         reply = self._reply
@@ -158,13 +191,20 @@ class Generation:
         calls = any(block.kind == "toolcall" for block in reply.blocks)
         self._finish("toolUse" if calls and reply.stop == "stop" else reply.stop)
 
+    def _flush_soon(self) -> None:
+        """The first words show at once. After them nobody reads faster than a screen is drawn."""
+        if self._request.live and not self._flush_timer:
+            self._flush_timer = self._loop.call_later(
+                min(BATCH_SECONDS * (1 + self._parts // 2), _MAX_BATCH_SECONDS), self._flush
+            )
+
     def _flush(self) -> None:
         self._flush_timer = None
         if deltas := self._reply.take_deltas():
             self._send(Progress(self._request.work, self._parts, deltas))
             self._parts += 1
 
-    def _finish(self, stop: StopReason, failure: Failure | None = None) -> None:
+    def _finish(self, stop: StopReason, failure: Failure | None = None, content: tuple[ReplyBlock, ...] = ()) -> None:
         if self.answer.done():
             return
         if self._flush_timer:
@@ -175,7 +215,7 @@ class Generation:
         hour_long = bool(options and options.caching == "long" and "claude" in asked.id)
         said = presentable(f"{asked.provider}: {failure}", self._secrets) if failure else None
         message = AssistantMessage(
-            reply.content(),
+            content or reply.content(),
             model.api if model else "",
             asked.provider,
             asked.id,

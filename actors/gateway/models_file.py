@@ -5,11 +5,12 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from inspan.actors.gateway.specs import Compat, ModelSpec, ProviderSpec, overlay
+from inspan.actors.gateway.specs import Compat, ModelSpec, ProviderSpec
 from inspan.bus.configfile import read_config
 from inspan.bus.conversation import JsonObject
 from inspan.bus.errors import InspanError
 from inspan.bus.models import Prices
+from inspan.bus.settings import overlay
 
 
 class _File(Struct):
@@ -18,7 +19,10 @@ class _File(Struct):
 
 def read_providers(path: Path, vendors: dict[str, JsonObject]) -> dict[str, JsonObject]:
     """As plain JSON, so that what the file leaves out can still come from `vendors`."""
-    content = read_config(path, JsonObject)
+    return checked_providers(read_config(path, JsonObject), vendors, str(path))
+
+
+def checked_providers(content: JsonObject, vendors: dict[str, JsonObject], origin: str) -> dict[str, JsonObject]:
     place = "it"
     try:
         _check_spelling(content, _File)
@@ -27,7 +31,7 @@ def read_providers(path: Path, vendors: dict[str, JsonObject]) -> dict[str, Json
             place = f'the provider "{name}"'
             _check(provider, vendors.get(name, {}))
     except ValueError as error:
-        raise InspanError(f"{path}: {place} has a mistake: {error}. Correct it and try again.") from None
+        raise InspanError(f"{origin}: {place} has a mistake: {error}. Correct it and try again.") from None
     return providers
 
 

@@ -16,11 +16,22 @@ from inspan.actors.gateway.watched import Watched
 from inspan.bus.caller import Caller
 from inspan.bus.conversation import AssistantMessage
 from inspan.bus.errors import InspanError
-from inspan.bus.generation import Forget, Generate, ListModels, ListProviders, RefreshCatalogue, Refreshed, ResolveModel
+from inspan.bus.generation import (
+    Forget,
+    Generate,
+    ListModels,
+    ListProviders,
+    RefreshCatalogue,
+    Refreshed,
+    ResolveModel,
+    Tailoring,
+)
 from inspan.bus.home import Home
+from inspan.bus.ledger import Recent
 from inspan.bus.settings import read_settings
 from inspan.bus.sockets import Peer, Routes
-from inspan.bus.workers import Cancel
+from inspan.bus.wire import encode
+from inspan.bus.workers import Cancel, Progress
 
 if TYPE_CHECKING:
     from inspan.actors.gateway.transport import Connections
@@ -32,6 +43,7 @@ class Gateway:
         self._catalogue = Watched(lambda: Catalogue(home), home.models, refreshed_path(home))
         self._keyring = Watched(lambda: Keyring(home), home.auth)
         self._settings = Watched(lambda: read_settings(home), home.settings)
+        self._tailored: Recent[tuple[Catalogue, bytes], Catalogue] = Recent(16)
         self._transcripts = Transcripts()
         self._cooldowns = Cooldowns()
         self._local = LocalServers(self._connections)
@@ -41,12 +53,13 @@ class Gateway:
 
     def routes(self) -> Routes:
         routes = Routes()
-        routes.on(ResolveModel, lambda _, request: self._resolver(request.caller).resolve(request))
-        routes.on(ListModels, lambda _, request: self._resolver(request.caller).listing(request))
+        routes.on(ResolveModel, lambda _, request: self._resolver(request).resolve(request))
+        routes.on(ListModels, lambda _, request: self._resolver(request).listing(request))
         routes.on(ListProviders, lambda _, request: self._directory(request.caller).statuses())
         routes.on(RefreshCatalogue, self._refresh)
         routes.on(Generate, self._generate)
         routes.on(Cancel, lambda _, notice: self._cancel(notice.work))
+        routes.on(Progress, self._hear)
         routes.on(Forget, lambda _, notice: self._transcripts.forget(notice.conversation))
         return routes
 
@@ -75,7 +88,7 @@ class Gateway:
         """Not a coroutine itself: a `Cancel` or `Forget` right behind the request must find it begun."""
         if request.work not in self._running:
             transcript = self._transcripts.update(request.conversation, request.keep, request.messages)
-            self._running[request.work] = generation = Generation(request, transcript, peer.send)
+            self._running[request.work] = generation = Generation(request, transcript, peer)
             self._tasks[generation] = task = asyncio.create_task(self._run(request, generation))
             task.add_done_callback(lambda _: self._tasks.pop(generation))
         return self._answer(request.work, self._running[request.work])
@@ -88,7 +101,7 @@ class Gateway:
 
     async def _run(self, request: Generate, generation: Generation) -> None:
         try:
-            directory = self._directory(request.caller)
+            directory = self._directory(request.caller, request.tailoring)
             target = directory.located(directory.catalogue.find(request.model.provider, request.model.id))
             target = await self._local.measured(directory, target)
             await generation.run(directory, target, self._connections(), self._cooldowns)
@@ -106,11 +119,22 @@ class Gateway:
             if task := self._tasks.get(generation):
                 task.cancel()
 
-    def _directory(self, caller: Caller) -> Directory:
-        return Directory(self._catalogue(), self._keyring(), self._settings(), caller)
+    def _hear(self, _: Peer, progress: Progress) -> None:
+        if (generation := self._running.get(progress.work.rpartition("/")[0])) and generation.lent:
+            generation.lent.on_progress(progress)
 
-    def _resolver(self, caller: Caller) -> Resolver:
-        return Resolver(self._directory(caller), self._local)
+    def _directory(self, caller: Caller, tailoring: Tailoring | None = None) -> Directory:
+        catalogue, settings = self._catalogue(), self._settings()
+        if not tailoring:
+            return Directory(catalogue, self._keyring(), settings, caller)
+        if tailoring.providers:
+            key = catalogue, encode(tailoring.providers)
+            catalogue = self._tailored[key] = self._tailored.get(key) or Catalogue(self._home, tailoring.providers)
+        settings = read_settings(self._home, tailoring.settings) if tailoring.settings else settings
+        return Directory(catalogue, self._keyring(), settings, caller, tailoring.apis)
+
+    def _resolver(self, request: ResolveModel | ListModels) -> Resolver:
+        return Resolver(self._directory(request.caller, request.tailoring), self._local)
 
     def _connections(self) -> "Connections":
         if not self._pool:

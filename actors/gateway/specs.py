@@ -110,13 +110,3 @@ class Target(Shape, frozen=True):
             spec.thinking_level_map,
             spec.image_limits,
         )
-
-
-def overlay(*layers: JsonObject) -> JsonObject:
-    """Later layers win, field by field at every depth."""
-    merged: JsonObject = {}
-    for layer in layers:
-        for name, value in layer.items():
-            below = merged.get(name)
-            merged[name] = overlay(below, value) if isinstance(below, dict) and isinstance(value, dict) else value
-    return merged

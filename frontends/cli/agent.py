@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import click
@@ -12,17 +14,34 @@ from inspan.bus.conversation import UserMessage
 from inspan.bus.entries import SessionInfoEntry
 from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
+from inspan.bus.resources import BUNDLED
 from inspan.frontends.cli import SUBCOMMANDS, run
 from inspan.frontends.cli.flags import Flags, with_flags
 from inspan.frontends.cli.prompts import gather, kept_on_failure
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.opening import locate
 from inspan.frontends.client.session import Session, prompting
-from inspan.frontends.printing import converse
+from inspan.frontends.printing import converse, report_loading
 from inspan.frontends.terminal import connected, show
 
 
 class _WithSubcommands(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Takes out the `--name` and `--name=value` that are not ours. The session's extensions must know them."""
+        options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
+        takes_value = {name: not option.is_flag for option in options for name in option.opts + option.secondary_opts}
+        own, others, remaining = [], dict[str, str | bool](), iter(args)
+        for argument in remaining:
+            name, equals, value = argument.partition("=")
+            if name.startswith("--") and name[2:3].isalpha() and name not in takes_value:
+                others[name[2:]] = value if equals else True
+            else:
+                follows = None if argument == "--" else int(takes_value.get(argument, False))
+                own += [argument, *islice(remaining, follows)]
+        rest = super().parse_args(ctx, own)
+        ctx.params["extension_flags"] = others
+        return rest
+
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, line) for name, (_, line) in SUBCOMMANDS.items()])
@@ -58,6 +77,7 @@ def agent(**given: Any) -> int:
         return launch(home, flags)
     messages = [] if flags.mode == "rpc" else gather(flags.words, piped=True)
     if not (messages or flags.mode == "rpc" or flags.latest or flags.resume or flags.session or flags.session_id):
+        _refuse_unknown_options(set(flags.extension_flags) - set(BUNDLED))
         raise click.UsageError('There is no prompt; give one, as in inspan -p "explain this project".')
     unsent = [] if flags.no_session else list(messages)
     with kept_on_failure(home, unsent):
@@ -77,13 +97,18 @@ async def open_session(connection: Connection, flags: Flags) -> Session:
 
 
 async def _work(connection: Connection, flags: Flags, messages: list[UserMessage], unsent: list[UserMessage]) -> int:
-    session = await open_session(connection, flags)
+    try:
+        session = await open_session(connection, flags)
+    except InspanError as error:
+        _refuse_unknown_options(name for name in flags.extension_flags if str(error) == f"No such option: --{name}.")
+        raise
     turns: list[UserMessage | None] = [*messages] or [None]
     if flags.mode == "rpc":
         from inspan.frontends.rpc import serve
 
         session, status = await serve(session), 0
     elif flags.detach:
+        report_loading(session)
         for message in turns:
             await session.send(prompting(message, detach=True))
             _drop_first(unsent)
@@ -104,6 +129,11 @@ def _wants_the_screen(flags: Flags) -> bool:
 
 def _drop_first(unsent: list[UserMessage]) -> None:
     del unsent[:1]
+
+
+def _refuse_unknown_options(names: Iterable[str]) -> None:
+    for name in names:
+        raise click.NoSuchOption(f"--{name}", possibilities=[known for param in agent.params for known in param.opts])
 
 
 def _refuse_near_miss(flags: Flags) -> None:

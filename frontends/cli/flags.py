@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+from typing import Any, Final, Literal, TypeVar
 
 import click
 from msgspec import Struct
@@ -10,11 +10,13 @@ from msgspec import Struct
 from inspan.bus.commands import ConfigChange, Wish
 from inspan.bus.conversation import THINKING_LEVELS, ThinkingLevel
 from inspan.bus.errors import InspanError
+from inspan.bus.resources import BUNDLED, Resources
 from inspan.bus.text import well_formed
 from inspan.frontends.cli.prompts import read_text
-from inspan.frontends.client.opening import Target
+from inspan.frontends.client.opening import Target, resource_path
 
 F = TypeVar("F", bound=Callable[..., Any])
+_SEARCHED: Final = ("extensions", "skills", "prompts", "themes", "mcp")
 
 
 class Flags(Struct, frozen=True):
@@ -48,6 +50,18 @@ class Flags(Struct, frozen=True):
     max_cost: float | None
     agent_dir: str | None
     offline: bool
+    extension: tuple[str, ...] = ()
+    skill: tuple[str, ...] = ()
+    prompt_template: tuple[str, ...] = ()
+    theme: tuple[str, ...] = ()
+    no_extensions: bool = False
+    no_skills: bool = False
+    no_prompts: bool = False
+    no_themes: bool = False
+    no_mcp: bool = False
+    approve: bool | None = None
+    use_theme: str | None = None
+    extension_flags: dict[str, str | bool] = {}
 
     def check(self) -> None:
         chosen = {"--continue": self.latest, "--resume": self.resume, "--session": self.session is not None}
@@ -81,6 +95,21 @@ class Flags(Struct, frozen=True):
             model_scope=_listed(self.models),
             max_turns=self.max_turns,
             max_cost=self.max_cost,
+            resources=self.resources,
+        )
+
+    @property
+    def resources(self) -> Resources:
+        """A flag with a bundled extension's name, such as `--plan`, also switches that extension on."""
+        extensions = (*self.extension, *(name for name in self.extension_flags if name in BUNDLED))
+        return Resources(
+            tuple(resource_path(path, bundled=True) for path in extensions),
+            tuple(map(resource_path, self.skill)),
+            tuple(map(resource_path, self.prompt_template)),
+            tuple(map(resource_path, self.theme)),
+            tuple(kind for kind in _SEARCHED if getattr(self, f"no_{kind}")),
+            self.extension_flags,
+            self.approve,
         )
 
 
@@ -132,6 +161,17 @@ def with_flags(function: F) -> F:
             option("--system-prompt", metavar="TEXT|FILE", help="Replace the system prompt."),
             option("--append-system-prompt", metavar="TEXT|FILE", multiple=True, help="Add to the system prompt."),
             option("-nc", "--no-context-files", is_flag=True, help="Ignore AGENTS.md and CLAUDE.md."),
+            option("-e", "--extension", metavar="PATH|NAME", multiple=True, help=f"A file, or {', '.join(BUNDLED)}."),
+            option("--skill", metavar="PATH", multiple=True, help="Load this skill, or folder of skills."),
+            option("--prompt-template", metavar="PATH", multiple=True, help="Load these templates."),
+            option("--theme", metavar="PATH", multiple=True, help="Load these themes."),
+            option("--use-theme", metavar="NAME", help="Show the terminal UI in this theme."),
+            option("-ne", "--no-extensions", is_flag=True, help="Only those given with -e; drops the session's."),
+            option("-ns", "--no-skills", is_flag=True, help="Only those given with --skill."),
+            option("-np", "--no-prompt-templates", "no_prompts", is_flag=True, help="Only those that are given."),
+            option("--no-themes", is_flag=True, help="Only those given with --theme."),
+            option("--no-mcp", is_flag=True, help="Start no MCP servers."),
+            option("-a/-na", "--approve/--no-approve", default=None, help="Trust this project's own files, or not."),
             option("--max-turns", type=click.IntRange(0, 10**9), metavar="N", help="Pause a run here; 0 lifts it."),
             option("--max-cost", type=click.FloatRange(0, 10**9), metavar="USD", help="Pause a run here; 0 lifts it."),
             option("--agent-dir", metavar="DIR", help="Instead of $INSPAN_DIR or ~/.inspan."),

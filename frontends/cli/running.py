@@ -2,11 +2,12 @@
 
 import click
 
-from inspan.bus.commands import Abort, Command, DescribeFleet, Submit
+from inspan.bus.commands import Abort, Command, DescribeFleet, Reply, Submit
 from inspan.bus.conversation import Shape
 from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
-from inspan.bus.queries import FindSession, ListSessions
+from inspan.bus.queries import FindSession, ListSessions, ReadState
+from inspan.bus.records import Question
 from inspan.frontends.cli.flags import current_folder
 from inspan.frontends.cli.prompts import gather, kept_on_failure
 from inspan.frontends.cli.tables import ago, json_flag, short_path, show_json, show_table
@@ -109,7 +110,7 @@ def send(session: str, words: tuple[str, ...], follow_up: bool, steer: bool) -> 
         while messages:
             receipt = await opened.send(Submit(messages[0], "followUp" if follow_up else "steer", detach=True))
             del messages[0]
-        show("Started." if receipt.disposition == "started" else "Queued.")
+        show({"started": "Started.", "queued": "Queued.", "handled": "Done."}[receipt.disposition])
 
     with kept_on_failure(Home(), messages):
         connected(submit)
@@ -132,3 +133,31 @@ def stop(sessions: tuple[str, ...], everything: bool) -> None:
             show(f"Stopped {short_id(session)}." if session in busy else f"{short_id(session)} was not at work.")
 
     connected(abort)
+
+
+@click.command()
+@click.argument("session")
+@click.argument("words", nargs=-1, metavar="[ANSWER]")
+def answer(session: str, words: tuple[str, ...]) -> None:
+    """Answer a session's open question: yes or no, an option or its number, or text. With no ANSWER, show it."""
+
+    async def reply(connection: Connection) -> None:
+        state = await connection.store.ask(ReadState(await connection.store.ask(FindSession(session))))
+        if not state.questions:
+            raise InspanError(f"{short_id(state.id)} has no open question.")
+        question = state.questions[0].question
+        if words:
+            action = Reply(question.id, _value(question, " ".join(words)))
+            await connection.coordinator.ask(Command(state.id, new_id(), connection.caller, action))
+        else:
+            options = (f"  {number}. {option}" for number, option in enumerate(question.options, 1))
+            show("\n".join(filter(None, (question.title, question.message, *options))))
+
+    connected(reply)
+
+
+def _value(question: Question, text: str) -> str | bool:
+    if question.method == "confirm":
+        return {"y": True, "yes": True, "n": False, "no": False}.get(text.lower(), text)
+    numbered = {str(number): option for number, option in enumerate(question.options, 1)}
+    return (numbered | {option.lower(): option for option in question.options}).get(text.lower(), text)

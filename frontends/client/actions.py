@@ -100,7 +100,7 @@ async def rename(session: Session, name: str) -> None:
 async def cycle_model(session: Session, step: int = 1) -> tuple[Model, bool] | None:
     """The next model and whether a scope limits the choice, or None if there is no other."""
     connection = session.connection
-    scope = session.state.config.model_scope or read_settings(connection.home).enabled_models
+    scope = session.state.config.model_scope or session.settings.enabled_models
     models = await connection.coordinator.ask(ListModels(connection.caller, scope=scope))
     if len(models) < 2:
         return None

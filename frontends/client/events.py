@@ -11,6 +11,7 @@ from inspan.bus.conversation import (
     ToolCall,
     ToolResultMessage,
     Usage,
+    View,
 )
 from inspan.bus.entries import Entry
 from inspan.bus.records import Compacted
@@ -90,6 +91,7 @@ class Result(Shape, frozen=True):
     structured_content: Any = None
     usage: Usage | None = None
     terminate: bool = False
+    view: View | None = None
 
 
 class ToolExecutionStart(Event, frozen=True):
@@ -182,3 +184,36 @@ class LeafChanged(Event, frozen=True):
 
 class Notification(Event, frozen=True):
     message: str
+
+
+class ExtensionError(Event, frozen=True):
+    extension_path: str
+    event: str
+    error: str
+
+
+class ExtensionUiRequest(Event, frozen=True):
+    """A question, which waits for an answer, or something to show. `method` says which fields apply."""
+
+    id: str
+    method: str
+    title: str | None = None
+    message: str | None = None
+    options: tuple[str, ...] | None = None
+    placeholder: str | None = None
+    prefill: str | None = None
+    timeout: int | None = None
+    notify_type: str | None = None
+    text: str | None = None
+    status_key: str | None = None
+    status_text: str | None = None
+    widget_key: str | None = None
+    widget_lines: list[str] | None = None
+    widget_placement: str | None = None
+
+
+class ExtensionUiResolved(Event, frozen=True):
+    """That question is closed, by whichever frontend."""
+
+    id: str
+    value: str | bool | None = None

@@ -8,6 +8,7 @@ from msgspec import Struct
 from inspan.bus.errors import InspanError
 from inspan.bus.queries import FindSession, ListSessions
 from inspan.bus.records import Config, Created
+from inspan.bus.resources import BUNDLED
 from inspan.frontends.client.connection import Connection
 from inspan.store.ids import SESSION_ID, iso_time, new_session_id, now_ms
 
@@ -50,6 +51,16 @@ async def find(connection: Connection, handle: str) -> str:
     from inspan.frontends.transfer import import_file
 
     return await import_file(connection.store, handle)
+
+
+def resource_path(given: str, *, bundled: bool = False) -> str:
+    """With `bundled`, the name of a bundled extension stands for itself."""
+    if bundled and given in BUNDLED:
+        return given
+    if not os.path.exists(path := os.path.abspath(os.path.expanduser(given))):
+        others = f", or one of {', '.join(BUNDLED)}" if bundled else ""
+        raise InspanError(f"There is no {given}; give the path of a file or a folder{others}.")
+    return path
 
 
 def is_path(handle: str) -> bool:

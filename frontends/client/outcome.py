@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from inspan.bus.conversation import AssistantMessage, text_of
 from inspan.bus.entries import reply_in
-from inspan.bus.records import Accepted, Added, Dequeued, Fact, Settled
+from inspan.bus.records import Accepted, Added, Dequeued, Fact, InvocationEnded, Invoked, Settled
 from inspan.bus.state import SessionState
 
 
@@ -40,9 +40,13 @@ class OutcomeWatch:
     def __init__(self, command: str) -> None:
         self._command = command
         self._reply: AssistantMessage | None = None
-        self._accepted = self._answered = False
+        self._accepted = self._answered = self._invoked = False
+        self._error: str | None = None
 
     def __call__(self, fact: Fact, state: SessionState) -> Outcome | None:
+        self._invoked |= isinstance(fact, Invoked) and fact.work == self._command
+        if self._invoked:
+            return self._after_invocation(fact, state)
         if not self._accepted:
             self._accepted = fact == Accepted(self._command)
             return Outcome(None, Settled()) if self._accepted and not (state.run or state.queue) else None
@@ -59,3 +63,13 @@ class OutcomeWatch:
             case Settled() if queued and queued.lane != "prompt":
                 return Outcome(None, fact, f"{fact.paused or 'The run was aborted.'} The message is still queued.")
         return None
+
+    def _after_invocation(self, fact: Fact, state: SessionState) -> Outcome | None:
+        """An extension's command is over when it has returned, and any run that it started has settled."""
+        if isinstance(fact, Added):
+            self._reply = reply_in(fact.entry) or self._reply
+        elif isinstance(fact, InvocationEnded) and fact.work == self._command:
+            self._error = fact.error
+        if state.run or any(invoked.work == self._command for invoked in state.invocations):
+            return None
+        return Outcome(self._reply, state.settled if self._reply else Settled(), self._error)

@@ -18,12 +18,15 @@ from inspan.bus.conversation import (
     Usage,
     text_of,
 )
+from inspan.bus.records import HOST
 from inspan.bus.state import SessionState
 from inspan.bus.wire import encode
 from inspan.bus.workers import Delta, Progress
 from inspan.frontends.client import events
 from inspan.frontends.client.events import Event
 from inspan.frontends.client.follower import News
+from inspan.frontends.client.session import new_id
+from inspan.store.ids import now_ms
 from inspan.store.messages import message_in
 
 _NO_USAGE = Usage()
@@ -33,6 +36,29 @@ _CUT = "The request was cut by a restart, and is made again."
 def header(state: SessionState) -> Event:
     created = state.header
     return events.SessionHeader(3, created.id, created.timestamp, state.config.cwd, created.parent_session)
+
+
+def warning(fact: facts.Warned) -> Event:
+    if not fact.extension:
+        return events.Notification(fact.message)
+    if fact.event:
+        return events.ExtensionError(fact.extension, fact.event, fact.message)
+    if fact.level == "draft":
+        return events.ExtensionUiRequest(new_id(), "set_editor_text", text=fact.message)
+    return events.ExtensionUiRequest(new_id(), "notify", message=fact.message, notify_type=fact.level)
+
+
+def asking(question: facts.Question) -> Event:
+    return events.ExtensionUiRequest(
+        question.id,
+        question.method,
+        question.title,
+        question.message if question.message or question.method == "confirm" else None,
+        question.options or None,
+        question.text if question.method == "input" else None,
+        question.text if question.method == "editor" else None,
+        question.expires and max(0, question.expires - now_ms()),
+    )
 
 
 class Projector:
@@ -146,7 +172,13 @@ class Projector:
             case facts.LeafMoved():
                 yield events.LeafChanged(fact.leaf)
             case facts.Warned():
-                yield events.Notification(fact.message)
+                yield warning(fact)
+            case facts.Asked():
+                yield asking(fact.question)
+            case facts.Answered():
+                yield events.ExtensionUiResolved(fact.question, fact.value)
+            case facts.InvocationEnded(error=str(error)):
+                yield events.ExtensionError(HOST, "command", error)
 
     def _queue_update(self, changed: list[facts.Input]) -> Iterator[Event]:
         if any(queued.lane in ("steer", "followUp") for queued in changed):
@@ -231,7 +263,9 @@ def _update(block: events.BlockEvent, usage: Usage = _NO_USAGE) -> Event:
 
 def _tool_end(finished: facts.CallFinished, message: ToolResultMessage) -> Event:
     content, details = message.content, message.details
-    result = events.Result(content, details, finished.structured_content, message.usage, finished.terminate)
+    result = events.Result(
+        content, details, finished.structured_content, message.usage, finished.terminate, message.view
+    )
     return events.ToolExecutionEnd(
         message.tool_call_id, message.tool_name, result, message.is_error, message.duration_ms
     )

@@ -16,6 +16,8 @@ from inspan.bus.loop import Future, reject, resolve
 from inspan.bus.models import Model
 from inspan.bus.queries import ReadBranch
 from inspan.bus.records import Added, Created, Fact, Hook, JobEnded, LeafMoved, Record, ShellFinished
+from inspan.bus.resources import Display, Menu
+from inspan.bus.settings import Settings, read_settings
 from inspan.bus.state import SessionState
 from inspan.bus.text import well_formed
 from inspan.bus.tools import Tool
@@ -61,6 +63,9 @@ class Session:
         self.presence = Presence(self.id, ())
         self.listeners: list[Callable[[News], object]] = []  # these also get the run's earlier records
         self.on_presence: Callable[[Presence], object] = id
+        self.menu, self.display = opened.menu or Menu(self.id), Display(self.id)
+        self.on_menu: Callable[[Menu], object] = id
+        self.on_display: Callable[[Display], object] = id
         self.ended: Future[InspanError | None] = connection.loop.create_future()
         self._watches: list[tuple[Watch[Any], Future[Any]]] = []
         self._attachment: commands.Attach | None = None
@@ -83,17 +88,34 @@ class Session:
             connection.caller = connection.caller.bound_to(opened.model.provider)
         return cls(connection, opened)
 
+    @property
+    def settings(self) -> Settings:
+        """The user's, as a trusted project amends them."""
+        return read_settings(self.connection.home, self.menu.project_settings)
+
     def attach(
-        self, kind: str, *, live: bool = True, tools: tuple[Tool, ...] = (), hooks: tuple[Hook, ...] = ()
+        self,
+        kind: str,
+        *,
+        live: bool = True,
+        tools: tuple[Tool, ...] = (),
+        hooks: tuple[Hook, ...] = (),
+        answers: bool = False,
     ) -> Future[None]:
         """Joins the session's frontends and starts to follow its log. Commands need not wait for the result."""
         connection = self.connection
-        self._attachment = commands.Attach(self.id, self.frontend, kind, connection.caller, tools, hooks)
+        self._attachment = commands.Attach(self.id, self.frontend, kind, connection.caller, tools, hooks, answers)
         connection.routes.on(Presence, lambda _, presence: self._note_presence(presence))
+        connection.routes.on(Menu, self._note_menu)
+        connection.routes.on(Display, self._note_display)
         connection.on_greeting.append(self._take_seat)
         connection.farewell = self.detach
-        self._following = connection.loop.create_task(self._follow(live))
+        self.follow(live=live)
         return self._take_seat(None)
+
+    def follow(self, *, live: bool) -> None:
+        """Keeps `state` up to date and feeds the listeners, without counting as a frontend."""
+        self._following = self.connection.loop.create_task(self._follow(live))
 
     async def detach(self) -> None:
         """A run that a script started is aborted if this was its last frontend."""
@@ -189,6 +211,16 @@ class Session:
         if presence.session == self.id:
             self.presence = presence
             self.on_presence(presence)
+
+    def _note_menu(self, _: object, menu: Menu) -> None:
+        if menu.session == self.id and menu != self.menu:
+            self.menu = menu
+            self.on_menu(menu)
+
+    def _note_display(self, _: object, display: Display) -> None:
+        if display.session == self.id:
+            self.display = display
+            self.on_display(display)
 
     async def _follow(self, live: bool) -> None:
         follower = Follower(self.connection, self.state, start_of_run(self.state), live=live)

@@ -3,26 +3,30 @@
     lines      reading stdin
     protocol   the commands and their answers
     handlers   what each command does
+    dialogs    what extensions ask and show
 
 Commands take effect in the order they came. One that takes time lets the next begin once it is accepted.
 """
 
 from collections import deque
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from inspect import isawaitable
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from inspan.bus.commands import Reply
 from inspan.bus.errors import InspanError
 from inspan.bus.loop import Future, resolve
+from inspan.bus.resources import Display
 from inspan.bus.text import loads_lenient
 from inspan.bus.wire import encode
 from inspan.frontends.client import events
 from inspan.frontends.client.follower import News
-from inspan.frontends.client.projector import Projector
+from inspan.frontends.client.projector import Projector, asking, warning
 from inspan.frontends.client.session import Session
+from inspan.frontends.rpc import dialogs
 from inspan.frontends.rpc.handlers import Handlers
 from inspan.frontends.rpc.lines import read_lines
 from inspan.frontends.rpc.protocol import COMMANDS, Prompt, Response
@@ -50,14 +54,32 @@ class _Server:
 
     def _adopt(self, session: Session) -> None:
         def emit(news: News) -> None:
-            lines = [encode(self._with_own_id(event)) + b"\n" for event in projector.feed(news)]
-            write(b"".join(lines)) if self._held is None else self._held.extend(lines)
+            self._emit(map(self._with_own_id, projector.feed(news)))
+
+        shown = session.display
+
+        def show(display: Display) -> None:
+            nonlocal shown
+            self._emit(dialogs.changes(shown, display))
+            shown = display
 
         projector = Projector(session.state)
+        self._emit(
+            [*map(warning, session.opened.warnings), *(asking(each.question) for each in session.state.questions)]
+        )
+        session.on_display = show
         session.listeners.append(emit)
         session.on_presence = lambda presence: warn(presence.waiting) if presence.waiting else None
         session.ended.add_done_callback(lambda ended: resolve(self.over, ended.result()) if ended.result() else None)
-        session.attach("rpc")
+        session.attach("rpc", answers=True)
+
+    def _emit(self, found: Iterable[events.Event]) -> None:
+        """A question is never held back: the prompt that is being accepted may be waiting for its answer."""
+        lines: list[bytes] = []
+        for event in found:
+            into = lines if self._held is None or isinstance(event, events.ExtensionUiRequest) else self._held
+            into.append(encode(event) + b"\n")
+        write(b"".join(lines))
 
     def _with_own_id(self, event: events.Event) -> events.Event:
         if isinstance(event, events.BashExecutionUpdate):
@@ -65,10 +87,29 @@ class _Server:
         return event
 
     def _take(self, line: bytes | InspanError | None) -> None:
+        if isinstance(line, bytes) and b"extension_ui_response" in line and self._take_answer(line):
+            return
         self._lines.append(line)
         if not self._working:
             self._working = True
             self._run(self._work())
+
+    def _take_answer(self, line: bytes) -> bool:
+        """It goes past the commands that are waiting, and gets no response unless it is refused."""
+
+        async def reply() -> None:
+            try:
+                await self.handlers.session.send(Reply(str(fields.get("id")), dialogs.value_in(fields)))
+            except InspanError as error:
+                _respond(Response(fields["type"], success=False, id=fields.get("id"), error=str(error)))
+
+        try:
+            fields = loads_lenient(line)
+        except (ValueError, RecursionError):
+            return False
+        if is_answer := isinstance(fields, dict) and fields.get("type") == "extension_ui_response":
+            self._run(reply())
+        return is_answer
 
     def _run(self, work: Any) -> None:
         task = self._loop.create_task(work)

@@ -11,7 +11,6 @@ from inspan.bus.entries import LabelEntry, MessageEntry, read_entry
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import ListModels
 from inspan.bus.records import Lane
-from inspan.bus.settings import read_settings
 from inspan.bus.tools import ShellResult
 from inspan.frontends.client import actions
 from inspan.frontends.client.opening import find
@@ -54,7 +53,7 @@ class Handlers:
 
     async def get_state(self, _: Plain) -> object:
         model, branch = await self.session.model(), await self.session.branch()
-        state, settings = self.session.state, read_settings(self._connection.home)
+        state, settings = self.session.state, self.session.settings
         return protocol.State(
             state.thinking or "off",
             state.run is not None,
@@ -98,7 +97,10 @@ class Handlers:
         return {"text": actions.last_answer(await self.session.branch())}
 
     async def get_commands(self, _: Plain) -> object:
-        return {"commands": []}
+        return {"commands": list(map(protocol.listed, self.session.menu.commands))}
+
+    async def reload(self, _: Plain) -> object:
+        return await self._do(commands.Refresh(reload=True))
 
     async def get_available_models(self, _: Plain) -> object:
         return {"models": await self._connection.coordinator.ask(ListModels(self._connection.caller))}

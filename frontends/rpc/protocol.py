@@ -4,8 +4,9 @@ from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType
 
-from inspan.bus.conversation import Image, Shape, ThinkingLevel
+from inspan.bus.conversation import Image, JsonObject, Shape, ThinkingLevel
 from inspan.bus.models import Model
+from inspan.bus.resources import Entry
 from inspan.bus.settings import DrainMode
 
 
@@ -99,7 +100,7 @@ class Export(Shape, frozen=True):
 _WITHOUT_FIELDS = """
     abort abort_retry abort_bash clear_queue clone cycle_model cycle_thinking_level get_available_models
     get_available_thinking_levels get_commands get_fork_messages get_last_assistant_text get_messages
-    get_session_stats get_state get_tree
+    get_session_stats get_state get_tree reload
 """
 COMMANDS: dict[str, type[Shape]] = {
     **dict.fromkeys(_WITHOUT_FIELDS.split(), Plain),
@@ -162,3 +163,9 @@ class Stats(Shape, frozen=True):
     tokens: Tokens
     cost: float
     context_usage: ContextUsage | UnsetType = UNSET
+
+
+def listed(command: Entry) -> JsonObject:
+    scope = command.scope if command.scope in ("user", "project") else "temporary"
+    origin = {"path": command.path, "source": command.scope, "scope": scope, "origin": "top-level"}
+    return {"name": command.name, "description": command.description, "source": command.source, "sourceInfo": origin}

@@ -10,15 +10,17 @@ from inspan.bus.commands import ConfigChange, Wish
 from inspan.bus.conversation import BashMessage, Image, Message, ThinkingLevel
 from inspan.bus.entries import LabelEntry, read_entry
 from inspan.bus.errors import InspanError
+from inspan.bus.functions import call_either
 from inspan.bus.home import Home
 from inspan.bus.library import Hit, Search
-from inspan.bus.records import Compacted, Input, Record
+from inspan.bus.records import Asked, Compacted, Input, Question, Record
+from inspan.bus.resources import Resources
 from inspan.bus.state import SessionState
 from inspan.frontends.client import actions
 from inspan.frontends.client.connection import Connection, own_caller
 from inspan.frontends.client.events import AgentSettled, Event
-from inspan.frontends.client.follower import Follower, start_of_run
-from inspan.frontends.client.opening import Target, locate
+from inspan.frontends.client.follower import Follower, News, start_of_run
+from inspan.frontends.client.opening import Target, locate, resource_path
 from inspan.frontends.client.outcome import Outcome
 from inspan.frontends.client.projector import Projector
 from inspan.frontends.client.session import Session, user_message
@@ -56,6 +58,10 @@ class Agent:
         tools: Sequence[Callable[..., Any]] = (),
         builtin_tools: Sequence[str] | None = None,
         gate: Gate | None = None,
+        extensions: Sequence[Place] = (),
+        flags: dict[str, str | bool] | None = None,
+        trust: bool | None = None,
+        on_question: Callable[[Question], Any] | None = None,
         system_prompt: str | None = None,
         max_turns: int | None = None,
         max_cost: float | None = None,
@@ -68,7 +74,12 @@ class Agent:
         self._lent = tuple(tool.name for tool in self._lending.tools)
         self._target = Target(os.path.realpath(cwd or "."), session=session, ephemeral=ephemeral)
         chosen = None if builtin_tools is None else (*builtin_tools, *self._lent)
-        self._change = ConfigChange(tools=chosen, system_prompt=system_prompt, max_turns=max_turns, max_cost=max_cost)
+        named = tuple(resource_path(os.fspath(path), bundled=True) for path in extensions)
+        resources = Resources(named, flags=flags or {}, trust=trust)
+        self._change = ConfigChange(
+            tools=chosen, system_prompt=system_prompt, max_turns=max_turns, max_cost=max_cost, resources=resources
+        )
+        self._on_question, self._answering = on_question, set[asyncio.Task[None]]()
         self._wish = Wish(model, thinking=thinking)
         self._api_key, self._agent_dir = api_key, agent_dir
 
@@ -78,7 +89,10 @@ class Agent:
             which = await locate(connection, self._target)
             self._session = session = await Session.open(connection, which, self._change, self._wish, self._lent)
             self._lending.serve(connection, session.frontend)
-            await session.attach("sdk", live=False, tools=self._lending.tools, hooks=self._lending.hooks)
+            tools, hooks, answers = self._lending.tools, self._lending.hooks, self._on_question is not None
+            if answers:
+                session.listeners.append(self._hear)
+            await session.attach("sdk", live=False, tools=tools, hooks=hooks, answers=answers)
         except BaseException:
             connection.close()
             raise
@@ -86,6 +100,26 @@ class Agent:
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.connection.leave()
+
+    def _hear(self, news: News) -> None:
+        if isinstance(news, Record) and isinstance(news.fact, Asked) and news.fact in self.state.questions:
+            self._answering.add(task := asyncio.create_task(self._reply(news.fact.question)))
+            task.add_done_callback(self._answering.discard)
+
+    async def _reply(self, question: Question) -> None:
+        """If the callback fails or gives what the question cannot take, the question is dismissed."""
+        assert self._on_question
+        try:
+            await self._session.send(commands.Reply(question.id, await call_either(self._on_question, question)))
+        except Exception:
+            if any(asked.question is question for asked in self.state.questions):
+                await self._session.send(commands.Reply(question.id))
+                raise
+
+    @property
+    def session(self) -> Session:
+        """The client core underneath: the menu, the display, and commands that have no method here."""
+        return self._session
 
     @property
     def id(self) -> str:

@@ -13,14 +13,16 @@ restart the log folds to the same state, and the same state wants the same effec
     compaction   when to summarise, and installing the result
     moves        going to another place in the tree
     shells       the user's own `!` commands
+    hooks        where a run stops to ask its extensions
+    asides       their commands and questions
     kit          the model, tools and system prompt that a session works with
 """
 
-from inspan.actors.coordinator.core import compaction, loop, moves, shells
+from inspan.actors.coordinator.core import asides, compaction, loop, moves, shells
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.bus.records import DraftEnded, JobEnded, Settled
 
-_PARTS = (compaction.advance, moves.advance, shells.advance, loop.advance)
+_PARTS = (compaction.advance, moves.advance, shells.advance, asides.advance, loop.advance)
 
 
 def advance(machine: Machine) -> None:
@@ -39,5 +41,6 @@ def halt(machine: Machine, reason: str) -> None:
         machine.log(JobEnded(state.job, error_message=reason))
     if state.draft and not state.draft.ended:
         machine.log(DraftEnded(None))
+    asides.abort(machine)
     if state.run:
         machine.log(Settled(paused=reason))

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from inspan.actors.coordinator.core.arguments import validated
 from inspan.actors.coordinator.core.effects import Consult, Failed, RunCall
+from inspan.actors.coordinator.core.hooks import lenders_of
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.actors.coordinator.core.masking import holds_mask, masked
 from inspan.bus.conversation import JsonObject, ToolCall, ToolResultMessage
-from inspan.bus.records import CallDispatched, CallFinished, CallOpened, Hook
+from inspan.bus.records import HOST, CallDispatched, CallFinished, CallOpened
 from inspan.bus.tools import AfterTool, BeforeTool, ToolResult
 
 _CUT_SHORT = (
@@ -61,13 +62,16 @@ def _start(machine: Machine, one_by_one: bool, cut_short: bool) -> None:
             _finish(machine, index, screened, one_by_one)
         else:
             passed.append((index, screened))
-    workers = [
-        machine.toolbox.active[run.calls[index].asked.name].worker or machine.world.executor for index, _ in passed
-    ]
+    workers = [_worker_of(machine, run.calls[index].asked.name) for index, _ in passed]
     if all(workers):
         for (index, arguments), worker in zip(passed, filter(None, workers), strict=True):
             changed = None if arguments is run.calls[index].asked.arguments else arguments
             machine.log(CallDispatched(index, f"{run.request}/{index}", worker, changed))
+
+
+def _worker_of(machine: Machine, tool: str) -> str | None:
+    lender = machine.toolbox.active[tool].worker
+    return machine.world.host if lender == HOST else lender or machine.world.executor
 
 
 def _screen(machine: Machine, index: int, asked: ToolCall) -> JsonObject | ToolResult | None:
@@ -83,8 +87,8 @@ def _screen(machine: Machine, index: int, asked: ToolCall) -> JsonObject | ToolR
         return ToolResult.error(arguments)
     if not tool.read_only and holds_mask(arguments, machine.kit.secrets):
         return ToolResult.error(_MASKED)
-    for lender in _hooked(machine, "tool_call"):
-        question = BeforeTool(machine.state.id, asked.id, asked.name, arguments)
+    for lender in lenders_of(machine, "tool_call"):
+        question = BeforeTool(machine.state.id, asked.id, asked.name, arguments, tool.read_only)
         verdict = machine.outcome(Consult(f"{machine.run.request}/{index}/before", lender, question))
         if verdict is None:
             return None
@@ -104,7 +108,7 @@ def _result(machine: Machine, sent: CallDispatched, durable: bool) -> ToolResult
         return None
     if isinstance(result, Failed):
         result = ToolResult.error(_UNKNOWN if result.lost else result.message)
-    for lender in _hooked(machine, "tool_result"):
+    for lender in lenders_of(machine, "tool_result"):
         question = AfterTool(machine.state.id, call.asked.id, call.asked.name, call.arguments, result)
         reviewed: ToolResult | Failed | None
         reviewed = machine.stoppable(Consult(f"{sent.work}/after", lender, question), run.aborted_at)
@@ -114,10 +118,6 @@ def _result(machine: Machine, sent: CallDispatched, durable: bool) -> ToolResult
             return ToolResult.error(f"The call ran, but a hook on its result failed: {reviewed.message}")
         result = reviewed
     return result
-
-
-def _hooked(machine: Machine, hook: Hook) -> list[str]:
-    return [lent.lender for lent in machine.state.lenders if hook in lent.hooks]
 
 
 def _finish(machine: Machine, index: int, result: ToolResult, one_by_one: bool) -> None:
@@ -132,6 +132,7 @@ def _finish(machine: Machine, index: int, result: ToolResult, one_by_one: bool) 
         result.usage,
         result.duration_ms,
         result.file_stamp,
+        result.view,
         timestamp=machine.world.now,
     )
     its_turn = index == run.written and (one_by_one or all(call.finished for call in run.calls[index + 1 :]))

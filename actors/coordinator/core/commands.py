@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import asdict, replace
 
-from inspan.actors.coordinator.core import compaction, loop
+from inspan.actors.coordinator.core import asides, compaction, loop
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.bus import commands, entries
 from inspan.bus.errors import InspanError
@@ -23,6 +23,7 @@ from inspan.bus.records import (
     ShellStarted,
     Woke,
 )
+from inspan.bus.resources import Resources
 from inspan.bus.state import SessionState
 from inspan.store.messages import EDITABLE, edited, message_in
 
@@ -55,7 +56,7 @@ def obey(machine: Machine, command: str, action: commands.Action) -> Disposition
         case commands.Note():
             _note(machine, action.entry)
         case commands.Compact():
-            _require_quiet(machine.state)
+            require_quiet(machine.state)
             _require_model(machine)
             compaction.start_by_hand(machine, command, action.instructions)
         case commands.Move():
@@ -64,6 +65,12 @@ def obey(machine: Machine, command: str, action: commands.Action) -> Disposition
             if not machine.world.executor:
                 raise InspanError("No executor has this session's folder at the moment; `inspan status` shows them.")
             machine.log(ShellStarted(command, action.command, action.excluded, machine.world.executor))
+        case commands.Invoke():
+            asides.invoke(machine, command, action)
+        case commands.Reply():
+            asides.reply(machine, action)
+        case commands.Tell() if action.warned:
+            machine.log(action.warned)
     machine.log(Accepted(command))
     return disposition
 
@@ -107,6 +114,7 @@ def abort(machine: Machine, only: Literal["retry", "shell"] | None = None) -> No
         loop.cancel_retry(machine)
     elif only is None:
         compaction.drop_draft(machine)
+        asides.abort(machine)
         if state.job:
             machine.log(JobEnded(state.job, aborted=True))
         if run and not run.aborted_at:
@@ -115,7 +123,7 @@ def abort(machine: Machine, only: Literal["retry", "shell"] | None = None) -> No
 
 
 def _move(machine: Machine, command: str, move: commands.Move) -> None:
-    _require_quiet(machine.state)
+    require_quiet(machine.state)
     if move.summarise:
         _require_model(machine)
     machine.log(JobStarted(Job(command, "move", move.instructions, leaf=move.leaf, summarise=move.summarise)))
@@ -144,7 +152,7 @@ def _check_edit(machine: Machine, edit: entries.ContextEditEntry) -> None:
         compaction.drop_draft(machine, even_if_done=True)
 
 
-def _require_quiet(state: SessionState) -> None:
+def require_quiet(state: SessionState) -> None:
     if state.run or state.job:
         raise InspanError("The session is busy; wait for it, or abort it first.")
 
@@ -162,4 +170,15 @@ def changed(config: Config, change: commands.ConfigChange) -> Config:
         exclude=named.pop("exclude_tools", config.tools.exclude),
         builtin=named.pop("builtin_tools", config.tools.builtin),
     )
-    return replace(config, tools=tools, **named)
+    resources = _with_more(config.resources, named.pop("resources", Resources()))
+    return replace(config, tools=tools, resources=resources, **named)
+
+
+def _with_more(old: Resources, new: Resources) -> Resources:
+    """Naming one more extension never drops another: that takes `without`."""
+    lists = {
+        kind: tuple(dict.fromkeys((*(() if kind in new.without else getattr(old, kind)), *getattr(new, kind))))
+        for kind in ("extensions", "skills", "prompts", "themes", "without")
+    }
+    flags = ({} if "extensions" in new.without else old.flags) | new.flags
+    return Resources(**lists, flags=flags, trust=old.trust if new.trust is None else new.trust)

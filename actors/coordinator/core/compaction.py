@@ -7,6 +7,7 @@ installed at once, if what it covers is unchanged and it frees enough room.
 from collections.abc import Sequence
 from typing import Literal
 
+from inspan.actors.coordinator.core import hooks
 from inspan.actors.coordinator.core.effects import Failed, Summarise
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.bus.conversation import AssistantMessage, Usage
@@ -77,7 +78,8 @@ def start_by_hand(machine: Machine, work: str, instructions: str | None) -> None
 
 def draft_if_near(machine: Machine) -> None:
     wanted = _enabled(machine) and machine.kit.settings.compaction.background and not machine.state.draft
-    if wanted and machine.branch.tokens > _DRAFT_FROM * _threshold(machine):
+    near = wanted and machine.branch.tokens > _DRAFT_FROM * _threshold(machine)
+    if near and not hooks.lenders_of(machine, "session_before_compact"):  # a hook may have no use for the draft
         cut = _cut(machine)
         if cut and cut.first_kept and _frees_enough(machine, cut.first_kept, _DRAFT_FROM):
             machine.log(DraftStarted(machine.new_work(), cut.first_kept))
@@ -111,7 +113,13 @@ def _await_draft(machine: Machine, draft: DraftStarted) -> None:
 def _await_summary(machine: Machine, job: Job) -> None:
     draft = machine.state.draft
     drafted = draft.ended.summary if draft and draft.ended and job.reason == "threshold" else None
-    if draft and drafted and _frees_enough(machine, draft.started.first_kept, _DRAFT_MUST_LEAVE):
+    if not (ruling := hooks.before_compaction(machine, job)):
+        return
+    if ruling.cancel:
+        machine.log(JobEnded(job, aborted=True))
+    elif ruling.summary:
+        _install(machine, job, ruling.summary, job.first_kept, None)
+    elif draft and drafted and _frees_enough(machine, draft.started.first_kept, _DRAFT_MUST_LEAVE):
         _install(machine, job, drafted, draft.started.first_kept, None)
     elif answer := machine.outcome(Summarise(job.work, job.first_kept, job.instructions)):
         done = as_summarised(answer)

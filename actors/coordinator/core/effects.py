@@ -4,7 +4,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from inspan.bus.conversation import AssistantMessage
+from inspan.bus.conversation import AssistantMessage, ModelMessage
 from inspan.bus.entries import Entry
 from inspan.bus.summaries import Summarised
 from inspan.bus.tools import ShellResult, ToolResult
@@ -26,7 +26,15 @@ class Effect(Struct, Generic[Answer], frozen=True):
 
 
 class AskModel(Effect[AssistantMessage], frozen=True):
-    """With the branch as it stands."""
+    """With the branch as it stands, unless a hook has given other `messages`. They are no part of the key."""
+
+    messages: tuple[ModelMessage, ...] = ()
+
+    def __hash__(self) -> int:
+        return hash(self.work)
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, AskModel) and self.work == other.work
 
 
 class RunCall(Effect[ToolResult], frozen=True):
@@ -38,6 +46,12 @@ class RunCall(Effect[ToolResult], frozen=True):
 class RunUserShell(Effect[ShellResult], frozen=True):
     worker: str
     command: str
+
+
+class RunInvocation(Effect[None], frozen=True):
+    worker: str
+    name: str
+    arguments: str
 
 
 class Consult(Effect[Answer], frozen=True):

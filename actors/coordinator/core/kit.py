@@ -8,6 +8,7 @@ from msgspec import Struct
 from inspan.actors.coordinator.core.effects import STORE
 from inspan.actors.coordinator.core.wording import sections
 from inspan.bus.conversation import ThinkingLevel
+from inspan.bus.generation import Tailoring
 from inspan.bus.models import Model
 from inspan.bus.records import Config, Lent, ToolChoice
 from inspan.bus.settings import Settings
@@ -26,6 +27,7 @@ class Kit(Struct, frozen=True, eq=False):
     surveyed: Surveyed = Surveyed(())
     secrets: tuple[str, ...] = ()
     problem: Failure | None = None  # why no request can be made
+    tailoring: Tailoring | None = None
 
 
 class Served(Struct, frozen=True):
@@ -46,17 +48,23 @@ def toolbox(kit: Kit, config: Config, lenders: Sequence[Lent], compacted: bool) 
     defaults = _chosen({tool.name for tool in builtin if tool.on_by_default}, kit.settings.default_tools, builtin)
     defaults = defaults if config.tools.builtin else set()
     defaults |= {served.tool.name for served in added if served.tool.on_by_default}
-    names = _allowed(defaults, config.tools, [served.tool for served in offered.values()])
+    known = [served.tool for served in offered.values()]
+    names = _allowed(defaults, config.tools, known)
+    for choice in (choice for lent in lenders for choice in lent.choices):
+        permitted = {name for name, served in offered.items() if config.tools.builtin or served.worker}
+        names = _chosen(names, choice, known) & _allowed(permitted, config.tools, known)
     active = {name: served for name, served in offered.items() if name in names}
     tools = [served.tool for served in active.values()]
     declared = {tool.name: tool.declaration for tool in tools}
-    return Toolbox(active, SystemPrompt("", sections(config, kit.model, tools, kit.surveyed), declared))
+    custom = {name: text for lent in lenders for name, text in lent.sections.items()}
+    return Toolbox(active, SystemPrompt("", sections(config, kit.model, tools, kit.surveyed, custom), declared))
 
 
 def unknown_tools(choice: ToolChoice, known: Iterable[str]) -> list[str]:
     """The plain names in a choice that no tool has: most likely typing mistakes."""
     named = (pattern.lstrip("+-") for pattern in (*(choice.only or ()), *choice.exclude))
-    return sorted({name for name in named if "*" not in name} - {*known, RECALL.name})
+    certain = {name for name in named if "*" not in name and "__" not in name}  # a server's tools come later
+    return sorted(certain - {*known, RECALL.name})
 
 
 def _allowed(defaults: set[str], choice: ToolChoice, tools: Sequence[Tool]) -> set[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from inspan.actors.coordinator.core import batch, compaction
+from inspan.actors.coordinator.core import batch, compaction, hooks
 from inspan.actors.coordinator.core.effects import AskModel, Failed
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.bus.conversation import AssistantMessage, Usage
@@ -57,12 +57,13 @@ def _turn(machine: Machine) -> None:
         deliver(machine, waiting(machine, "prompt"))
         machine.log(AgentEnded())
         machine.log(Settled(paused=reason))
-    elif not compaction.start_if_full(machine, inputs):
+    elif not compaction.start_if_full(machine, inputs) and (addition := hooks.before_run(machine, inputs)):
         machine.log(TurnStarted())
         record_choices(machine)
         if patch := machine.branch.prompt.patch_to(machine.toolbox.prompt, machine.world.now):
             machine.say(patch)
         deliver(machine, [*inputs, *waiting(machine, "aside")])
+        hooks.add(machine, addition)
         _ask(machine)
         compaction.draft_if_near(machine)
 
@@ -70,7 +71,9 @@ def _turn(machine: Machine) -> None:
 def _asking(machine: Machine) -> None:
     run = machine.run
     if machine.began_here(run.request):
-        reply = machine.stoppable(AskModel(run.request), run.aborted_at)
+        if (messages := hooks.context(machine)) is None:
+            return
+        reply = machine.stoppable(AskModel(run.request, messages), run.aborted_at)
     else:
         reply = Failed("The fleet restarted during the request.", lost=True)
     if isinstance(reply, Failed):
@@ -88,8 +91,9 @@ def _tools(machine: Machine) -> None:
     _, reply = machine.branch.last_reply or ("", None)
     assert reply
     batch.advance(machine, cut_short=reply.stop_reason == "length")
-    if machine.run.written == len(calls := machine.run.calls):
-        machine.log(TurnEnded(owed=any(call.finished and not call.finished.terminate for call in calls)))
+    if machine.run.written == len(calls := machine.run.calls) and (addition := hooks.after_turn(machine, reply)):
+        owed = any(call.finished and not call.finished.terminate for call in calls)
+        machine.log(TurnEnded(hooks.add(machine, addition) or owed))
         if reply.failed:
             _end_agent(machine)
 
@@ -104,8 +108,10 @@ def _backoff(machine: Machine) -> None:
 def _closing(machine: Machine) -> None:
     if machine.run.aborted_at:
         machine.log(Settled(aborted=True))
-    else:
-        machine.log(AgentStarted() if _due(machine) else Settled())
+    elif _due(machine):
+        machine.log(AgentStarted())
+    elif addition := hooks.before_settling(machine):
+        machine.log(AgentStarted(owed=True) if hooks.add(machine, addition) else Settled())
 
 
 _STAGES: dict[Stage | None, Callable[[Machine], None]] = {
@@ -165,14 +171,29 @@ def _reason_to_pause(machine: Machine) -> str | None:
         return f"It reached the limit of {config.max_turns} turns (--max-turns)."
     if config.max_cost and run.cost >= config.max_cost:
         return f"It has spent ${run.cost:.2f}, and the limit is ${config.max_cost:.2f} (--max-cost)."
-    if left := machine.world.alone_since:
-        turns, cost = (
-            (run.turns - left.turns, run.cost - left.cost) if left.since == run.since else (run.turns, run.cost)
-        )
+    if unattended := _unattended(machine):
+        turns, cost = unattended
         limits = kit.settings.unattended
         if 0 < limits.max_turns <= turns or 0 < limits.max_cost <= cost:
             return f"It took {turns} turns and spent ${cost:.2f} with nobody attached."
     return None
+
+
+def _unattended(machine: Machine) -> tuple[int, float] | None:
+    """The turns and the cost since the last frontend left."""
+    if not (left := machine.world.alone_since):
+        return None
+    run = machine.run
+    return (run.turns - left.turns, run.cost - left.cost) if left.since == run.since else (run.turns, run.cost)
+
+
+def budget(machine: Machine) -> float | None:
+    """The dollars that the run may still spend, if there is a limit."""
+    run, limit, alone_limit = machine.state.run, machine.state.config.max_cost, machine.kit.settings.unattended.max_cost
+    left = [limit - (run.cost if run else 0)] if limit else []
+    if run and alone_limit and (unattended := _unattended(machine)):
+        left.append(alone_limit - unattended[1])
+    return min(left, default=None)
 
 
 def waiting(machine: Machine, lane: Lane) -> list[Input]:

@@ -24,6 +24,8 @@ class World(Struct, frozen=True):
     now: int
     executor: str | None = None  # the incarnation that has the workspace
     alone_since: Run | None = None  # the run as it stood when the last frontend left; None while one is attached
+    host: str = ""  # the incarnation of the extension host that is running, or of the next to start
+    scripted: bool = False  # frontends are attached, and none of them can put a question to anyone
 
 
 class Machine:
@@ -66,7 +68,8 @@ class Machine:
 
     def say(self, message: Message) -> None:
         if isinstance(message, CustomMessage):
-            self.add(CustomMessageEntry(message.custom_type, message.content, message.display, message.details))
+            kind, details = message.custom_type, message.details
+            self.add(CustomMessageEntry(kind, message.content, message.display, details, message.view))
         else:
             self.add(MessageEntry(message))
 

@@ -1,5 +1,6 @@
 """Moves the leaf, with a summary of the branch that is left if one was asked for. A failure moves nothing."""
 
+from inspan.actors.coordinator.core import hooks
 from inspan.actors.coordinator.core.compaction import as_summarised, count_cost
 from inspan.actors.coordinator.core.effects import Failed, FetchPath, SummariseLeft
 from inspan.actors.coordinator.core.machine import Machine
@@ -16,7 +17,14 @@ def advance(machine: Machine) -> None:
     if isinstance(path, Failed):
         machine.log(JobEnded(job, error_message=path.message))
         return
-    answer = machine.outcome(SummariseLeft(job.work, job.leaf, job.instructions)) if job.summarise else Summarised(None)
+    if not (ruling := hooks.before_move(machine, job)):
+        return
+    if ruling.cancel:
+        machine.log(JobEnded(job, error_message="An extension cancelled the move."))
+        return
+    answer: Summarised | Failed | None = Summarised(ruling.summary)
+    if job.summarise and not ruling.summary:
+        answer = machine.outcome(SummariseLeft(job.work, job.leaf, job.instructions))
     if answer is None:
         return
     done = as_summarised(answer)

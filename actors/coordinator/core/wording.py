@@ -5,6 +5,7 @@ from html import escape
 
 from inspan.bus.models import Model
 from inspan.bus.records import Config
+from inspan.bus.resources import Skill
 from inspan.bus.tools import Surveyed, Tool
 
 _ROLE = (
@@ -12,31 +13,54 @@ _ROLE = (
     "Carry each task through to the end: look at the code, change it, and check that the change works."
 )
 _SEARCH_BY_SHELL = "Search and list files with bash (rg, find, ls)"
+_MANUAL = (
+    "inspan's own manual is in {0}/docs. Read it only when asked about inspan itself; to write an extension, "
+    "start with extensions.md there and the files in {0}/examples/extensions."
+)
+_SKILLS = (
+    "A skill is a file of instructions for one kind of task. When the task fits a description below, "
+    "read that file first and follow it. Its relative paths start at its own folder."
+)
 _HABITS = (
     "Say what you ran and what came of it; never report a check that you did not make",
     "Keep answers short, and give the path of each file that you mention",
 )
 
 
-def sections(config: Config, model: Model, tools: Sequence[Tool], surveyed: Surveyed) -> dict[str, str]:
-    names = {tool.name for tool in tools}
+def sections(
+    config: Config, model: Model, tools: Sequence[Tool], surveyed: Surveyed, custom: dict[str, str]
+) -> dict[str, str]:
+    names, found = {tool.name for tool in tools}, surveyed.found
+    preamble, can_read = config.system_prompt or found.system_prompt, bool(names & {"read", "bash"})
     search = [_SEARCH_BY_SHELL] if "bash" in names and not names & {"grep", "find", "ls"} else []
     standard = {
         "tools": _bullets(f"{tool.name}: {tool.snippet}" for tool in tools if tool.snippet),
         "rules": _bullets((*search, *(line for tool in tools for line in tool.guidelines), *_HABITS)),
+        "docs": _MANUAL.format(found.manual) if found.manual and can_read else "",
     }
     bodies = {
-        **({} if config.system_prompt else standard),
-        "addendum": "\n\n".join(config.append_system_prompt),
+        **({} if preamble else standard),
+        "addendum": "\n\n".join(config.append_system_prompt) or found.addendum,
         "project_context": "\n\n".join(
             f'<project_instructions path="{escape(file.path)}">\n{file.text.strip()}\n</project_instructions>'
             for file in surveyed.instructions
         ),
+        "skills": _skills([skill for skill in found.skills if skill.offered and can_read]),
         "model": f"{model.name} ({model.ref})",
         "cwd": config.cwd,
+        **custom,
     }
     tagged = {name: f"<{name}>\n{body}\n</{name}>" for name, body in bodies.items() if body}
-    return {"preamble": config.system_prompt or _ROLE, **tagged}
+    return {"preamble": preamble or _ROLE, **tagged}
+
+
+def _skills(skills: Sequence[Skill]) -> str:
+    listed = "".join(
+        f"<skill><name>{escape(skill.name)}</name><description>{escape(skill.description, quote=False)}</description>"
+        f"<location>{escape(skill.path, quote=False)}</location></skill>\n"
+        for skill in skills
+    )
+    return f"{_SKILLS}\n<available_skills>\n{listed}</available_skills>" if listed else ""
 
 
 def _bullets(lines: Iterable[str]) -> str:

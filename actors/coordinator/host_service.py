@@ -1,0 +1,105 @@
+"""What the coordinator answers for extension hosts, and what it passes on to them from the gateway."""
+
+import asyncio
+from typing import Any
+
+from inspan.actors.coordinator.context import Context
+from inspan.actors.coordinator.core import asides, loop
+from inspan.actors.coordinator.session import Session
+from inspan.actors.coordinator.sessions import Sessions
+from inspan.bus.errors import InspanError
+from inspan.bus.extensions import Act, Ask, Exec, HostReady, Inspect, Reoffer, Snapshot
+from inspan.bus.generation import AfterResponse, BeforeRequest, StreamReply
+from inspan.bus.records import Answered
+from inspan.bus.resources import Display
+from inspan.bus.sockets import Peer, Routes
+from inspan.bus.tools import Release, RunShell, ShellResult
+
+
+class HostService:
+    def __init__(self, context: Context, sessions: Sessions, relayed: dict[str, Peer]) -> None:
+        """Work that is entered in `relayed` is cancelled when its asker says so, or goes."""
+        self._context, self._sessions, self._relayed = context, sessions, relayed
+
+    def listen(self, routes: Routes) -> None:
+        routes.on(HostReady, self._ready)
+        routes.on(Reoffer, self._reoffer)
+        routes.on(Display, self._display)
+        routes.on(Act, lambda _, act: self._session(act).obey_host(act.id, act.action))
+        routes.on(Ask, self._ask)
+        routes.on(Exec, self._exec)
+        routes.on(Inspect, self._inspect)
+        for kind in (BeforeRequest, AfterResponse, StreamReply):
+            routes.on(kind, self._pass_on)
+
+    def _session(self, request: HostReady | Reoffer | Act | Ask | Exec | Inspect) -> Session:
+        session = self._sessions.open.get(request.session)
+        if not session or session.hosting.incarnation != request.incarnation:
+            raise InspanError("This extension host has been replaced.", "stale")
+        return session
+
+    def _ready(self, peer: Peer, request: HostReady) -> None:
+        if process := self._session(request).hosting.process:
+            self._context.workers.arrive(request.incarnation, peer)
+            process.greet(peer)
+
+    def _reoffer(self, _: Peer, request: Reoffer) -> None:
+        session = self._session(request)
+        session.look()
+        session.hosting.offer = request.offer
+        session.hosting.publish()
+        session.step()
+
+    def _display(self, peer: Peer, display: Display) -> None:
+        session = self._sessions.open.get(display.session)
+        if session and session.hosting.process and session.hosting.process.peer is peer:
+            session.audience.show(display)
+
+    async def _ask(self, _: Peer, request: Ask) -> Answered:
+        session, question = self._session(request), request.question
+        if not (answer := session.hosting.answers.get(question.id)):
+            answer = session.hosting.answers[question.id] = asyncio.get_running_loop().create_future()
+            asides.ask(session.look(), question)
+            session.step()
+        return await asyncio.shield(answer)
+
+    async def _exec(self, peer: Peer, request: Exec) -> ShellResult:
+        """Its executor is asked once: if that is lost, nobody knows how far the command got."""
+        session, workers, work = self._session(request), self._context.workers, request.work
+        executor = workers.executor_for(session.id)
+        if not (executor and (worker := await workers.reach(executor))):
+            raise InspanError("No executor has this session's folder at the moment; `inspan status` shows them.")
+        assert session.hosting.process
+        session.hosting.process.ended.add_done_callback(cancel := lambda _: workers.cancel(work))
+        ended, self._relayed[work] = session.hosting.process.ended, peer
+        workspace = session.errands.workspace(session.hosting.caller)
+        run = RunShell(work, self._context.epoch, executor, workspace, request.command, tethered=True)
+        try:
+            return await workers.assign(worker, work, run, peer.send)
+        except InspanError as error:
+            lost = InspanError("The executor was lost, so the command's outcome is unknown.")
+            raise lost if error.code == "gone" else error from None
+        finally:
+            del self._relayed[work]
+            ended.remove_done_callback(cancel)
+            worker.send(Release((work,)))
+
+    async def _inspect(self, _: Peer, request: Inspect) -> Snapshot:
+        session = self._session(request)
+        machine = session.look()
+        box = machine.toolbox
+        tools = tuple(served.tool for served in box.active.values())
+        tokens, budget = machine.branch.tokens, loop.budget(machine)
+        kit, caller = machine.kit, session.caller or session.hosting.caller
+        snapshot = Snapshot(machine.state, kit.model, tools, box.prompt.text, tokens, budget, caller, kit.tailoring)
+        await session.journal.saved()
+        return snapshot
+
+    async def _pass_on(self, peer: Peer, request: Any) -> object:
+        if not (session := self._sessions.open.get(request.session)):
+            raise InspanError("The session whose extension serves this request is closed.")
+        self._relayed[request.work] = peer
+        try:
+            return await session.hosting.ask(request, request.work, peer.send)
+        finally:
+            self._relayed.pop(request.work, None)

@@ -1,0 +1,81 @@
+"""What happens to a command before the core obeys it: slash commands, input hooks, skills, templates and images."""
+
+from msgspec.structs import replace
+
+from inspan.actors.coordinator.context import Context
+from inspan.actors.coordinator.core.kit import Kit
+from inspan.actors.coordinator.core.machine import Machine
+from inspan.actors.coordinator.hosting import Hosting
+from inspan.actors.coordinator.outfit import image_limits
+from inspan.bus.caller import Caller
+from inspan.bus.commands import Action, Invoke, Note, Refresh, Shell, Submit, Tell
+from inspan.bus.conversation import Image, Text, UserMessage, as_blocks, text_of
+from inspan.bus.entries import LabelEntry
+from inspan.bus.errors import InspanError
+from inspan.bus.hooks import ScreenInput, ScreenShell
+from inspan.bus.queries import ReadEntry
+from inspan.bus.templates import filled, invoked, split_command
+from inspan.bus.tools import FitImages, Peek
+
+
+def with_reload(action: Action) -> Action:
+    """`/reload` works in every frontend, not only in those with commands of their own."""
+    typed = isinstance(action, Submit) and not action.verbatim and text_of(action.message.content).strip() == "/reload"
+    return Refresh(reload=True) if typed else action
+
+
+class Intake:
+    def __init__(self, context: Context, machine: Machine, hosting: Hosting, kit: Kit, caller: Caller) -> None:
+        self._context, self._state, self._hosting = context, machine.state, hosting
+        self._kit, self._caller, self._offer = kit, caller, hosting.offer
+
+    async def prepared(self, command: str, action: Action) -> Action:
+        if command in self._state.accepted:
+            return action
+        match action:
+            case Note(LabelEntry(target_id=target)):
+                await self._hosting.journal.saved()
+                await self._context.store.ask(ReadEntry(self._state.id, target))
+            case Invoke(name) if not self._is_command(name) and all(s.key != name for s in self._offer.shortcuts):
+                raise InspanError(f"No extension has a command or a shortcut {name!r}.")
+            case Shell() if "user_bash" in self._offer.lent.hooks:
+                return replace(action, command=await self._hosting.ask(ScreenShell(action.command)))
+            case Submit(UserMessage() as message, verbatim=False):
+                return await self._typed(action, message)
+            case Submit():
+                return await self._with_images_fitted(action)
+        return action
+
+    async def _typed(self, submit: Submit, typed: UserMessage) -> Action:
+        slash = split_command(text_of(typed.content))
+        if slash and self._is_command(slash[0]):
+            return Invoke(*slash, submit.detach)
+        message = typed
+        if "input" in self._offer.lent.hooks:
+            if not (screened := (await self._hosting.ask(ScreenInput(typed, bool(self._state.run)))).message):
+                return Tell()
+            message, slash = screened, split_command(text_of(screened.content))
+        if slash and (text := await self._expanded(*slash)):
+            images = (block for block in as_blocks(message.content) if isinstance(block, Image))
+            message = replace(message, content=(Text(text), *images))
+        return await self._with_images_fitted(replace(submit, message=message))
+
+    async def _expanded(self, name: str, arguments: str) -> str | None:
+        found, state = self._kit.surveyed.found, self._state
+        for skill in found.skills if self._kit.settings.enable_skill_commands else ():
+            if name == f"skill:{skill.name}":
+                peek = Peek(state.id, state.config.cwd, self._caller, skill.path)
+                if (text := (await self._context.workers.ask_executor(state.id, peek)).text) is None:
+                    raise InspanError(f"The skill {skill.path} is gone.")
+                return invoked(skill, text, arguments)
+        return next((filled(each.body, arguments) for each in found.templates if each.entry.name == name), None)
+
+    def _is_command(self, name: str) -> bool:
+        return any(command.name == name for command in self._offer.commands)
+
+    async def _with_images_fitted(self, submit: Submit) -> Submit:
+        content = submit.message.content
+        if isinstance(content, str) or not any(isinstance(block, Image) for block in content):
+            return submit
+        fitted = await self._context.workers.ask("executor", FitImages(content, image_limits(self._kit)))
+        return replace(submit, message=replace(submit.message, content=fitted))

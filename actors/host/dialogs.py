@@ -1,0 +1,101 @@
+"""The part of an extension's context that faces the user. All of it is data, for any frontend to show."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from inspan.actors.host.attempts import Attempt
+from inspan.actors.host.events import Drawing, as_view
+from inspan.actors.host.extension import Extension
+from inspan.actors.host.host import Host
+from inspan.bus.commands import Reply
+from inspan.bus.extensions import Ask
+from inspan.bus.records import Answered, Question, Warned
+from inspan.bus.resources import Widget
+from inspan.bus.text import one_line, well_formed
+from inspan.frontends.client.session import new_id
+from inspan.store.ids import now_ms
+
+_LINE_WIDTH = 400
+
+
+class Dialogs:
+    def __init__(self, host: Host, extension: Extension, attempt: Attempt, call_id: str | None) -> None:
+        self._host, self._extension, self._attempt, self._call_id = host, extension, attempt, call_id
+
+    async def confirm(self, title: str, message: str = "", *, timeout: float | None = None) -> bool:
+        """False unless someone says yes."""
+        return (await self.ask("confirm", title, message=message, timeout=timeout)).value is True
+
+    async def select(
+        self, title: str, options: Sequence[str], message: str = "", *, timeout: float | None = None
+    ) -> str | None:
+        return _text(await self.ask("select", title, message=message, options=options, timeout=timeout))
+
+    async def input(self, title: str, placeholder: str = "", *, timeout: float | None = None) -> str | None:
+        return _text(await self.ask("input", title, text=placeholder, timeout=timeout))
+
+    async def editor(self, title: str, text: str = "", *, timeout: float | None = None) -> str | None:
+        return _text(await self.ask("editor", title, text=text, timeout=timeout))
+
+    async def ask(
+        self,
+        method: Literal["select", "confirm", "input", "editor"],
+        title: str,
+        *,
+        message: str = "",
+        options: Sequence[str] = (),
+        text: str = "",
+        timeout: float | None = None,
+    ) -> Answered:
+        """What the four above stand on. `unheard` tells a script, where nobody can answer, from a dismissal."""
+        host, expires = self._host, None if timeout is None else now_ms() + round(timeout * 1000)
+        if method == "select" and not options:
+            raise ValueError("a selection needs at least one option")
+        choices = tuple(map(_clean, options))
+        question = Question(new_id(), method, _clean(title), _clean(message), choices, text, expires, self._call_id)
+        if host.starting:  # frontends are still waiting for the session to open
+            return Answered(question.id, unheard=True)
+        try:
+            with self._attempt.paused():
+                return await host.coordinator.ask(Ask(host.session, host.incarnation, question))
+        except asyncio.CancelledError:
+            withdrawn = host.act(Reply(question.id))
+            withdrawn.add_done_callback(lambda _: withdrawn.exception())  # it may have been closed already
+            raise
+
+    def notify(self, message: str, level: Literal["info", "warning", "error"] = "info") -> None:
+        self._tell(Warned(_clean(message), level, self._extension.path))
+
+    def set_editor_text(self, text: str) -> None:
+        self._tell(Warned(_clean(text), "draft", self._extension.path))
+
+    def set_status(self, key: str, text: str | None) -> None:
+        """A few words in the footer. None clears them."""
+        statuses = _with(self._host.display.statuses, key, one_line(_clean(text), _LINE_WIDTH) if text else None)
+        self._host.show(replace(self._host.display, statuses=statuses))
+
+    def set_widget(self, key: str, drawing: Drawing | None, *, below: bool = False) -> None:
+        """Lines above the editor, or below it. None clears them."""
+        widget = Widget(as_view(drawing), "belowEditor" if below else "aboveEditor") if drawing else None
+        self._host.show(replace(self._host.display, widgets=_with(self._host.display.widgets, key, widget)))
+
+    def set_title(self, title: str | None) -> None:
+        self._host.show(replace(self._host.display, title=title and one_line(_clean(title), _LINE_WIDTH)))
+
+    def _tell(self, warned: Warned) -> None:
+        self._host.soon(lambda: self._host.tell(warned))
+
+
+def _clean(text: object) -> str:
+    return well_formed(str(text))
+
+
+def _text(answered: Answered) -> str | None:
+    return answered.value if isinstance(answered.value, str) else None
+
+
+def _with(shown: dict[str, Any], key: str, value: object) -> dict[str, Any]:
+    return {name: each for name, each in (shown | {key: value}).items() if each is not None}

@@ -1,0 +1,113 @@
+"""What the coordinator and a session's extension host say to each other. The hooks are in `hooks`."""
+
+from typing import Literal
+
+from inspan.bus.caller import Caller
+from inspan.bus.commands import Action, Receipt
+from inspan.bus.conversation import JsonObject, Shape
+from inspan.bus.generation import Tailoring
+from inspan.bus.models import Model
+from inspan.bus.records import HOST, Answered, Lent, Question
+from inspan.bus.resources import Entry, Resources, Shortcut, Source
+from inspan.bus.state import SessionState
+from inspan.bus.tools import ShellResult, Tool
+from inspan.bus.wire import Notice, Request
+
+NOTE_BYTES = 1024  # a host's black box starts with what it is running; a dump of its stacks may follow
+
+
+class Plan(Shape, frozen=True):
+    """What a host is to load."""
+
+    sources: tuple[Source, ...]
+    settings: JsonObject  # the user's and the project's, merged
+    project_mcp: JsonObject
+    resources: Resources
+    trusted: bool
+    deadline: float  # seconds
+
+
+class Offer(Shape, frozen=True):
+    """What the extensions have registered."""
+
+    lent: Lent = Lent(HOST)
+    commands: tuple[Entry, ...] = ()
+    shortcuts: tuple[Shortcut, ...] = ()
+    flags: dict[str, Literal["boolean", "string"]] = {}
+    providers: dict[str, JsonObject] = {}  # as in `models.json`
+    apis: tuple[str, ...] = ()
+    paths: Resources = Resources()  # more skills, templates and themes
+
+
+class StartHost(Request[None], frozen=True):
+    """Answered once the extensions have started, and their `Reoffer` has been taken."""
+
+    plan: Plan
+    state: SessionState
+    caller: Caller
+    reason: Literal["startup", "reload", "restart"]
+    fatal: dict[str, str]  # the extensions that ended an earlier host as they were loaded, and how
+
+
+class StopHost(Request[None], frozen=True):
+    seq: int  # observers hear the records up to here first
+
+
+class NewCaller(Notice, frozen=True):
+    caller: Caller
+
+
+class RunCommand(Request[None], frozen=True):
+    """A slash command or a shortcut. It runs at most once, as a tool call does."""
+
+    work: str
+    epoch: int
+    incarnation: str
+    name: str
+    arguments: str
+
+
+class _FromHost(Shape, frozen=True):
+    session: str
+    incarnation: str
+
+
+class HostReady(Request[None], _FromHost, frozen=True):
+    pass
+
+
+class Reoffer(Request[None], _FromHost, frozen=True):
+    offer: Offer
+
+
+class Act(Request[Receipt], _FromHost, frozen=True):
+    """A command that does not wait its turn, as the command before it may be waiting for this host."""
+
+    id: str
+    action: Action
+
+
+class Ask(Request[Answered], _FromHost, frozen=True):
+    question: Question
+
+
+class Exec(Request[ShellResult], _FromHost, frozen=True):
+    """Runs on the session's executor, with `Progress`, until it ends or is cancelled or the host goes."""
+
+    work: str
+    command: str
+
+
+class Snapshot(Shape, frozen=True):
+    state: SessionState
+    model: Model
+    tools: tuple[Tool, ...]  # the active ones
+    system_prompt: str
+    context_tokens: int
+    budget: float | None  # the dollars that the run may still spend
+    caller: Caller
+    tailoring: Tailoring | None
+
+
+class Inspect(Request[Snapshot], _FromHost, frozen=True):
+    """Answered once the store has all that the snapshot shows."""

@@ -1,0 +1,108 @@
+"""What users add to a session, and what frontends are told of it. Nothing here is code that runs."""
+
+from typing import Literal
+
+from inspan.bus.conversation import JsonObject, Shape, View
+from inspan.bus.wire import Notice
+
+Kind = Literal["extensions", "skills", "prompts", "themes"]
+Scope = Literal["flag", "project", "user", "bundled"]
+BUNDLED = ("plan", "approvals", "jobs", "subagents", "mcp")
+
+
+class Resources(Shape, frozen=True):
+    """What was named for a session, besides what is found."""
+
+    extensions: tuple[str, ...] = ()  # absolute paths, or the names of bundled ones
+    skills: tuple[str, ...] = ()
+    prompts: tuple[str, ...] = ()
+    themes: tuple[str, ...] = ()
+    without: tuple[Kind | Literal["mcp"], ...] = ()  # these are not searched for
+    flags: dict[str, str | bool] = {}  # for extensions
+    trust: bool | None = None  # in the project; None leaves it to `trust.json`
+
+
+class Source(Shape, frozen=True):
+    """One extension: a file, a folder with an `__init__.py`, or the name of a bundled one."""
+
+    path: str
+    scope: Scope
+    library: str | None = None  # the folder with its package's dependencies
+    files: dict[str, str] = {}  # a project's code by path, since the project may be on another machine
+
+
+class Entry(Shape, frozen=True):
+    """Something that `/name` stands for."""
+
+    name: str
+    description: str
+    source: Literal["extension", "prompt", "skill"]
+    path: str
+    scope: Scope
+    argument_hint: str = ""
+
+
+class Skill(Shape, frozen=True):
+    name: str
+    description: str
+    path: str
+    scope: Scope
+    offered: bool = True  # to the model; the user can always ask for it
+
+
+class Template(Shape, frozen=True):
+    entry: Entry
+    body: str
+
+
+class Theme(Shape, frozen=True):
+    name: str
+    path: str
+    colors: dict[str, str | int]  # by Pi's roles, with variables replaced
+    appearance: str | None = None
+
+
+class Shortcut(Shape, frozen=True):
+    key: str  # as in `ctrl+shift+p`; `Invoke(key)` runs it
+    description: str
+
+
+class Found(Shape, frozen=True):
+    """What an executor finds. A project adds to it only if it is trusted."""
+
+    guarded: tuple[str, ...] = ()  # the project's files and folders that need trust
+    skills: tuple[Skill, ...] = ()
+    templates: tuple[Template, ...] = ()
+    themes: tuple[Theme, ...] = ()
+    system_prompt: str = ""
+    addendum: str = ""
+    settings: JsonObject = {}  # these three are the project's
+    mcp: JsonObject = {}
+    extensions: tuple[Source, ...] = ()
+    manual: str = ""  # the folder with inspan's docs and examples
+
+
+class Menu(Notice, frozen=True):
+    """To a session's frontends: what it offers besides the built-in commands."""
+
+    session: str
+    commands: tuple[Entry, ...] = ()
+    shortcuts: tuple[Shortcut, ...] = ()
+    themes: tuple[Theme, ...] = ()
+    extensions: tuple[str, ...] = ()
+    project_settings: JsonObject = {}
+    undecided: tuple[str, ...] = ()  # what the project would load, if nobody has said whether it is trusted
+
+
+class Widget(Shape, frozen=True):
+    view: View
+    placement: Literal["aboveEditor", "belowEditor"] = "aboveEditor"
+
+
+class Display(Notice, frozen=True):
+    """To a session's frontends: what its extensions show. It ends with their host, so it is not logged."""
+
+    session: str
+    statuses: dict[str, str] = {}
+    widgets: dict[str, Widget] = {}
+    title: str | None = None

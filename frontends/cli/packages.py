@@ -1,0 +1,159 @@
+"""Commands for what a session may load: install, remove, list and update for packages, and trust for projects."""
+
+import os
+from pathlib import Path
+
+import click
+
+from inspan.bus.configfile import read_config, update_config
+from inspan.bus.conversation import JsonObject, Shape
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+from inspan.bus.packages import Shelf, is_path
+from inspan.bus.resources import Scope
+from inspan.bus.settings import Settings, read_settings
+from inspan.bus.trust import remember_trust, remembered_trust
+from inspan.frontends import installing
+from inspan.frontends.cli.flags import current_folder
+from inspan.frontends.cli.tables import json_flag, show_json, show_table
+from inspan.frontends.terminal import show, warn
+
+local_flag = click.option("-l", "--local", is_flag=True, help="In this project's .inspan, instead of the user's.")
+
+
+class Listed(Shape, frozen=True, omit_defaults=False):
+    source: str
+    scope: Scope
+    path: str
+    installed: bool
+    contents: dict[str, int]
+
+
+def shelf(*, local: bool) -> Shelf:
+    home = Home()
+    home.prepare()
+    folder = Path(current_folder(), ".inspan") if local else home.path
+    settings = read_config(folder / "settings.json", Settings)
+    return Shelf(folder, settings, "project" if local else "user", home.path, str(Path.home()))
+
+
+def is_trusted() -> bool:
+    remembered = remembered_trust(Home(), current_folder())
+    return read_settings(Home()).default_project_trust == "always" if remembered is None else remembered
+
+
+def _shelves() -> list[Shelf]:
+    """Installing can run a package's code, so a project's list counts only if the project is trusted."""
+    own = Path(current_folder(), ".inspan")
+    if own == Home().path or not (own / "settings.json").exists():
+        return [shelf(local=False)]
+    if not is_trusted():
+        warn("This project's packages are left out, as it is not trusted; see `inspan trust`.")
+        return [shelf(local=False)]
+    return [shelf(local=True), shelf(local=False)]
+
+
+@click.command()
+@click.argument("source")
+@local_flag
+def install(source: str, local: bool) -> None:
+    """Install a package from PyPI, git or a folder. Its code will run with your rights, so read it first.
+
+    \b
+      inspan install NAME==1.2
+      inspan install git:github.com/USER/REPO@v1
+      inspan install ./my-package
+    """
+    where = shelf(local=local)
+    source = installing.as_listed(source, where)
+    installing.install(where, source)
+    replaced = [old.source for old in where.packages if installing.is_same(where, old.source, source)]
+    _relist(where, replaced, source)
+    for old in set(replaced) - {source}:
+        installing.uninstall(where, old)
+    contents = ", ".join(f"{count} in {kind}" for kind, count in installing.contents(where.root_of(source)).items())
+    show(f"Installed {source} ({contents}).")
+    if local and not is_trusted():
+        warn("It loads once this project is trusted; see `inspan trust`.")
+
+
+@click.command()
+@click.argument("source")
+@local_flag
+def remove(source: str, local: bool) -> None:
+    """Remove a package. A folder that was installed by its path stays where it is."""
+    where = shelf(local=local)
+    if not (found := _named(where, source)):
+        raise InspanError(f"{source} is not in {where.folder / 'settings.json'}; `inspan list` shows what is.")
+    _relist(where, found, None)
+    for each in found:
+        installing.uninstall(where, each)
+        show(f"Removed {each}.")
+
+
+@click.command("list")
+@json_flag
+def list_packages(as_json: bool) -> None:
+    """List the packages of this project and of the user."""
+    roots = [(where, each.source, where.root_of(each.source)) for where in _shelves() for each in where.packages]
+    found = [Listed(name, at.scope, str(root), root.is_dir(), installing.contents(root)) for at, name, root in roots]
+    if as_json:
+        show_json(found)
+    elif found:
+        rows = [(row.source, row.scope, ", ".join(row.contents) or "missing; run `inspan update`") for row in found]
+        show_table(("SOURCE", "SCOPE", "CONTENTS"), rows)
+    else:
+        show("No package is installed; see `inspan install --help`.")
+
+
+@click.command()
+@click.argument("source", required=False)
+def update(source: str | None) -> int:
+    """Install packages afresh: one, or all. A pinned version or ref stays as it is."""
+    wanted = [
+        (where, name)
+        for where in _shelves()
+        for name in (_named(where, source) if source else [each.source for each in where.packages])
+    ]
+    if source and not wanted:
+        raise InspanError(f"{source} is not installed; `inspan list` shows what is.")
+    status = 0
+    for where, name in wanted:
+        try:
+            installing.install(where, name)
+            show(f"Updated {name}.")
+        except InspanError as error:
+            warn(str(error))
+            status = 1
+    return status
+
+
+@click.command()
+@click.argument("folder", default=".", type=click.Path(exists=True, file_okay=False))
+@click.option("--no", "refuse", is_flag=True, help="Do not trust it, and do not ask again.")
+@click.option("--forget", is_flag=True, help="Ask again.")
+def trust(folder: str, refuse: bool, forget: bool) -> None:
+    """Let FOLDER, and those below it, load their own settings, skills, extensions and MCP servers."""
+    home, folder = Home(), os.path.realpath(folder)
+    home.prepare()
+    remember_trust(home, folder, None if forget else not refuse)
+    show(f"{folder} is {'undecided' if forget else 'not trusted' if refuse else 'trusted'}.")
+
+
+def _named(where: Shelf, source: str) -> list[str]:
+    names = {source, os.path.abspath(os.path.expanduser(source))} if is_path(source) else {source}
+    listed = (package.source for package in where.packages)
+    return [each for each in listed if each == source or any(installing.is_same(where, each, name) for name in names)]
+
+
+def _relist(where: Shelf, old: list[str], new: str | None) -> None:
+    """A new version keeps the old one's filters."""
+
+    def change(settings: JsonObject) -> None:
+        entries = settings.get("packages", [])
+        gone = [entry for entry in entries if (entry if isinstance(entry, str) else entry["source"]) in old]
+        added = gone[0] | {"source": new} if gone and isinstance(gone[0], dict) else new
+        settings["packages"] = [entry for entry in entries if entry not in gone] + ([added] if new else [])
+
+    where.folder.mkdir(exist_ok=True)
+    update_config(where.folder / "settings.json", change)

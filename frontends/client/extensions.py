@@ -1,0 +1,52 @@
+"""What a frontend needs in order to show a session's extensions and resources. All of it is data.
+
+    session.menu              commands, shortcuts, themes, and whether trust must be asked for; see `on_menu`
+    session.display           status lines, widgets and a title; see `on_display`
+    session.opened.warnings   what was wrong with what was loaded; later ones are `Warned` records
+    session.state.questions   the open questions: attach with `answers=True`, and close a dialog when its own leaves
+    view_of(entry)            how an extension wants an entry or a tool result drawn
+
+A slash command needs nothing special: `Submit` its text. Only shortcuts need `invoke`.
+"""
+
+import os
+from typing import Literal
+
+from inspan.bus import commands
+from inspan.bus.conversation import View
+from inspan.bus.entries import Entry, MessageEntry
+from inspan.bus.resources import Resources
+from inspan.bus.trust import remember_trust
+from inspan.frontends.client.session import Session
+
+
+async def answer(session: Session, question: str, value: str | bool | None) -> None:
+    """None dismisses it. Raises InspanError if another frontend was quicker."""
+    await session.do(commands.Reply(question, value))
+
+
+async def invoke(session: Session, name: str, arguments: str = "", *, detach: bool = False) -> None:
+    """`name` is a command's, or a shortcut's key."""
+    await session.do(commands.Invoke(name, arguments, detach))
+
+
+async def reload(session: Session) -> None:
+    await session.do(commands.Refresh(reload=True))
+
+
+async def decide_trust(session: Session, trusted: bool, scope: Literal["folder", "parent", "session"]) -> None:
+    """Answers `menu.undecided`, or changes an earlier answer. What follows from it is loaded at once."""
+    config = session.state.config
+    if scope != "session":
+        folder = config.cwd if scope == "folder" else os.path.dirname(config.cwd)
+        remember_trust(session.connection.home, config.cwd, None)
+        remember_trust(session.connection.home, folder, trusted)
+    if scope == "session" or config.resources.trust is not None:
+        await Session.open(session.connection, session.id, commands.ConfigChange(resources=Resources(trust=trusted)))
+    await session.do(commands.Refresh())
+
+
+def view_of(entry: Entry) -> View | None:
+    """Its text is an extension's, so a terminal must still strip it of control codes."""
+    view: View | None = getattr(entry.message if isinstance(entry, MessageEntry) else entry, "view", None)
+    return view

@@ -1,0 +1,27 @@
+"""Extensions' questions, status lines and widgets, as the UI requests of Pi's protocol."""
+
+from collections.abc import Iterator
+
+from inspan.bus.conversation import JsonObject, lines_of
+from inspan.bus.resources import Display
+from inspan.frontends.client.events import ExtensionUiRequest
+from inspan.frontends.client.session import new_id
+
+
+def changes(old: Display, new: Display) -> Iterator[ExtensionUiRequest]:
+    for key in old.statuses | new.statuses:
+        if old.statuses.get(key) != (text := new.statuses.get(key)):
+            yield ExtensionUiRequest(new_id(), "setStatus", status_key=key, status_text=text)
+    for key in old.widgets | new.widgets:
+        if old.widgets.get(key) != (widget := new.widgets.get(key)):
+            lines, placement = (lines_of(widget.view), widget.placement) if widget else (None, None)
+            yield ExtensionUiRequest(
+                new_id(), "setWidget", widget_key=key, widget_lines=lines, widget_placement=placement
+            )
+    if old.title != new.title:
+        yield ExtensionUiRequest(new_id(), "setTitle", title=new.title or "")
+
+
+def value_in(response: JsonObject) -> str | bool | None:
+    value = None if response.get("cancelled") else response.get("confirmed", response.get("value"))
+    return value if value is None or isinstance(value, bool) else str(value)
