@@ -9,13 +9,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
+from inspan.bus.caller import Caller
 from inspan.bus.home import Home
+from inspan.bus.places import Host, Sandbox
 from inspan.bus.sockets import Link, Routes
 from inspan.bus.wire import Greeting
 from inspan.bus.workers import Hello
 
 
 class Actor:
+    # Only an executor on another machine has these: what it offers, and the environment and sandbox of its calls.
+    host: Host | None = None
+    own: Caller | None = None
+    sandbox: Sandbox | None = None
+
     def __init__(self, home: Home, slot: str, epoch: int, report: Callable[[bytes], object] = len) -> None:
         self.home, self.slot, self.epoch = home, slot, epoch
         self.incarnation = f"{slot}/{os.urandom(6).hex()}"
@@ -38,7 +45,7 @@ class Actor:
             self._report(line)
 
     def hello(self, role: Literal["gateway", "executor", "compactor"]) -> Hello:
-        return Hello(role, self.slot, self.incarnation, os.getpid(), self.draining.is_set())
+        return Hello(role, self.slot, self.incarnation, os.getpid(), self.draining.is_set(), self.host)
 
     def join(
         self,
@@ -52,5 +59,8 @@ class Actor:
             on_greeting(greeting)
             link.send(self.hello(role))
 
-        link = Link(asyncio.get_running_loop(), self.home.endpoint("coordinator"), routes, on_greeting=greeted)
+        link = self.dial(routes, greeted)
         return link
+
+    def dial(self, routes: Routes, on_greeting: Callable[[Greeting], object]) -> Link:
+        return Link(asyncio.get_running_loop(), self.home.endpoint("coordinator"), routes, on_greeting=on_greeting)

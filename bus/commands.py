@@ -6,12 +6,23 @@ from inspan.bus.caller import Caller
 from inspan.bus.conversation import CustomMessage, Shape, ThinkingLevel, UserMessage
 from inspan.bus.entries import KnownEntry
 from inspan.bus.models import Model
+from inspan.bus.places import Sandbox, Travelling
 from inspan.bus.queries import Process
 from inspan.bus.records import Created, Hook, Lane, Warned
 from inspan.bus.resources import Menu, Resources
+from inspan.bus.rewinding import Restoration, Turn
 from inspan.bus.state import SessionState
 from inspan.bus.tools import Tool
 from inspan.bus.wire import Failure, Notice, Request
+
+
+class Whereabouts(Shape, frozen=True):
+    """Where tools are to run, as a person says it."""
+
+    on: str | None = None  # a label, `HOST:/path`, or `here`
+    worktree: bool = False
+    sandbox: Sandbox | None = None
+    no_sandbox: bool = False
 
 
 class ConfigChange(Shape, frozen=True):
@@ -28,6 +39,7 @@ class ConfigChange(Shape, frozen=True):
     max_turns: int | None = None  # 0 lifts the limit, here and for the cost
     max_cost: float | None = None
     resources: Resources | None = None  # added to the session's; a kind in `without` starts afresh
+    whereabouts: Whereabouts = Whereabouts()
 
 
 class Wish(Shape, frozen=True):
@@ -134,6 +146,8 @@ class Move(Shape, frozen=True, tag=True):
     leaf: str | None
     summarise: bool = False
     instructions: str | None = None
+    files: bool = False  # restore them too
+    undoes: Turn | None = None  # by taking back only this earlier restoration
 
 
 class Shell(Shape, frozen=True, tag=True):
@@ -168,6 +182,34 @@ class Command(Request[Receipt], frozen=True):
     id: str  # also the id of the input, job or shell command that it starts
     caller: Caller
     action: Action
+
+
+class PreviewRewind(Request[Restoration], frozen=True):
+    """What a `Move` with `files` would do to them."""
+
+    session: str
+    leaf: str | None
+    undoes: Turn | None = None
+
+
+class Locate(Request[Travelling], frozen=True):
+    """A checkout as it is now, for several sessions to start from."""
+
+    cwd: str
+    label: str | None
+    caller: Caller
+
+
+class ShowOutcome(Request[Restoration], frozen=True):
+    """What a travelling workspace has changed. With `apply`, it is merged into the origin's files."""
+
+    session: str
+    caller: Caller
+    apply: bool = False
+
+
+class ReloadAccess(Request[None], frozen=True):
+    """Answered once the fleet listens, and admits, as `access.json` now says."""
 
 
 class SessionLoad(Shape, frozen=True):

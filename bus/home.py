@@ -8,6 +8,7 @@ from pathlib import Path
 
 from inspan.bus.errors import InspanError
 
+REMOTE_VIEW = "remote"  # of a frontend that knows that its paths mean nothing to the fleet
 _MAX_SOCKET_PATH = 103  # sun_path on macOS, the shortest of the platforms
 
 

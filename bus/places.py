@@ -1,9 +1,14 @@
 """Where a session's tools run. These are part of the log, so a released field keeps its name and meaning."""
 
+from typing import Literal
+
 from inspan.bus.conversation import Shape
 
 REMOTE = "@"  # what the slot and incarnation of an executor on another machine start with
 FLEET, HERE = "fleet", "here"  # for `--on`: the fleet's own machine, and the session's own folder
+
+# An executor that is away may yet come back; one that is draining takes no new calls.
+Standing = Literal["here", "draining", "away", "lost"]
 
 
 class Host(Shape, frozen=True):
@@ -45,7 +50,14 @@ class Travelling(Shape, frozen=True, tag="travelling"):
     latest: Checkpoint  # as it last came back
 
 
-Placement = Pinned | Travelling
+class Shared(Shape, frozen=True, tag="shared"):
+    """A parent session's travelling workspace, where it is now."""
+
+    worker: str
+    path: str
+
+
+Placement = Pinned | Travelling | Shared
 
 
 def is_remote(incarnation: str) -> bool:

@@ -19,7 +19,9 @@ from inspan.bus.conversation import (
 )
 from inspan.bus.entries import Entry, read_entry
 from inspan.bus.models import ModelRef
+from inspan.bus.places import Checkpoint, Placement, Sandbox
 from inspan.bus.resources import Resources
+from inspan.bus.rewinding import Restoration, Turn
 from inspan.bus.tools import Tool
 from inspan.bus.wire import encode
 
@@ -42,6 +44,8 @@ class Config(Shape, frozen=True):
     max_turns: int | None = None  # for each prompt, as is the cost
     max_cost: float | None = None
     resources: Resources = Resources()
+    place: Placement | None = None  # None: the tools run in `cwd`, on the fleet's machine
+    sandbox: Sandbox | None = None
 
 
 # A prompt opens a run; steering enters between turns; a follow-up waits until the model is done;
@@ -81,6 +85,8 @@ class Job(Shape, frozen=True):
     will_retry: bool = False  # the request that overflowed is made again afterwards
     leaf: str | None = None  # where to move
     summarise: bool = False  # the branch that a move leaves
+    files: Turn | None = None  # a move restores them too, and files that under this name
+    undoes: Turn | None = None  # by taking back only this earlier restoration
 
 
 class _Fact(Shape, frozen=True):
@@ -237,6 +243,7 @@ class CallDispatched(_Fact, frozen=True, tag="call_dispatched"):
     work: str
     worker: str  # an incarnation: no other process may run the call
     arguments: JsonObject | None = None  # if not as the model wrote them
+    changes: bool = False  # its tool is not read-only
 
 
 class CallFinished(_Fact, frozen=True, tag="call_finished"):
@@ -324,6 +331,35 @@ class ShellFinished(_Fact, frozen=True, tag="shell_finished"):
     held: BashMessage
 
 
+class Moored(_Fact, frozen=True, tag="moored"):
+    """A travelling workspace is on this executor, and has a seat there until the run settles."""
+
+    worker: str
+    host: str
+    folder: str
+
+
+class Returned(_Fact, frozen=True, tag="returned"):
+    """The oldest `changes` that were unreturned are safe at the origin."""
+
+    checkpoint: Checkpoint
+    changes: int
+
+
+class Displaced(_Fact, frozen=True, tag="displaced"):
+    """The workspace is given up where it was, with whatever had not returned. That executor is not heard again."""
+
+
+class FilesRecorded(_Fact, frozen=True, tag="files_recorded"):
+    incomplete: bool = False
+
+
+class FilesRestored(_Fact, frozen=True, tag="files_restored"):
+    turn: Turn
+    left: str | None  # the leaf before the move
+    restoration: Restoration
+
+
 class Warned(_Fact, frozen=True, tag="warned"):
     message: str
     level: Literal["info", "warning", "error", "draft"] = "warning"  # a draft is text for the user's editor
@@ -365,6 +401,11 @@ Fact = (
     | ShellStarted
     | ShellsStopped
     | ShellFinished
+    | Moored
+    | Returned
+    | Displaced
+    | FilesRecorded
+    | FilesRestored
     | Warned
 )
 

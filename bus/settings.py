@@ -9,10 +9,11 @@ from inspan.bus.conversation import AssistantMessage, JsonObject, Shape, Thinkin
 from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
 from inspan.bus.models import Model
+from inspan.bus.rewinding import SnapshotSettings
 
 Count = Annotated[int, Meta(ge=0)]
 DrainMode = Literal["one-at-a-time", "all"]
-_USER_ONLY = ("httpProxy", "defaultProjectTrust", "fleetIdleSeconds")
+_USER_ONLY = ("httpProxy", "defaultProjectTrust", "fleetIdleSeconds", "executorLostSeconds", "sandbox")
 
 
 class Retry(Shape, frozen=True):
@@ -76,6 +77,10 @@ class Package(Shape, frozen=True):
     themes: tuple[str, ...] | None = None
 
 
+class SandboxSettings(Shape, frozen=True):
+    readable: tuple[str, ...] = ()  # more paths to show, such as a toolchain in the home folder
+
+
 class Settings(Shape, frozen=True):
     default_provider: str | None = None
     default_model: str | None = None
@@ -93,6 +98,9 @@ class Settings(Shape, frozen=True):
     http_idle_timeout_ms: Count = 300_000
     cache_retention: Literal["none", "short", "long"] = "short"
     fleet_idle_seconds: Count = 600
+    executor_lost_seconds: Count = 30
+    sandbox: SandboxSettings = SandboxSettings()
+    snapshots: SnapshotSettings = SnapshotSettings()
     retry: Retry = Retry()
     compaction: Compaction = Compaction()
     branch_summary: BranchSummary = BranchSummary()

@@ -4,6 +4,7 @@ from typing import Literal
 
 from inspan.bus.conversation import JsonObject, Shape, ToolCall, Usage
 from inspan.bus.models import ModelRef
+from inspan.bus.places import Pinned, Shared, Travelling
 from inspan.bus.records import (
     Asked,
     CallDispatched,
@@ -12,10 +13,12 @@ from inspan.bus.records import (
     Created,
     DraftEnded,
     DraftStarted,
+    FilesRestored,
     Input,
     Invoked,
     Job,
     Lent,
+    Moored,
     Settled,
     ShellFinished,
     ShellStarted,
@@ -63,6 +66,7 @@ class Run(Shape, frozen=True):
     compacted_turn: int = -1  # there is at most one threshold compaction between two turns
     futile_compactions: int = 0  # in a row
     aborted_at: int = 0
+    moored: bool = False  # its travelling workspace has a seat
 
 
 class UserShell(Shape, frozen=True):
@@ -110,10 +114,28 @@ class SessionState(Shape, frozen=True):
     invocations: tuple[Invoked, ...] = ()
     questions: tuple[Asked, ...] = ()  # those that are open
     accepted: tuple[str, ...] = ()  # the latest commands
+    mooring: Moored | None = None  # where a travelling workspace was last
+    unreturned: tuple[str, ...] = ()  # what may have changed it since its last checkpoint, in words for the model
+    unrecorded: bool = False  # calls may have changed files since they were last filed for rewind
+    told_of_snapshots: bool = False  # that some could not be taken
+    rewound: FilesRestored | None = None  # the last time
 
     @property
     def id(self) -> str:
         return self.header.id
+
+    @property
+    def folder(self) -> str:
+        """Where the tools run, on whichever machine that is."""
+        place = self.config.place
+        if isinstance(place, Travelling) and self.mooring:
+            return self.mooring.folder
+        return place.path if isinstance(place, Pinned | Shared) else self.config.cwd
+
+    @property
+    def branch_name(self) -> str:
+        """A travelling workspace comes back as the git branch `inspan/` and this."""
+        return (self.id[-8:] if len(self.id) == 36 else self.id).replace(".", "_")
 
     @property
     def busy(self) -> bool:

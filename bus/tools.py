@@ -2,11 +2,17 @@
 
 from typing import Any
 
+from msgspec import Raw
+
 from inspan.bus.caller import Caller
 from inspan.bus.conversation import Content, FileStamp, JsonObject, Shape, Text, ToolDeclaration, Usage, View
 from inspan.bus.models import ImageLimits
+from inspan.bus.places import Sandbox
 from inspan.bus.resources import Found, Resources
+from inspan.bus.rewinding import Recording, Restoration, Route, Turn
 from inspan.bus.wire import Notice, Request
+
+NOWHERE = "/nonexistent"  # for a survey of only the user's files, or only the project's
 
 
 class Tool(Shape, frozen=True):
@@ -53,6 +59,9 @@ class Workspace(Shape, frozen=True):
     shell_path: str | None = None
     shell_prefix: str | None = None
     image_limits: ImageLimits | None = None  # None: images are not resized
+    sandbox: Sandbox | None = None
+    readable: tuple[str, ...] = ()  # what a sandbox shows besides the system's folders
+    recording: Recording | None = None
 
 
 class _Call(Shape, frozen=True):
@@ -127,6 +136,26 @@ class Peek(Request[Peeked], frozen=True):
     caller: Caller
     path: str
     read: bool = True
+
+
+class Look(Request[Raw], frozen=True):
+    """Takes a `Survey`, `Peek`, `CompletePath` or `DescribePlace` into a workspace, wherever that is."""
+
+    workspace: Workspace
+    kind: str
+    query: Raw
+
+
+class FileChanges(Request[str | None], frozen=True):
+    """Answered once all that the session has changed is filed for rewind, or with why some of it is not."""
+
+    session: str
+
+
+class Restore(Request[Restoration], frozen=True):
+    workspace: Workspace
+    route: Route
+    as_turn: Turn | None  # what it does is filed under this; None only previews
 
 
 class FitImages(Request[Content], frozen=True):

@@ -1,5 +1,7 @@
 """What executors are asked so that a workspace can travel. The coordinator carries the parcels between them."""
 
+from typing import Any
+
 from inspan.bus.caller import Caller
 from inspan.bus.conversation import Shape
 from inspan.bus.places import Checkpoint, Travelling
@@ -119,3 +121,10 @@ class Vacate(Notice, frozen=True):
     """The session's run is over, so its folder may go when room is needed."""
 
     session: str
+
+
+MESSAGES: tuple[Any, ...] = (
+    *(ReadParcel, WriteParcel),
+    *(Depart, PackOut, Land, TakeOutcome, PackSkills),
+    *(UnpackSkills, Reclaim, Arrive, PackBack, Landed, Vacate),
+)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from inspan.bus.conversation import Shape
+from inspan.bus.places import Host
 from inspan.bus.wire import Notice
 
 
@@ -12,6 +13,7 @@ class Hello(Notice, frozen=True):
     incarnation: str  # different for every process
     pid: int
     draining: bool = False  # it finishes what it has and takes nothing new
+    host: Host | None = None  # only from another machine
 
 
 class Cancel(Notice, frozen=True):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from inspan.bus.commands import Presence
 from inspan.bus.conversation import UserMessage
+from inspan.bus.places import Travelling
 from inspan.bus.records import JobEnded, Record, RetryScheduled, Warned
 from inspan.bus.wire import encode
 from inspan.frontends.client.follower import News
@@ -32,6 +33,8 @@ async def converse(
             break
     if outcome.text and not as_json:
         show(outcome.text)
+    if isinstance(place := session.state.config.place, Travelling) and place.latest != place.base and not as_json:
+        warn(f"The changes are on the branch inspan/{session.state.branch_name}; see `inspan diff` and `inspan apply`.")
     if outcome.problem and (outcome.settled.paused or not as_json):
         warn(_explained(outcome, session))
         return PAUSED if outcome.settled.paused else FAILED

@@ -20,6 +20,7 @@ from inspan.bus.records import Fact, Record
 from inspan.bus.state import Call, Draft, Run, SessionState, Totals, UserShell
 from inspan.bus.text import one_line
 from inspan.store.ids import short_entry_id
+from inspan.store.whereabouts import CONCERNING_FILES, fold_whereabouts
 
 _REMEMBERED_COMMANDS = 64
 _LINE_WIDTH = 160
@@ -32,6 +33,8 @@ def fold(state: SessionState | None, record: Record) -> SessionState:
         return SessionState(fact, fact.config, record.seq, record.at)
     run = state.run and _fold_run(state.run, fact, record.at)
     state = replace(state, seq=record.seq, updated=record.at, run=run)
+    if isinstance(fact, CONCERNING_FILES):
+        state = fold_whereabouts(state, fact)
     match fact:
         case facts.Added():
             return with_entries(state, (fact.entry,))
@@ -166,6 +169,8 @@ def _fold_run(run: Run, fact: Fact, at: int) -> Run:
             return replace(run, compacted_turn=run.turns, futile_compactions=futile)
         case facts.Queued() if fact.input.detach:
             return replace(run, detached=True)
+        case facts.Moored() | facts.Displaced():
+            return replace(run, moored=isinstance(fact, facts.Moored))
         case facts.AbortAsked():
             return replace(run, aborted_at=at)
     return run

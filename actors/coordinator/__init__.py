@@ -10,17 +10,21 @@ the same work done, and workers answer a repeated call with the first one's resu
     outfit     the model, settings and tools that a session starts a run with
     intake     what a command waits for before the core obeys it
     hosting    a session's extensions, in a `host_process` whose requests `host_service` answers
-    workers    who is connected
+    site       a session's way to its workspace, with `placing`, `surveying`, `rewinding` and the `ferry`
+    workers    who is connected; the `pool` has those on other machines, which come in by the `entrance`
 """
 
 import asyncio
 from contextlib import suppress
 
 from inspan.actors.coordinator.context import Context
+from inspan.actors.coordinator.doorkeeping import Doorkeeping
+from inspan.actors.coordinator.pool import Pool
 from inspan.actors.coordinator.service import Service
 from inspan.actors.coordinator.sessions import Sessions
 from inspan.actors.coordinator.workers import Workers
 from inspan.actors.runtime import Actor
+from inspan.bus.commands import ReloadAccess
 from inspan.bus.queries import Changed, Claim, DescribeStore
 from inspan.bus.sockets import Hub, Link, Routes
 from inspan.bus.wire import Greeting
@@ -41,16 +45,22 @@ async def serve(actor: Actor) -> None:
 
     loop, handed_over, from_store = asyncio.get_running_loop(), asyncio.Event(), Routes()
     store = Link(loop, actor.home.endpoint("store"), from_store, on_greeting=greeted)
-    context = Context(actor.home, actor.epoch, store, Workers(), actor)
+    workers = Workers()
+    context = Context(actor.home, actor.epoch, store, workers, Pool(workers), actor)
     sessions = Sessions(context)
     service = Service(context, sessions)
     from_store.on(Changed, lambda _, changed: sessions.reload(changed.session))
-    actor.busy = lambda: sessions.busy
-    hub = Hub(loop, actor.home.endpoint("coordinator"), service.routes(), epoch=actor.epoch, on_gone=service.gone)
+    doorkeeping, routes = Doorkeeping(actor.home, workers), service.routes()
+    routes.on(ReloadAccess, lambda *_: doorkeeping.reload())
+    actor.busy = lambda: sessions.busy or doorkeeping.expects_guests
+    hub = Hub(loop, actor.home.endpoint("coordinator"), routes, epoch=actor.epoch, on_gone=service.gone)
     try:
+        await doorkeeping.tick()
         draining = asyncio.create_task(actor.draining.wait())
         while not (await asyncio.wait([draining], timeout=1))[0]:
+            workers.tick()
             sessions.tick()
+            await doorkeeping.tick()
         if sessions.busy:  # callers live only in memory, so the next store must have them before this process goes
             with suppress(TimeoutError):
                 await asyncio.wait_for(handed_over.wait(), _HAND_OVER_SECONDS)
@@ -58,5 +68,6 @@ async def serve(actor: Actor) -> None:
     finally:
         for session in sessions.open.values():
             session.hosting.close()
+        doorkeeping.close()
         hub.close()
         store.close()

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from inspan.actors.coordinator.pool import Pool
 from inspan.actors.coordinator.workers import Workers
 from inspan.actors.runtime import Actor
 from inspan.bus.home import Home
@@ -13,4 +14,5 @@ class Context(Struct, frozen=True):
     epoch: int
     store: Link
     workers: Workers
+    pool: Pool
     actor: Actor

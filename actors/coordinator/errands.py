@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -15,7 +15,8 @@ from inspan.actors.coordinator.core.machine import Machine
 from inspan.actors.coordinator.core.masking import masked
 from inspan.actors.coordinator.hosting import Hosting
 from inspan.actors.coordinator.journal import Journal
-from inspan.actors.coordinator.outfit import image_limits
+from inspan.actors.coordinator.rewinding import restore
+from inspan.actors.coordinator.site import Site
 from inspan.bus.caller import Caller
 from inspan.bus.conversation import AssistantMessage, ModelMessage
 from inspan.bus.entries import read_entry
@@ -24,25 +25,37 @@ from inspan.bus.extensions import RunCommand
 from inspan.bus.generation import Forget, Generate
 from inspan.bus.queries import Live, ReadAbandoned, ReadBranch, Recall
 from inspan.bus.records import HOST
+from inspan.bus.rewinding import Recording, Turn
 from inspan.bus.sockets import Peer
 from inspan.bus.summaries import Retrying, SummariseBranch, Summarised, SummariseHistory, Summariser
-from inspan.bus.tools import Release, RunShell, RunTool, ToolResult, Workspace
+from inspan.bus.tools import FileChanges, Release, RunShell, RunTool, ToolResult, Workspace
 from inspan.bus.wire import Answer, Request
 from inspan.bus.workers import Progress
 from inspan.store.branch import messages_left
 from inspan.store.cuts import material_before
 from inspan.store.ids import now_ms
 
+if TYPE_CHECKING:
+    from inspan.actors.coordinator.ferry import Ferry
+
 _LOST = ("gone", "stale")
 
 
 class Errands:
     caller: Caller
+    parents_turn: Turn | None = None  # while the session works for another
 
     def __init__(
-        self, context: Context, machine: Machine, journal: Journal, hosting: Hosting, on_news: Callable[[], None]
+        self,
+        context: Context,
+        machine: Machine,
+        journal: Journal,
+        hosting: Hosting,
+        site: Site,
+        on_news: Callable[[], None],
+        refit: Callable[[], Awaitable[None]],
     ) -> None:
-        self._hosting = hosting
+        self._hosting, self._site, self._refit = hosting, site, refit
         self._context, self._workers, self._store = context, context.workers, context.store
         self._machine, self._journal, self._on_news = machine, journal, on_news
         self._session = machine.state.id
@@ -101,7 +114,7 @@ class Errands:
             case effects.RunUserShell():
                 await self._journal.saved()
                 run = RunShell(
-                    effect.work, self._context.epoch, effect.worker, self.workspace(self.caller), effect.command
+                    effect.work, self._context.epoch, effect.worker, self._site.workspace(self.caller), effect.command
                 )
                 return await self._dispatch(effect.worker, effect.work, run)
             case effects.Consult():
@@ -121,6 +134,18 @@ class Errands:
             case effects.FetchPath():
                 await self._journal.saved()
                 return list(map(read_entry, await self._store.ask(ReadBranch(self._session, effect.leaf))))
+            case effects.Moor():
+                return await self._ferry().moor(effect.worker)
+            case effects.SendHome():
+                return await self._ferry().send_home(effect.worker)
+            case effects.Furnish():
+                await self._refit()
+            case effects.FinishRecording():
+                return await self._site.ask(FileChanges(self._session)) or ""
+            case effects.RestoreFiles() if job := self._machine.state.job:
+                await self._journal.saved()
+                state = self._machine.state
+                return await restore(self._store, self._site, state, self.caller, job.leaf, job.undoes, job.files)
             case effects.Stop():
                 self._workers.cancel(effect.work)
             case effects.Alarm():
@@ -176,11 +201,12 @@ class Errands:
             return await self._store.ask(Recall(self._session, machine.state.leaf, call.arguments))
         served = machine.toolbox.active.get(call.asked.name)
         seen = machine.branch.stamps if served and served.tool.checks_stamps else {}
+        workspace = self._site.workspace(self.caller)
         run = RunTool(
             effect.work,
             self._context.epoch,
             effect.worker,
-            self.workspace(self.caller),
+            self._recorded(workspace) if call.dispatched and call.dispatched.changes else workspace,
             call.asked.name,
             call.arguments,
             seen,
@@ -189,7 +215,7 @@ class Errands:
 
     async def _dispatch(self, worker: str, work: str, request: Request[Answer]) -> Answer | Failed:
         """To this worker and no other, again on each new connection: its ledger makes the repeats harmless."""
-        reach = self._hosting.reach if worker.startswith(HOST) else self._workers.reach
+        reach = self._hosting.reach if worker.startswith(HOST) else self._site.reach
         while peer := await reach(worker):
             if effects.Stop(work) in self._machine.wanted:
                 asyncio.get_running_loop().call_soon(self._workers.cancel, work)
@@ -212,19 +238,23 @@ class Errands:
         kit = self._machine.kit
         return Summariser(work, self.caller, kit.model, kit.thinking, kit.settings.retry, kit.tailoring)
 
-    def workspace(self, caller: Caller) -> Workspace:
-        kit = self._machine.kit
-        variables = {
-            "AI_AGENT": "inspan",
-            "INSPAN_SESSION_ID": self._session,
-            "INSPAN_PROVIDER": kit.model.provider,
-            "INSPAN_MODEL": kit.model.id,
-            "INSPAN_REASONING_LEVEL": kit.thinking,
-        }
-        cwd, settings = self._machine.state.config.cwd, kit.settings
-        caller = Caller(caller.environ, caller.umask)  # without --api-key
-        prefix = settings.shell_command_prefix
-        return Workspace(self._session, cwd, caller, variables, settings.shell_path, prefix, image_limits(kit))
+    @property
+    def turn(self) -> Turn | None:
+        """What the changes of the calls under way are filed under, for rewind."""
+        entry, reply = self._machine.branch.last_reply or ("", None)
+        return self.parents_turn or (Turn(entry, reply.timestamp) if reply else None)
+
+    def _recorded(self, workspace: Workspace) -> Workspace:
+        """A session that is kept off the disk gets no snapshots either."""
+        limits = self._machine.kit.settings.snapshots
+        if self._machine.state.header.ephemeral or not (limits.enabled and self.turn):
+            return workspace
+        return replace(workspace, recording=Recording(self.turn, limits))
+
+    def _ferry(self) -> "Ferry":
+        from inspan.actors.coordinator.ferry import Ferry
+
+        return Ferry(self._context, self._machine, self._site, self.caller)
 
     def _note_retry(self, retrying: Retrying) -> None:
         if (job := self._machine.state.job) and job.work == retrying.work:

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from inspan.actors.coordinator.context import Context
-from inspan.actors.coordinator.core import asides, loop
+from inspan.actors.coordinator.core import asides, loop, places
 from inspan.actors.coordinator.session import Session
 from inspan.actors.coordinator.sessions import Sessions
 from inspan.bus.errors import InspanError
@@ -66,13 +66,13 @@ class HostService:
     async def _exec(self, peer: Peer, request: Exec) -> ShellResult:
         """Its executor is asked once: if that is lost, nobody knows how far the command got."""
         session, workers, work = self._session(request), self._context.workers, request.work
-        executor = workers.executor_for(session.id)
+        executor = session.site.executor()
         if not (executor and (worker := await workers.reach(executor))):
-            raise InspanError("No executor has this session's folder at the moment; `inspan status` shows them.")
+            raise places.absence(session.machine.state)
         assert session.hosting.process
         session.hosting.process.ended.add_done_callback(cancel := lambda _: workers.cancel(work))
         ended, self._relayed[work] = session.hosting.process.ended, peer
-        workspace = session.errands.workspace(session.hosting.caller)
+        workspace = session.site.workspace(session.hosting.caller)
         run = RunShell(work, self._context.epoch, executor, workspace, request.command, tethered=True)
         try:
             return await workers.assign(worker, work, run, peer.send)

@@ -6,7 +6,7 @@ from inspan.actors.coordinator.context import Context
 from inspan.actors.coordinator.core.kit import Kit
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.actors.coordinator.hosting import Hosting
-from inspan.actors.coordinator.outfit import image_limits
+from inspan.actors.coordinator.site import Site
 from inspan.bus.caller import Caller
 from inspan.bus.commands import Action, Invoke, Note, Refresh, Shell, Submit, Tell
 from inspan.bus.conversation import Image, Text, UserMessage, as_blocks, text_of
@@ -25,9 +25,12 @@ def with_reload(action: Action) -> Action:
 
 
 class Intake:
-    def __init__(self, context: Context, machine: Machine, hosting: Hosting, kit: Kit, caller: Caller) -> None:
+    def __init__(
+        self, context: Context, machine: Machine, hosting: Hosting, site: Site, kit: Kit, caller: Caller
+    ) -> None:
         self._context, self._state, self._hosting = context, machine.state, hosting
         self._kit, self._caller, self._offer = kit, caller, hosting.offer
+        self._site = site
 
     async def prepared(self, command: str, action: Action) -> Action:
         if command in self._state.accepted:
@@ -65,7 +68,10 @@ class Intake:
         for skill in found.skills if self._kit.settings.enable_skill_commands else ():
             if name == f"skill:{skill.name}":
                 peek = Peek(state.id, state.config.cwd, self._caller, skill.path)
-                if (text := (await self._context.workers.ask_executor(state.id, peek)).text) is None:
+                # Until the workspace is reached, the skills that are known are those on this machine.
+                is_here = state.config.place and not self._kit.site
+                asked = self._context.workers.ask("executor", peek) if is_here else self._site.look(peek, self._caller)
+                if (text := (await asked).text) is None:
                     raise InspanError(f"The skill {skill.path} is gone.")
                 return invoked(skill, text, arguments)
         return next((filled(each.body, arguments) for each in found.templates if each.entry.name == name), None)
@@ -77,5 +83,5 @@ class Intake:
         content = submit.message.content
         if isinstance(content, str) or not any(isinstance(block, Image) for block in content):
             return submit
-        fitted = await self._context.workers.ask("executor", FitImages(content, image_limits(self._kit)))
+        fitted = await self._context.workers.ask("executor", FitImages(content, self._kit.image_limits))
         return replace(submit, message=replace(submit.message, content=fitted))

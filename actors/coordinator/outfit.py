@@ -13,6 +13,7 @@ from inspan.actors.coordinator.context import Context
 from inspan.actors.coordinator.core.kit import Kit, unknown_tools
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.actors.coordinator.hosting import Hosting
+from inspan.actors.coordinator.site import Site
 from inspan.actors.coordinator.sources import plan_for
 from inspan.bus.caller import Caller
 from inspan.bus.commands import Wish
@@ -21,7 +22,7 @@ from inspan.bus.errors import InspanError
 from inspan.bus.extensions import Offer
 from inspan.bus.generation import Resolved, ResolveModel, Tailoring
 from inspan.bus.hooks import DecideTrust
-from inspan.bus.models import ImageLimits
+from inspan.bus.places import Pinned
 from inspan.bus.records import Config
 from inspan.bus.resources import Resources
 from inspan.bus.settings import Settings, read_settings
@@ -34,9 +35,9 @@ _NOTHING_MORE = Resources()
 
 
 class Outfitter:
-    def __init__(self, context: Context, machine: Machine, hosting: Hosting) -> None:
+    def __init__(self, context: Context, machine: Machine, hosting: Hosting, site: Site) -> None:
         self._home, self._workers = context.home, context.workers
-        self._machine, self._hosting = machine, hosting
+        self._machine, self._hosting, self._site = machine, hosting, site
         self._trusted_by_hook: bool | None = None
 
     async def gather(self, config: Config, caller: Caller, wish: Wish, reload: bool) -> Kit:
@@ -76,9 +77,10 @@ class Outfitter:
 
     async def _furnished(self, config: Config, caller: Caller, reload: bool) -> Kit:
         hosting, trust = self._hosting, config.resources.trust
+        site = self._site.address(config)
         surveyed = await self._survey(config, caller, trust)
         if (guarded := surveyed.found.guarded) and trust is None:
-            trust = remembered_trust(self._home, config.cwd)
+            trust = None if isinstance(config.place, Pinned) else remembered_trust(self._home, config.cwd)
             if trust is None:
                 trust, reload = await self._decide_trust(config, caller, surveyed, reload), False
             surveyed = await self._survey(config, caller, trust) if trust else surveyed
@@ -86,8 +88,10 @@ class Outfitter:
         settings = await self._extend(config, caller, surveyed, bool(trust), reload)
         if hosting.offer.paths != _NOTHING_MORE:
             surveyed = await self._survey(config, caller, trust, hosting.offer.paths)
-        tailoring = self._tailoring(surveyed)
-        return replace(self._machine.kit, settings=settings, surveyed=surveyed, problem=None, tailoring=tailoring)
+        tailoring, site = self._tailoring(surveyed), site if site == self._site.address(config) else None
+        return replace(
+            self._machine.kit, settings=settings, surveyed=surveyed, problem=None, tailoring=tailoring, site=site
+        )
 
     async def _decide_trust(self, config: Config, caller: Caller, surveyed: Surveyed, reload: bool) -> bool | None:
         """The user's own extensions may decide, once for each time they are loaded."""
@@ -116,6 +120,10 @@ class Outfitter:
         named = Resources((), own.skills + more.skills, own.prompts + more.prompts, own.themes + more.themes)
         named, user_home = replace(named, without=own.without, trust=trust), caller.variables.get("HOME", "")
         survey = Survey(config.cwd, str(self._home.path), config.context_files, named, user_home)
+        if config.place or config.sandbox:
+            from inspan.actors.coordinator.surveying import survey_apart
+
+            return await survey_apart(self._workers, self._site, config, caller, survey)
         return await self._workers.ask_executor(self._machine.state.id, survey)
 
     def _tailoring(self, surveyed: Surveyed) -> Tailoring | None:
@@ -147,7 +155,3 @@ def thinking_level(
         # `off` on a model that cannot think was nobody's choice, so it does not carry over.
         own = settings.model_thinking_levels.get(str(model.ref)) or (own if before.model.reasoning else None)
     return model.nearest_level(asked or own or settings.default_thinking_level)
-
-
-def image_limits(kit: Kit) -> ImageLimits | None:
-    return kit.model.image_limits if kit.settings.images.auto_resize else None

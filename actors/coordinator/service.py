@@ -6,20 +6,19 @@ from typing import Any
 from msgspec.structs import replace
 
 from inspan.actors.coordinator.context import Context
+from inspan.actors.coordinator.file_service import FileService
 from inspan.actors.coordinator.host_service import HostService
 from inspan.actors.coordinator.session import Session
 from inspan.actors.coordinator.sessions import Sessions
-from inspan.bus.browsing import CompletePath, DescribePlace
 from inspan.bus.commands import Attach, Command, DescribeFleet, Detach, FleetStatus, Open, Opened, SessionLoad
 from inspan.bus.conversation import AssistantMessage
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import Generate, ListModels, ListProviders, RefreshCatalogue, ResolveModel
-from inspan.bus.home import filesystem_view
+from inspan.bus.home import REMOTE_VIEW, filesystem_view
 from inspan.bus.queries import Process
 from inspan.bus.records import Lent
 from inspan.bus.sockets import Peer, Routes
 from inspan.bus.summaries import Retrying
-from inspan.bus.tools import Peek
 from inspan.bus.workers import Cancel, Hello, Progress
 
 
@@ -29,6 +28,7 @@ class Service:
         self._view = filesystem_view()
         self._relayed: dict[str, Peer] = {}  # work id to whoever asked
         self._hosts = HostService(context, sessions, self._relayed)
+        self._files = FileService(context, sessions)
 
     def routes(self) -> Routes:
         routes, workers = Routes(), self._workers
@@ -39,15 +39,13 @@ class Service:
         routes.on(Attach, self._attach)
         routes.on(Detach, self._detach)
         routes.on(Command, lambda _, command: self._sessions.use(command.session, lambda to: to.obey(command)))
-        routes.on(DescribePlace, self._look)
-        routes.on(CompletePath, self._look)
-        routes.on(Peek, self._look)
         routes.on(DescribeFleet, self._describe)
         routes.on(Generate, self._generate)
         routes.on(Cancel, self._cancel)
         for kind in (ResolveModel, ListModels, ListProviders, RefreshCatalogue):
             routes.on(kind, self._relay)
         self._hosts.listen(routes)
+        self._files.listen(routes)
         return routes
 
     def gone(self, peer: Peer) -> None:
@@ -62,7 +60,7 @@ class Service:
         self._sessions.step_all()
 
     async def _open(self, _: Peer, request: Open) -> Opened:
-        if request.view != self._view:
+        if request.view not in (self._view, REMOTE_VIEW):
             raise InspanError(
                 "The fleet runs in another container or mount namespace, where paths mean other files; "
                 "set INSPAN_DIR to a folder of this one's own."
@@ -75,6 +73,9 @@ class Service:
                 self._workers.arrive(attach.frontend, peer)
                 session.audience.add(peer, attach)
                 session.lend(Lent(attach.frontend, attach.tools, attach.hooks))
+                parent = self._sessions.open.get(session.machine.state.header.parent_session or "")
+                if parent and attach.kind == "parent":
+                    session.work_for(parent)
                 await session.adopt(attach.caller)
                 session.hosting.wake()
                 session.audience.tell(session.waiting)
@@ -84,7 +85,8 @@ class Service:
     async def _detach(self, _: Peer, detach: Detach) -> None:
         self._workers.leave(detach.frontend)
         if (session := self._sessions.open.get(detach.session)) and detach.frontend in session.audience.attached:
-            del session.audience.attached[detach.frontend]
+            if session.audience.attached.pop(detach.frontend)[1].kind == "parent":
+                session.errands.parents_turn = None
             session.lend(Lent(detach.frontend))
             session.end_unwatched()
             session.audience.tell(session.waiting)
@@ -100,9 +102,6 @@ class Service:
                 if any(seated is peer for seated, _ in session.audience.attached.values()):
                     request = replace(request, tailoring=session.machine.kit.tailoring)
         return await self._workers.ask("gateway", request)
-
-    async def _look(self, _: Peer, request: Any) -> object:
-        return await self._workers.ask_executor(request.session, request)
 
     def _cancel(self, peer: Peer, cancel: Cancel) -> None:
         if self._relayed.get(cancel.work) is peer:

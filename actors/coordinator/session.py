@@ -5,6 +5,8 @@ import logging
 import os
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from inspan.actors.coordinator import core
 from inspan.actors.coordinator.audience import Audience
 from inspan.actors.coordinator.context import Context
@@ -17,9 +19,12 @@ from inspan.actors.coordinator.hosting import Hosting
 from inspan.actors.coordinator.intake import Intake, with_reload
 from inspan.actors.coordinator.journal import Journal
 from inspan.actors.coordinator.outfit import Outfitter, refuse_unknown
+from inspan.actors.coordinator.placing import placed
+from inspan.actors.coordinator.site import Site, login_caller
 from inspan.bus import commands as asked
 from inspan.bus.caller import Caller
 from inspan.bus.errors import InspanError
+from inspan.bus.places import Shared, Travelling
 from inspan.bus.queries import Hold
 from inspan.bus.records import HOST, Config, Configured, JobEnded, Lent, Record, Settled, Warned
 from inspan.bus.state import Run, SessionState
@@ -47,8 +52,9 @@ class Session:
         self.id, self.audience, self.machine = state.id, audience, Machine(state, branch, life)
         self.journal = Journal(context.store, state.id, context.epoch, life, copy, on_refused)
         self.hosting = Hosting(context, self.machine, self.journal, audience, self.step)
-        self.errands = Errands(context, self.machine, self.journal, self.hosting, self.step)
-        self._outfitter = Outfitter(context, self.machine, self.hosting)
+        self.site = Site(context, self.machine)
+        self.errands = Errands(context, self.machine, self.journal, self.hosting, self.site, self.step, self._refit)
+        self._outfitter = Outfitter(context, self.machine, self.hosting, self.site)
         self.caller: Caller | None = None  # until there is one, nothing moves
         self._context = context
         self._turnstile = asyncio.Lock()  # commands take effect in the order they came
@@ -68,7 +74,7 @@ class Session:
         if not self.caller:
             return _NO_CALLER
         absent = [role for role in ("gateway", "executor") if not self._context.workers.available(role)]
-        return f"It is waiting for the fleet's {' and '.join(absent)}." if absent else None
+        return f"It is waiting for the fleet's {' and '.join(absent)}." if absent else self.site.waiting
 
     def step(self, *, sync: bool = False) -> None:
         if self._closed:
@@ -85,12 +91,14 @@ class Session:
         sync = sync or any(isinstance(e, RunUserShell) or (isinstance(e, RunCall) and e.durable) for e in begun)
         self.journal.write(records, sync=sync or any(isinstance(r.fact, Settled | JobEnded) for r in records))
         self.errands.reconcile()
+        self.site.keep_seat()
         self.hosting.hear(records)
 
     async def open(self, request: asked.Open) -> asked.Opened:
         async with self._turnstile:
             machine, caller = self.machine, self._caller_for(request.caller)
             config = commands.changed(machine.state.config, request.change)
+            config = await placed(self._context, self.site, machine.state, config, request.change.whereabouts, caller)
             changes = config != machine.state.config or request.wish != _NO_WISH
             if changes or caller is not self.caller:
                 if self.caller and config.resources != machine.state.config.resources:
@@ -114,6 +122,7 @@ class Session:
         """Gives a session that has no caller this one."""
         async with self._turnstile:
             if not self.caller:
+                caller = self._caller_for(caller)
                 self._equip(caller, await self._outfit(caller))
             self.step()
 
@@ -133,13 +142,20 @@ class Session:
         caller = self.caller or self.hosting.caller
         if isinstance(action, asked.Choose):
             self.machine.kit = await self._outfitter.with_model(self.machine.kit, caller, action.wish)
-        intake = Intake(self._context, self.machine, self.hosting, self.machine.kit, caller)
+        intake = Intake(self._context, self.machine, self.hosting, self.site, self.machine.kit, caller)
         return self._apply(command, await intake.prepared(command, action))
 
     def lend(self, lent: Lent) -> None:
         before = next((old for old in self.machine.state.lenders if old.lender == lent.lender), Lent(lent.lender))
         if lent != before:
             self.look().log(lent)
+
+    def work_for(self, parent: "Session") -> None:
+        """A child changes its parent's files, and rewinding the parent takes that back."""
+        config, mooring = self.machine.state.config, parent.machine.state.mooring
+        self.errands.parents_turn = parent.errands.turn
+        if mooring and isinstance(config.place, Travelling):
+            self.look().log(Configured(replace(config, place=Shared(mooring.worker, mooring.folder))))
 
     def end_unwatched(self) -> None:
         """What a script started ends with its last frontend."""
@@ -162,6 +178,8 @@ class Session:
                 self.lend(Lent(lender))
         if withdrawn or (state.busy and self._alone_ticks > _ABSENT_TICKS):
             self.end_unwatched()
+        elif state.config.place:  # its executor may have left, or have been away for too long
+            self.step()
         self.audience.tell(self.waiting)
         used = attached or state.busy or self.errands.tasks or self._turnstile.locked() or not self.journal.is_empty
         self._unused_ticks = 0 if used else self._unused_ticks + 1
@@ -174,6 +192,7 @@ class Session:
     def close(self) -> None:
         self._closed = True
         self.errands.close()
+        self._context.pool.seat(self.id, None)
         self.hosting.close()
         self.journal.abandon(self.journal.problem or InspanError("The session changed meanwhile.", "stale"))
 
@@ -181,12 +200,26 @@ class Session:
         """Brings the core's view of the world up to date."""
         run = self.machine.state.run
         self._alone_since = None if self.audience.attached else self._alone_since or run
-        executor, host = self._context.workers.executor_for(self.id), self.hosting.incarnation
-        self.machine.world = World(now_ms(), executor, self._alone_since, host, self.audience.is_scripted)
+        executor, host = self.site.executor(), self.hosting.incarnation
+        self.machine.world = World(
+            now_ms(), executor, self._alone_since, host, self.audience.is_scripted, self.site.standing
+        )
         return self.machine
 
     def _caller_for(self, offered: Caller) -> Caller:
-        return self.caller if self.caller and self.machine.state.run else offered
+        if self.caller and self.machine.state.run:
+            return self.caller
+        if offered.environ:
+            return offered
+        base = (
+            self.caller or login_caller()
+        )  # a frontend on another machine has no environment that means anything here
+        return replace(offered, environ=base.environ, umask=base.umask) if offered.api_key else replace(base)
+
+    async def _refit(self) -> None:
+        async with self._turnstile:
+            assert self.caller
+            self._equip(self.caller, await self._outfit(self.caller))
 
     async def _prepared(self, command: asked.Command) -> asked.Action:
         """Does all the waiting that a command needs, so that the core can then obey it in one go."""
@@ -197,7 +230,9 @@ class Session:
         if renewed := starts or not self.caller or isinstance(action, asked.Choose | asked.Refresh):
             wish = action.wish if isinstance(action, asked.Choose) else _NO_WISH
             kit = await self._outfit(caller, wish, reload=reload)
-        action = await Intake(self._context, self.machine, self.hosting, kit, caller).prepared(command.id, action)
+        action = await Intake(self._context, self.machine, self.hosting, self.site, kit, caller).prepared(
+            command.id, action
+        )
         if renewed:
             self._equip(caller, kit)
         return action

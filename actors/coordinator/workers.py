@@ -1,7 +1,8 @@
 """Who is connected to do work, and which work each one has.
 
 A worker is known by its incarnation. One that is away may come back, so a call waits a little for it.
-It is lost for good once another process says hello from its slot.
+It is lost for good once another process says hello from its slot. Executors on other machines are
+`guests`: they are never among those `available`, so only a session that asked for one gets one.
 """
 
 import asyncio
@@ -11,6 +12,8 @@ from contextlib import suppress
 from typing import Any
 
 from inspan.bus.errors import InspanError
+from inspan.bus.ledger import Recent
+from inspan.bus.places import Host, Standing, is_remote
 from inspan.bus.queries import Process
 from inspan.bus.sockets import Peer
 from inspan.bus.summaries import Retrying
@@ -18,6 +21,7 @@ from inspan.bus.wire import Answer, Notice, Request
 from inspan.bus.workers import Cancel, Hello, Progress
 
 _GRACE_SECONDS = 5
+_REMEMBERED_WORKERS = 4096
 Listener = Callable[[Any], object]
 
 
@@ -28,6 +32,9 @@ class Workers:
         self._assigned: dict[str, tuple[Peer, Listener]] = {}  # by work id
         self._bound: dict[str, str] = {}  # session to the executor that has its workspace
         self._arrival = asyncio.Event()
+        self._away: Recent[str, int] = Recent(_REMEMBERED_WORKERS)  # for how many ticks
+        self._undelivered: Recent[str, list[Notice]] = Recent(_REMEMBERED_WORKERS)
+        self.lost_after = 0  # ticks, for a guest
 
     def hello(self, peer: Peer, hello: Hello) -> None:
         before = self._hellos.get(hello.slot)
@@ -38,18 +45,52 @@ class Workers:
 
     def arrive(self, incarnation: str, peer: Peer) -> None:
         self._peers[incarnation] = peer
+        self._away.pop(incarnation, None)
+        for notice in self._undelivered.pop(incarnation, ()):
+            peer.send(notice)
+        self.announce()
+
+    def announce(self) -> None:
         arrival, self._arrival = self._arrival, asyncio.Event()
         arrival.set()
+
+    async def news(self) -> None:
+        """Returns when a worker comes, a seat is freed or a second has passed."""
+        await self._arrival.wait()
+
+    def tick(self) -> None:
+        for incarnation in list(self._away):
+            self._away[incarnation] += 1
+        self.announce()
+
+    @property
+    def misses_anyone(self) -> bool:
+        return bool(self._away)
+
+    def standing(self, incarnation: str) -> Standing:
+        if self.connection(incarnation):
+            hello = self._hellos.get(incarnation.partition("/")[0])
+            return "draining" if hello and hello.draining else "here"
+        patience = self.lost_after if is_remote(incarnation) else _GRACE_SECONDS
+        return "lost" if self._is_replaced(incarnation) or self._away.setdefault(incarnation, 0) > patience else "away"
+
+    def guests(self) -> dict[str, Host]:
+        """Those that take new work, by incarnation."""
+        hellos = (hello for hello in self._hellos.values() if not hello.draining)
+        return {hello.incarnation: hello.host for hello in hellos if hello.host and self.connection(hello.incarnation)}
 
     def leave(self, incarnation: str) -> None:
         self._peers.pop(incarnation, None)
 
     def gone(self, peer: Peer) -> None:
         self._peers = {incarnation: other for incarnation, other in self._peers.items() if other is not peer}
+        for hello in [hello for hello in self._hellos.values() if hello.host and hello.incarnation not in self._peers]:
+            del self._hellos[hello.slot]
+            self._away[hello.incarnation] = 0
 
     def available(self, role: str) -> list[str]:
-        hellos = (hello for hello in self._hellos.values() if hello.role == role and not hello.draining)
-        return [hello.incarnation for hello in hellos if self._connection(hello.incarnation)]
+        hellos = (hello for hello in self._hellos.values() if hello.role == role and not (hello.draining or hello.host))
+        return [hello.incarnation for hello in hellos if self.connection(hello.incarnation)]
 
     def executor_for(self, session: str) -> str | None:
         """A session stays with one executor, which keeps its changes to a file in order."""
@@ -57,6 +98,11 @@ class Workers:
         if executors and self._bound.get(session) not in executors:
             self._bound[session] = min(executors, key=Counter(self._bound.values()).__getitem__)
         return self._bound[session] if executors else None
+
+    async def await_executor(self, session: str) -> str:
+        while not (executor := self.executor_for(session)):
+            await self._arrival.wait()
+        return executor
 
     def unbind(self, session: str) -> None:
         self._bound.pop(session, None)
@@ -70,14 +116,17 @@ class Workers:
         """None if that worker is lost."""
         for _ in range(_GRACE_SECONDS):  # counted, not timed: a clock jumps when the machine has slept
             with suppress(TimeoutError):
-                while not (peer := self._connection(incarnation)) and not self._is_replaced(incarnation):
+                while not (peer := self.connection(incarnation)) and not self._is_replaced(incarnation):
                     await asyncio.wait_for(self._arrival.wait(), 1)
                 return peer
         return None
 
     def tell(self, incarnation: str, notice: Notice) -> None:
-        if peer := self._connection(incarnation):
+        """A guest that is out of reach is told when it is back: that is how one that was replaced learns to stop."""
+        if peer := self.connection(incarnation):
             peer.send(notice)
+        elif is_remote(incarnation):
+            self._undelivered[incarnation] = [*self._undelivered.get(incarnation, ()), notice]
 
     async def assign(self, peer: Peer, work: str, request: Request[Answer], listener: Listener) -> Answer:
         """`listener` hears the work's progress. Cancelling this cancels the work."""
@@ -104,8 +153,7 @@ class Workers:
         """Like `ask`, of the executor that has this session's workspace."""
 
         async def attempt() -> Answer:
-            while not (executor := self.executor_for(session)):
-                await self._arrival.wait()
+            executor = await self.await_executor(session)
             return await self._peers[executor].ask(request)
 
         return await _despite_restarts(attempt)
@@ -121,18 +169,26 @@ class Workers:
     def processes(self) -> list[Process]:
         loads = Counter(peer for peer, _ in self._assigned.values())
         return [
-            Process(hello.role, hello.pid, f"{loads[peer]} running" + ", draining" * hello.draining)
+            _described(hello, loads[peer])
             for hello in self._hellos.values()
-            if (peer := self._connection(hello.incarnation))
+            if (peer := self.connection(hello.incarnation))
         ]
 
-    def _connection(self, incarnation: str) -> Peer | None:
+    def connection(self, incarnation: str) -> Peer | None:
         peer = self._peers.get(incarnation)
         return peer if peer and peer.connected else None
 
     def _is_replaced(self, incarnation: str) -> bool:
         latest = self._hellos.get(incarnation.partition("/")[0])
         return latest is not None and latest.incarnation != incarnation
+
+
+def _described(hello: Hello, running: int) -> Process:
+    load = f"{running} running" + ", draining" * hello.draining
+    if not (host := hello.host):
+        return Process(hello.role, hello.pid, load)
+    labels = f", labels {' '.join(host.labels)}" if host.labels else ""
+    return Process(f"executor@{host.name}", hello.pid, f"{load}, capacity {host.capacity}, key {host.key}{labels}")
 
 
 async def _despite_restarts(attempt: Callable[[], Awaitable[Answer]]) -> Answer:

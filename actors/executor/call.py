@@ -16,6 +16,7 @@ from inspan.bus.workers import Progress
 
 # Quick work answers at once, which spares it a task and a thread. To refuse, a tool raises InspanError.
 Outcome = ToolResult | Awaitable[ToolResult]
+Change = Callable[[], ToolResult]
 
 
 class Machine(Struct, frozen=True):
@@ -32,6 +33,12 @@ class Call(Struct, frozen=True):
     workspace: Workspace
     cancelled: Future[None]
     seen: dict[str, str] = {}
+    noting: Callable[[Workspace, str, Change], Change] | None = None  # keeps a file's versions for rewind
+
+    def change_file(self, path: str, added: int, change: Change) -> Outcome:
+        """Runs `change` in its turn. It writes about `added` bytes, to that file alone."""
+        noted = self.noting(self.workspace, path, change) if self.noting else change
+        return self.machine.mutations.in_order(path, added, noted)
 
     def stop_if_cancelled(self) -> None:
         """Work on a thread cannot be interrupted, so it asks between steps."""

@@ -27,7 +27,8 @@ _UNATTENDED = {
 
 def require_folder(cwd: str) -> None:
     if not os.path.isdir(cwd):
-        raise InspanError(f"The working directory {cwd} is gone; restore it or start a session in another folder.")
+        cure = "restore it or start a session in another folder"
+        raise InspanError(f"The working directory {cwd} is gone; {cure}.", "missing")
 
 
 def user_environment(workspace: Workspace) -> dict[str, str]:

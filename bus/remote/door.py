@@ -22,7 +22,7 @@ from inspan.bus.wire import PROTOCOL, Failure, decoder, pack, unpack
 from inspan.bus.workers import Hello
 
 _CHANNELS_PER_KEY = 512
-_BIND_TRIES = 50  # ZeroMQ frees a port on another thread, a moment after its socket is closed
+_BIND_TRIES = 20  # ZeroMQ frees a port on another thread, a moment after its socket is closed
 
 
 class Guest(NamedTuple):
@@ -86,7 +86,7 @@ class Door(Socket):
                     door.close()
                     reason = zmq.strerror(error.errno or 0)
                     raise InspanError(f"Cannot listen on {listen} ({reason}); give another --listen.") from error
-            await sleep(loop, 0.02)
+            await sleep(loop, 0.01)
         return door
 
     def close(self, linger_ms: int = 0) -> None:

@@ -13,7 +13,7 @@ from inspan.bus.remote.access import Token
 from inspan.bus.sockets import DIAL, Link, Routes, Socket
 from inspan.bus.wire import PROTOCOL, Greeting
 
-SILENT_SECONDS = 10  # a network that fails says nothing, so either end hangs up after this long
+SILENT_SECONDS = 5  # a network that fails says nothing, so either end hangs up after this long
 _BAD_HANDSHAKES = 3  # in a row; a fleet that restarts can cut one short
 _FAILED = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 

@@ -14,6 +14,10 @@ SUBCOMMANDS = {
     "send": ("running", "Prompt, steer or follow up a session"),
     "stop": ("running", "Abort a session's run"),
     "answer": ("running", "Answer the question that a session is waiting on"),
+    "rewind": ("changes", "Take a session and its files back to before a prompt"),
+    "batch": ("batch", "Run many prompts, each in its own copy of the checkout"),
+    "diff": ("changes", "Show what a session changed in such a copy"),
+    "apply": ("changes", "Merge those changes into your files"),
     "models": ("providers", "List the models, or refresh their limits and prices"),
     "login": ("providers", "Save a provider's API key"),
     "logout": ("providers", "Remove a saved key"),
@@ -32,6 +36,10 @@ SUBCOMMANDS = {
     "trust": ("packages", "Let a project's own settings, skills and extensions load, or not"),
     "mcp": ("mcp", "Add, remove and list MCP servers"),
     "acp": ("acp", "Serve an editor over the Agent Client Protocol"),
+    "invite": ("access", "Make a token with which another machine joins the fleet"),
+    "keys": ("access", "List the keys that have been given out"),
+    "revoke": ("access", "Take a key back, and cut off whoever uses it"),
+    "executor": ("executor", "Run tools for a fleet on another machine"),
     "status": ("fleet", "Show the fleet's processes"),
     "logs": ("fleet", "Show what the fleet has logged"),
     "down": ("fleet", "Stop the fleet"),
@@ -62,6 +70,7 @@ def run(arguments: list[str]) -> int:
     from inspan.bus.text import printable, well_formed
 
     try:
+        _take_token(arguments)
         if arguments and arguments[0] in SUBCOMMANDS:
             name = arguments.pop(0)
             members = vars(import_module(f"{__name__}.{SUBCOMMANDS[name][0]}")).values()
@@ -85,6 +94,16 @@ def run(arguments: list[str]) -> int:
         print(printable(str(error)), file=sys.stderr)
         return 1
     return status if isinstance(status, int) else 0
+
+
+def _take_token(arguments: list[str]) -> None:
+    """`--join TOKEN` goes with any command, and means the same as INSPAN_JOIN."""
+    for place, argument in enumerate(arguments[: arguments.index("--") if "--" in arguments else None]):
+        name, equals, token = argument.partition("=")
+        if name == "--join" and (token or (not equals and arguments[place + 1 :])):
+            os.environ["INSPAN_JOIN"] = token or arguments[place + 1]
+            del arguments[place : place + (1 if equals else 2)]
+            return
 
 
 def _with_text_as_arguments(arguments: list[str], command: object) -> list[str]:

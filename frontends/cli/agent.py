@@ -90,7 +90,16 @@ async def open_session(connection: Connection, flags: Flags) -> Session:
         from inspan.frontends.cli.choosing import chosen
 
         target = await chosen(connection, flags)
-    session = await Session.open(connection, await locate(connection, target), flags.change, flags.wish)
+    which = await locate(connection, target)
+    if (
+        connection.is_remote
+        and ":" not in (flags.on or "")
+        and (flags.on or flags.worktree or not isinstance(which, str))
+    ):
+        raise InspanError(
+            "The fleet cannot see this machine's files; name a folder with --on fleet:/path or HOST:/path."
+        )
+    session = await Session.open(connection, which, flags.change, flags.wish)
     if flags.name is not None:
         await session.send(Note(SessionInfoEntry(flags.name)))
     return session

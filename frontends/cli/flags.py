@@ -7,9 +7,10 @@ from typing import Any, Final, Literal, TypeVar
 import click
 from msgspec import Struct
 
-from inspan.bus.commands import ConfigChange, Wish
+from inspan.bus.commands import ConfigChange, Whereabouts, Wish
 from inspan.bus.conversation import THINKING_LEVELS, ThinkingLevel
 from inspan.bus.errors import InspanError
+from inspan.bus.places import Sandbox
 from inspan.bus.resources import BUNDLED, Resources
 from inspan.bus.text import well_formed
 from inspan.frontends.cli.prompts import read_text
@@ -50,6 +51,10 @@ class Flags(Struct, frozen=True):
     max_cost: float | None
     agent_dir: str | None
     offline: bool
+    on: str | None = None
+    worktree: bool = False
+    sandbox: bool | None = None
+    allow_network: bool = False
     extension: tuple[str, ...] = ()
     skill: tuple[str, ...] = ()
     prompt_template: tuple[str, ...] = ()
@@ -72,6 +77,10 @@ class Flags(Struct, frozen=True):
             raise click.UsageError(f"{named[0]} and {named[1]} each choose a session; give one of them.")
         if self.detach and (self.mode or self.no_session):
             raise click.UsageError("--detach leaves a saved session to work alone; drop --mode and --no-session.")
+        if self.on is not None and (self.worktree or not self.on):
+            raise click.UsageError("Give --on a label or HOST:/path, or else give --worktree.")
+        if self.allow_network and self.sandbox is False:
+            raise click.UsageError("--allow-network opens a sandbox to the network; drop it or --no-sandbox.")
         if self.mode == "rpc" and self.words:
             raise click.UsageError("RPC mode takes its prompts on stdin, as commands.")
 
@@ -85,6 +94,7 @@ class Flags(Struct, frozen=True):
 
     @property
     def change(self) -> ConfigChange:
+        sandbox = Sandbox(self.allow_network) if self.sandbox or self.allow_network else None
         return ConfigChange(
             tools=() if self.no_tools and self.tools is None else _listed(self.tools),
             exclude_tools=_listed(self.exclude_tools),
@@ -96,6 +106,7 @@ class Flags(Struct, frozen=True):
             max_turns=self.max_turns,
             max_cost=self.max_cost,
             resources=self.resources,
+            whereabouts=Whereabouts(self.on, self.worktree, sandbox, no_sandbox=self.sandbox is False),
         )
 
     @property
@@ -172,6 +183,11 @@ def with_flags(function: F) -> F:
             option("--no-themes", is_flag=True, help="Only those given with --theme."),
             option("--no-mcp", is_flag=True, help="Start no MCP servers."),
             option("-a/-na", "--approve/--no-approve", default=None, help="Trust this project's own files, or not."),
+            option("--on", metavar="LABEL|HOST:/PATH", help="Run the tools on another machine; `here` ends that."),
+            option("--worktree", is_flag=True, help="Work in a copy of the checkout, which comes back as a branch."),
+            option("--sandbox/--no-sandbox", default=None, help="Confine the tools to the folder, with no network."),
+            option("--allow-network", is_flag=True, help="A sandbox that reaches the network."),
+            option("--join", metavar="TOKEN", expose_value=False, help="Use a fleet elsewhere; with any command."),
             option("--max-turns", type=click.IntRange(0, 10**9), metavar="N", help="Pause a run here; 0 lifts it."),
             option("--max-cost", type=click.FloatRange(0, 10**9), metavar="USD", help="Pause a run here; 0 lifts it."),
             option("--agent-dir", metavar="DIR", help="Instead of $INSPAN_DIR or ~/.inspan."),

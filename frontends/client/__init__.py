@@ -3,6 +3,7 @@
 connection   the two links to the fleet, which is started again if it goes
 opening      which session is meant
 session      an attached session: its state, its commands, and waiting for what comes of them
+rewind       going back with the files: a preview, the restoring, and undoing it
 follower     a session's records and live progress, in order, from any point
 extensions   their commands, questions and displays, and project trust
 events       Pi's events, which `projector` derives from those

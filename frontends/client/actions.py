@@ -48,7 +48,7 @@ async def compact(session: Session, instructions: str | None = None) -> Later[Co
     """A run is aborted first."""
 
     async def result() -> Compacted:
-        compacted = (await _succeeded(ended)).result
+        compacted = (await succeeded(ended)).result
         assert compacted
         return compacted
 
@@ -59,16 +59,16 @@ async def compact(session: Session, instructions: str | None = None) -> Later[Co
 
 
 async def navigate(
-    session: Session, entry_id: str, *, summarise: bool = False, instructions: str | None = None
+    session: Session, entry_id: str, *, summarise: bool = False, instructions: str | None = None, files: bool = False
 ) -> Later[str | None]:
     """Going to a prompt goes to just before it, and the result is its text, to edit and send again."""
 
     async def result() -> str | None:
-        await _succeeded(ended)
+        await succeeded(ended)
         return text
 
-    leaf, text = await _pick(session, entry_id)
-    ended = await session.job(commands.Move(leaf, summarise, instructions))
+    leaf, text = await pick(session, entry_id)
+    ended = await session.job(commands.Move(leaf, summarise, instructions, files))
     return result()
 
 
@@ -76,7 +76,7 @@ async def fork(session: Session, entry_id: str | None = None) -> tuple[str, str 
     """A new session with the path up to a prompt, and that prompt's text. With no prompt, the path to the leaf."""
     from inspan.bus.library import Fork
 
-    leaf, text = await _pick(session, entry_id) if entry_id is not None else (session.state.leaf, None)
+    leaf, text = await pick(session, entry_id) if entry_id is not None else (session.state.leaf, None)
     if entry_id is not None and text is None:
         raise InspanError(f"{entry_id!r} is not a message of the user's, and a fork starts at one.")
     await session.connection.store.ask(Fork(session.id, new := new_session_id(), leaf))
@@ -141,13 +141,13 @@ def last_answer(branch: Branch) -> str | None:
     return next((text_of(reply.content) or None for reply in replies if reply.content), None)
 
 
-async def _pick(session: Session, entry_id: str) -> Pick:
+async def pick(session: Session, entry_id: str) -> Pick:
     entry = read_entry(await session.connection.store.ask(ReadEntry(session.id, entry_id)))
     text = prompt_in(entry)
     return Pick(entry_id if text is None else entry.parent_id, text)
 
 
-async def _succeeded(pending: Future[JobEnded]) -> JobEnded:
+async def succeeded(pending: Future[JobEnded]) -> JobEnded:
     ended = await pending
     if ended.aborted or ended.error_message:
         raise InspanError(ended.error_message or "It was aborted.")

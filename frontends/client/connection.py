@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Coroutine
-from typing import Any, Self
+from typing import Any
 
 from inspan.bus import VERSION, fleet
 from inspan.bus.caller import Caller
@@ -19,6 +19,7 @@ _FAREWELL_SECONDS = 2
 
 
 class Connection:
+    is_remote = False
     _ever_made = False  # ZeroMQ's threads outlive its sockets
 
     def __init__(self, loop: Loop, home: Home, caller: Caller) -> None:
@@ -29,13 +30,17 @@ class Connection:
         Connection._ever_made = True
         self._greeted: Future[Greeting] = loop.create_future()
         self._silent_seconds = 0.0
-        self.store = Link(loop, home.endpoint("store"), on_greeting=lambda greeting: resolve(self._greeted, greeting))
-        self.coordinator = Link(loop, home.endpoint("coordinator"), self.routes, on_greeting=self._announce)
+        self.store = self._dial("store", Routes(), lambda greeting: resolve(self._greeted, greeting))
+        self.coordinator = self._dial("coordinator", self.routes, self._announce)
         self._timer = loop.call_later(_WATCH_SECONDS, self._watch)
 
     @classmethod
-    async def open(cls, loop: Loop, home: Home, caller: Caller | None = None, *, by_fork: bool = False) -> Self:
+    async def open(cls, loop: Loop, home: Home, caller: Caller | None = None, *, by_fork: bool = False) -> "Connection":
         """Starts a fleet if there is none. See `fleet.start_if_absent` for `by_fork`."""
+        if token := os.environ.get("INSPAN_JOIN"):
+            from inspan.frontends.client.joined import Joined
+
+            return await Joined(loop, home, caller, token).greeted()
         threads = cls._ever_made or ("threading" in sys.modules and sys.modules["threading"].active_count() > 1)
         fleet.start_if_absent(home, by_fork=by_fork and not threads)
         connection = cls(loop, home, caller or own_caller())
@@ -68,6 +73,9 @@ class Connection:
         self.store.close(0)
         self.coordinator.close(0)
 
+    def _dial(self, hub: str, routes: Routes, on_greeting: Callable[[Greeting], object]) -> Link:
+        return Link(self.loop, self.home.endpoint(hub), routes, on_greeting=on_greeting)
+
     def _announce(self, greeting: Greeting) -> None:
         for listener in self.on_greeting:
             listener(greeting)
@@ -76,13 +84,16 @@ class Connection:
         self._timer = self.loop.call_later(_WATCH_SECONDS, self._watch)
         self._silent_seconds = 0 if self.is_up else self._silent_seconds + _WATCH_SECONDS
         try:
-            if fleet.was_stopped(self.home) or not self.home.run.is_dir():
-                raise InspanError("The fleet was stopped. Nothing is lost; `inspan -c` goes on with the session.")
-            fleet.start_if_absent(self.home)
-            if self._silent_seconds > _PATIENCE_SECONDS:
-                raise InspanError("The fleet does not answer; see `inspan logs`, or restart it with `inspan down`.")
+            self._check()
         except InspanError as error:
             self._fail(error)
+
+    def _check(self) -> None:
+        if fleet.was_stopped(self.home) or not self.home.run.is_dir():
+            raise InspanError("The fleet was stopped. Nothing is lost; `inspan -c` goes on with the session.")
+        fleet.start_if_absent(self.home)
+        if self._silent_seconds > _PATIENCE_SECONDS:
+            raise InspanError("The fleet does not answer; see `inspan logs`, or restart it with `inspan down`.")
 
     def _fail(self, error: InspanError) -> None:
         reject(self._greeted, error)

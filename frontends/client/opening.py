@@ -29,7 +29,9 @@ async def locate(connection: Connection, target: Target) -> str | Created:
     if target.session_id is not None and not re.fullmatch(SESSION_ID, target.session_id):
         raise InspanError("A session id has up to 128 letters, digits and `._-`, and a letter or digit at each end.")
     source = target.fork if target.fork is not None else target.session
-    if target.latest and (latest := await connection.store.ask(ListSessions(target.cwd, limit=1))):
+    if target.latest and (
+        latest := await connection.store.ask(ListSessions(None if connection.is_remote else target.cwd, limit=1))
+    ):
         source = latest[0].id
     if source is None:
         return new_header(Config(target.cwd), target.session_id, ephemeral=target.ephemeral)

@@ -11,7 +11,7 @@ from inspan.bus.conversation import BashMessage, Content, CustomMessage, Image, 
 from inspan.bus.entries import read_entry
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import ResolveModel
-from inspan.bus.home import filesystem_view
+from inspan.bus.home import REMOTE_VIEW, filesystem_view
 from inspan.bus.loop import Future, reject, resolve
 from inspan.bus.models import Model
 from inspan.bus.queries import ReadBranch
@@ -82,7 +82,8 @@ class Session:
         lends: tuple[str, ...] = (),
     ) -> Self:
         session, create = (which, None) if isinstance(which, str) else (which.id, which)
-        request = commands.Open(session, connection.caller, filesystem_view(), create, change, wish, lends)
+        view = REMOTE_VIEW if connection.is_remote else filesystem_view()
+        request = commands.Open(session, connection.caller, view, create, change, wish, lends)
         opened = await connection.coordinator.ask(request)
         if opened.model:
             connection.caller = connection.caller.bound_to(opened.model.provider)

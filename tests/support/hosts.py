@@ -61,7 +61,7 @@ def invite(site, *options):
 
 def executors(site):
     """What the fleet says of each executor on another machine."""
-    return [each for each in json.loads(site.run("status", "--json", status=None).stdout) if each.get("host")]
+    return [each for each in json.loads(site.run("status", "--json", status=None).stdout) if "@" in each["role"]]
 
 
 class Machine:

@@ -12,17 +12,18 @@ restart the log folds to the same state, and the same state wants the same effec
     batch        one reply's tool calls
     compaction   when to summarise, and installing the result
     moves        going to another place in the tree
+    places       where the tools run, and a workspace's way there and back
     shells       the user's own `!` commands
     hooks        where a run stops to ask its extensions
     asides       their commands and questions
     kit          the model, tools and system prompt that a session works with
 """
 
-from inspan.actors.coordinator.core import asides, compaction, loop, moves, shells
+from inspan.actors.coordinator.core import asides, compaction, loop, moves, places, shells
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.bus.records import DraftEnded, JobEnded, Settled
 
-_PARTS = (compaction.advance, moves.advance, shells.advance, asides.advance, loop.advance)
+_PARTS = (compaction.advance, moves.advance, shells.advance, asides.advance, places.advance, loop.advance)
 
 
 def advance(machine: Machine) -> None:

@@ -7,6 +7,7 @@ outcome is unknown.
 
 from msgspec.structs import replace
 
+from inspan.actors.coordinator.core import places
 from inspan.actors.coordinator.core.arguments import validated
 from inspan.actors.coordinator.core.effects import Consult, Failed, RunCall
 from inspan.actors.coordinator.core.hooks import lenders_of
@@ -63,10 +64,11 @@ def _start(machine: Machine, one_by_one: bool, cut_short: bool) -> None:
         else:
             passed.append((index, screened))
     workers = [_worker_of(machine, run.calls[index].asked.name) for index, _ in passed]
-    if all(workers):
+    changes = {index: not machine.toolbox.active[run.calls[index].asked.name].tool.read_only for index, _ in passed}
+    if passed and all(workers) and places.may_start(machine, changes=any(changes.values())):
         for (index, arguments), worker in zip(passed, filter(None, workers), strict=True):
             changed = None if arguments is run.calls[index].asked.arguments else arguments
-            machine.log(CallDispatched(index, f"{run.request}/{index}", worker, changed))
+            machine.log(CallDispatched(index, f"{run.request}/{index}", worker, changed, changes[index]))
 
 
 def _worker_of(machine: Machine, tool: str) -> str | None:
@@ -78,6 +80,8 @@ def _screen(machine: Machine, index: int, asked: ToolCall) -> JsonObject | ToolR
     """The arguments to run the call with, or its refusal, or None while a gate is deciding."""
     if machine.run.aborted_at:
         return ToolResult.error(_ABORTED)
+    if places.has_moved(machine):
+        return ToolResult.error(places.MOVED)
     active = machine.toolbox.active
     if asked.name not in active:
         return ToolResult.error(f"There is no tool {asked.name!r}. The tools are: {', '.join(active) or 'none'}.")

@@ -5,7 +5,8 @@ from typing import Literal
 import msgspec
 from msgspec.structs import asdict, replace
 
-from inspan.actors.coordinator.core import asides, compaction, loop
+from inspan.actors.coordinator.core import asides, compaction, loop, places
+from inspan.actors.coordinator.core.effects import RestoreFiles
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.bus import commands, entries
 from inspan.bus.errors import InspanError
@@ -24,6 +25,7 @@ from inspan.bus.records import (
     Woke,
 )
 from inspan.bus.resources import Resources
+from inspan.bus.rewinding import Turn
 from inspan.bus.state import SessionState
 from inspan.store.messages import EDITABLE, edited, message_in
 
@@ -63,7 +65,7 @@ def obey(machine: Machine, command: str, action: commands.Action) -> Disposition
             _move(machine, command, action)
         case commands.Shell():
             if not machine.world.executor:
-                raise InspanError("No executor has this session's folder at the moment; `inspan status` shows them.")
+                raise places.absence(machine.state)
             machine.log(ShellStarted(command, action.command, action.excluded, machine.world.executor))
         case commands.Invoke():
             asides.invoke(machine, command, action)
@@ -115,7 +117,7 @@ def abort(machine: Machine, only: Literal["retry", "shell"] | None = None) -> No
     elif only is None:
         compaction.drop_draft(machine)
         asides.abort(machine)
-        if state.job:
+        if state.job and RestoreFiles(state.job.work) not in machine.wanted:  # files are not left half restored
             machine.log(JobEnded(state.job, aborted=True))
         if run and not run.aborted_at:
             loop.deliver(machine, loop.waiting(machine, "prompt"))  # kept, but not answered
@@ -126,7 +128,8 @@ def _move(machine: Machine, command: str, move: commands.Move) -> None:
     require_quiet(machine.state)
     if move.summarise:
         _require_model(machine)
-    machine.log(JobStarted(Job(command, "move", move.instructions, leaf=move.leaf, summarise=move.summarise)))
+    job = Job(command, "move", move.instructions, leaf=move.leaf, summarise=move.summarise, undoes=move.undoes)
+    machine.log(JobStarted(replace(job, files=Turn(command, machine.world.now) if move.files else None)))
 
 
 def _note(machine: Machine, entry: entries.KnownEntry) -> None:
@@ -163,7 +166,7 @@ def _require_model(machine: Machine) -> None:
 
 
 def changed(config: Config, change: commands.ConfigChange) -> Config:
-    named = {name: value for name, value in asdict(change).items() if value is not None}
+    named = {name: value for name, value in asdict(change).items() if value is not None and name != "whereabouts"}
     tools = replace(
         config.tools,
         only=named.pop("tools", config.tools.only),

@@ -6,8 +6,11 @@ from msgspec import Struct
 
 from inspan.bus.conversation import AssistantMessage, ModelMessage
 from inspan.bus.entries import Entry
+from inspan.bus.records import Moored
+from inspan.bus.rewinding import Restoration
 from inspan.bus.summaries import Summarised
 from inspan.bus.tools import ShellResult, ToolResult
+from inspan.bus.travel import Inbound
 from inspan.bus.wire import Request
 
 Answer = TypeVar("Answer")
@@ -81,6 +84,28 @@ class SummariseLeft(Effect[Summarised], frozen=True):
 
 class FetchPath(Effect[list[Entry]], frozen=True):
     leaf: str | None
+
+
+class Moor(Effect[Moored], frozen=True):
+    """Gets a travelling workspace a seat, and brings it there."""
+
+    worker: str | None  # where it is already
+
+
+class SendHome(Effect[Inbound], frozen=True):
+    worker: str
+
+
+class Furnish(Effect[None], frozen=True):
+    """Gathers the kit again, now that the workspace is somewhere else."""
+
+
+class FinishRecording(Effect[str], frozen=True):
+    """The answer is empty, or says why some changes could not be recorded."""
+
+
+class RestoreFiles(Effect[Restoration], frozen=True):
+    """As the job says."""
 
 
 class Stop(Effect[None], frozen=True):

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from inspan.actors.coordinator.core.effects import STORE
 from inspan.actors.coordinator.core.wording import sections
 from inspan.bus.conversation import ThinkingLevel
 from inspan.bus.generation import Tailoring
-from inspan.bus.models import Model
+from inspan.bus.models import ImageLimits, Model
 from inspan.bus.records import Config, Lent, ToolChoice
 from inspan.bus.settings import Settings
 from inspan.bus.tools import Surveyed, Tool
@@ -28,6 +29,11 @@ class Kit(Struct, frozen=True, eq=False):
     secrets: tuple[str, ...] = ()
     problem: Failure | None = None  # why no request can be made
     tailoring: Tailoring | None = None
+    site: tuple[str, str] | None = None  # for a workspace elsewhere, the executor and folder that it was gathered at
+
+    @property
+    def image_limits(self) -> ImageLimits | None:
+        return self.model.image_limits if self.settings.images.auto_resize else None
 
 
 class Served(Struct, frozen=True):
@@ -57,7 +63,8 @@ def toolbox(kit: Kit, config: Config, lenders: Sequence[Lent], compacted: bool) 
     tools = [served.tool for served in active.values()]
     declared = {tool.name: tool.declaration for tool in tools}
     custom = {name: text for lent in lenders for name, text in lent.sections.items()}
-    return Toolbox(active, SystemPrompt("", sections(config, kit.model, tools, kit.surveyed, custom), declared))
+    located = replace(config, cwd=kit.site[1]) if kit.site else config
+    return Toolbox(active, SystemPrompt("", sections(located, kit.model, tools, kit.surveyed, custom), declared))
 
 
 def unknown_tools(choice: ToolChoice, known: Iterable[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from inspan.actors.coordinator.core import batch, compaction, hooks
+from inspan.actors.coordinator.core import batch, compaction, hooks, places
 from inspan.actors.coordinator.core.effects import AskModel, Failed
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.bus.conversation import AssistantMessage, Usage
@@ -54,9 +54,12 @@ def _turn(machine: Machine) -> None:
     elif run.aborted_at or not ((inputs := _due(machine)) or run.owed):
         _end_agent(machine)
     elif reason := _reason_to_pause(machine):
-        deliver(machine, waiting(machine, "prompt"))
-        machine.log(AgentEnded())
-        machine.log(Settled(paused=reason))
+        if places.may_settle(machine):
+            deliver(machine, waiting(machine, "prompt"))
+            machine.log(AgentEnded())
+            machine.log(Settled(paused=reason))
+    elif not places.is_ready(machine) or (inputs and not places.is_recorded(machine)):
+        return
     elif not compaction.start_if_full(machine, inputs) and (addition := hooks.before_run(machine, inputs)):
         machine.log(TurnStarted())
         record_choices(machine)
@@ -106,8 +109,12 @@ def _backoff(machine: Machine) -> None:
 
 
 def _closing(machine: Machine) -> None:
+    if not places.may_settle(machine):
+        return
     if machine.run.aborted_at:
         machine.log(Settled(aborted=True))
+    elif reason := places.obstacle(machine):
+        machine.log(Settled(paused=reason))
     elif _due(machine):
         machine.log(AgentStarted())
     elif addition := hooks.before_settling(machine):
@@ -167,6 +174,8 @@ def _reason_to_pause(machine: Machine) -> str | None:
     run, config, kit = machine.run, machine.state.config, machine.kit
     if kit.problem:
         return kit.problem.message
+    if reason := places.obstacle(machine):
+        return reason
     if config.max_turns and run.turns >= config.max_turns:
         return f"It reached the limit of {config.max_turns} turns (--max-turns)."
     if config.max_cost and run.cost >= config.max_cost:

@@ -9,6 +9,7 @@ from inspan.actors.coordinator.core.effects import Alarm, Answer, Effect, Failed
 from inspan.actors.coordinator.core.kit import Kit, Toolbox, toolbox
 from inspan.bus.conversation import CustomMessage, Message
 from inspan.bus.entries import CustomMessageEntry, KnownEntry, MessageEntry
+from inspan.bus.places import Standing
 from inspan.bus.records import Added, Fact, Record
 from inspan.bus.state import Run, SessionState
 from inspan.store.branch import Branch
@@ -26,6 +27,7 @@ class World(Struct, frozen=True):
     alone_since: Run | None = None  # the run as it stood when the last frontend left; None while one is attached
     host: str = ""  # the incarnation of the extension host that is running, or of the next to start
     scripted: bool = False  # frontends are attached, and none of them can put a question to anyone
+    standing: Standing = "here"  # of the executor where a travelling workspace is moored
 
 
 class Machine:

@@ -1,11 +1,11 @@
-"""Moves the leaf, with a summary of the branch that is left if one was asked for. A failure moves nothing."""
+"""Moves the leaf, with a summary of the branch that is left and with the files, if asked. A failure moves nothing."""
 
 from inspan.actors.coordinator.core import hooks
 from inspan.actors.coordinator.core.compaction import as_summarised, count_cost
-from inspan.actors.coordinator.core.effects import Failed, FetchPath, SummariseLeft
+from inspan.actors.coordinator.core.effects import Failed, FetchPath, RestoreFiles, SummariseLeft
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.bus.entries import BranchSummaryEntry
-from inspan.bus.records import JobEnded, LeafMoved
+from inspan.bus.records import FilesRestored, JobEnded, LeafMoved
 from inspan.bus.summaries import Summarised
 from inspan.store.branch import Branch
 
@@ -32,6 +32,13 @@ def advance(machine: Machine) -> None:
         count_cost(machine, done.usage, "branch_summary")
         machine.log(JobEnded(job, error_message=f"The branch could not be summarised: {done.error}"))
         return
+    if job.files:
+        if (restored := machine.outcome(RestoreFiles(job.work))) is None:
+            return
+        if isinstance(restored, Failed):
+            machine.log(JobEnded(job, error_message=restored.message))
+            return
+        machine.log(FilesRestored(job.files, machine.state.leaf, restored))
     left = machine.state.leaf or "root"
     machine.log(LeafMoved(job.leaf))
     machine.branch = Branch(path)

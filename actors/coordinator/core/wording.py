@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from inspan.bus.models import Model
+from inspan.bus.places import Sandbox
 from inspan.bus.records import Config
 from inspan.bus.resources import Skill
 from inspan.bus.tools import Surveyed, Tool
@@ -47,11 +48,17 @@ def sections(
         ),
         "skills": _skills([skill for skill in found.skills if skill.offered and can_read]),
         "model": f"{model.name} ({model.ref})",
+        "sandbox": _sandbox(config.sandbox) if config.sandbox else "",
         "cwd": config.cwd,
         **custom,
     }
     tagged = {name: f"<{name}>\n{body}\n</{name}>" for name, body in bodies.items() if body}
     return {"preamble": preamble or _ROLE, **tagged}
+
+
+def _sandbox(sandbox: Sandbox) -> str:
+    network = "" if sandbox.network else " There is no network."
+    return f"Your tools run in a sandbox. Only the working directory and /tmp can be written to.{network}"
 
 
 def _skills(skills: Sequence[Skill]) -> str:

@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -37,7 +38,7 @@ class _Box:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             self.process = subprocess.Popen(
-                command, stdin=theirs, stdout=self._errors, stderr=self._errors, env={}, start_new_session=True
+                command, stdin=theirs.fileno(), stdout=self._errors, stderr=self._errors, env={}, start_new_session=True
             )
         self.line: asyncio.Task[tuple[Peer, asyncio.Task[None]]] = asyncio.create_task(converse(ours, routes))
 
@@ -61,13 +62,13 @@ class Boxes:
         box.works.add(work)
         try:
             peer, _ = await box.line
-            answer = peer.ask(replace(request, workspace=inside))
+            answer = peer.ask(cast(Any, replace(request, workspace=inside)))
             if cancelled:
                 cancelled.add_done_callback(lambda _: peer.send(Cancel(work)))
             return await answer
         except InspanError as error:
             if error.code != "gone":
-                raise InspanError(str(error)) from error  # what is inside does not get to choose the code
+                raise
             words = self._end(workspace.session, box)
             if isinstance(request, Look):
                 raise InspanError(f"The sandbox cannot be enforced here, so nothing was run: {words}") from error

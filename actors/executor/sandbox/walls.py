@@ -47,7 +47,7 @@ def command_for(workspace: Workspace, home: Home) -> list[str]:
         walls += ["--ro-bind", path, path]
     walls += [] if travelling else _writable(top)
     for private in (user, home.path, home.sockets, *map(Path, _SECRETS)):
-        if private.exists() and any(private.is_relative_to(os.path.realpath(each)) for each in (*visible, top)):
+        if private.exists() and any(private.is_relative_to(os.path.realpath(each)) for each in (*visible, str(top))):
             walls += ["--tmpfs", str(private)] if private.is_dir() else ["--ro-bind", os.devnull, str(private)]
             walls += _writable(top) if top.is_relative_to(private) and not travelling else []
     if travelling:

@@ -104,6 +104,10 @@ class Recorder:
             await asyncio.shield(closing)
         return self._problems.pop(session, None)
 
+    async def finish_all(self) -> None:
+        for session in {*self._spans, *self._closing}:
+            await self.finish(session)
+
     async def _within(self, session: str, span: _Span, start: Callable[[], Eventually[ToolResult]]) -> ToolResult:
         try:
             return await _after(span.opening, start)

@@ -73,7 +73,7 @@ def _plan(archive: Archive, steps: list[Step]) -> tuple[list[_Move], list[bytes]
     def held(version: Version | None) -> Held:
         if version and version.blob not in contents:
             raise Conflict
-        return version and (version.mode, contents[version.blob])
+        return (version.mode, contents[version.blob]) if version else None
 
     moves, conflicts = [], []
     for path, own in sorted(by_path.items()):

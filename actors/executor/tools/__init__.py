@@ -28,6 +28,10 @@ def is_read_only(name: str) -> bool:
     return name in _BUILTINS and _BUILTINS[name].tool.read_only
 
 
+def changes_one_file(name: str) -> bool:
+    return name in (edit.EDIT.tool.name, write.WRITE.tool.name)
+
+
 def run_tool(name: str, arguments: JsonObject, call: Call) -> Eventually[ToolResult]:
     started = time.monotonic()
     try:

@@ -20,7 +20,7 @@ class Arguments(Shape, frozen=True):
 def _run(arguments: Arguments, call: Call) -> Outcome:
     added = sum(len(edit.new_text) for edit in arguments.edits)
     path = existing(arguments.path, call.workspace)
-    return call.machine.mutations.in_order(path, added, lambda: _edit(arguments, call))
+    return call.change_file(path, added, lambda: _edit(arguments, call))
 
 
 def _edit(arguments: Arguments, call: Call) -> ToolResult:

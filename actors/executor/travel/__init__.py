@@ -7,6 +7,7 @@ skills    the user's skills, for a workspace that cannot see them
 """
 
 import asyncio
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,8 @@ from inspan.bus.errors import InspanError
 
 
 class Travel:
-    def __init__(self, home: Path, variables: dict[str, str]) -> None:
-        self.berths = berths = Berths(home / "workspaces", variables)
+    def __init__(self, home: Path) -> None:
+        self.berths = berths = Berths(home / "workspaces", {"PATH": os.environ.get("PATH", os.defpath)})
         parcels = berths.parcels
         self._handlers: dict[type, Callable[[Any], object]] = {
             travel.ReadParcel: parcels.read,

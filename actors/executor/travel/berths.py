@@ -14,6 +14,7 @@ from itertools import count
 from pathlib import Path
 
 from inspan.actors.executor.git import Git, create_directory
+from inspan.actors.executor.snapshots.archive import locked
 from inspan.actors.executor.snapshots.scanning import TooLarge, scan
 from inspan.actors.executor.travel.origin import commit_of, is_id
 from inspan.actors.executor.travel.parcels import Parcels
@@ -52,9 +53,10 @@ class Berths:
     def unreturned(self) -> bool:
         return any(berth.changes > berth.changes_landed for berth in list(self._berths.values()))
 
-    def note_change(self, session: str) -> None:
-        if berth := self._berths.get(session):
-            berth.changes += 1
+    def note_change(self, cwd: str) -> None:
+        """By folder, since a child session works in its parent's."""
+        for berth in list(self._berths.values()):
+            berth.changes += cwd.startswith(f"{berth.folder}/")
 
     def reclaim(self, request: Reclaim) -> tuple[str, ...] | str:
         berth = self._berths.get(request.session)
@@ -89,7 +91,11 @@ class Berths:
     def pack(self, request: PackBack) -> Inbound:
         if not (berth := self._berths.get(request.session)):
             raise InspanError("The workspace is no longer on this executor.", "stale")
-        git, place, known, changes = berth.git, request.place, berth.packed, berth.changes
+        with locked(berth.folder):  # an earlier request may still be at it
+            return self._pack(berth, request.place)
+
+    def _pack(self, berth: _Berth, place: Travelling) -> Inbound:
+        git, known, changes = berth.git, berth.packed, berth.changes
         berth.packed = None
         try:
             changed, skipped = scan(git, _LIMITS, None)

@@ -65,9 +65,9 @@ def land(request: Land, parcels: Parcels) -> str | None:
         raise InspanError("The executor sent back a malformed commit id.")
     parcels.open(git, request.parcel)
     git.run("rev-list", "--quiet", "--objects", f"{latest.commit}^{{commit}}", f"^{request.previous}")  # all of it came
-    _keep(git, request.name, request.place)
     branch = f"inspan/{request.name}"
-    ours = git.resolve(f"refs/heads/{branch}") in (None, request.previous, latest.commit)
+    ours = git.resolve(f"refs/heads/{branch}") in (None, request.previous, git.resolve(f"refs/{branch}/tip"))
+    _keep(git, request.name, request.place)
     if ours and not git.attempt("branch", "--force", "--no-track", branch, latest.commit)[0]:
         return None
     return f"The branch {branch} is checked out or was moved, so it stays; the outcome is refs/{branch}/tip."
@@ -85,11 +85,11 @@ def take_outcome(request: TakeOutcome) -> Restoration:
         # The trivial merges, then line by line in the index: the files are touched only once all of it has worked.
         merging.run("read-tree", "-i", "-m", "--aggressive", base, now, tip)
         if conflicts := _merge_lines(merging):
-            return Restoration(conflicts=conflicts)
+            return Restoration(conflicts=conflicts, notes=(f"Commit yours, and `git merge inspan/{request.name}`.",))
         changes = _changes(git, now, merged := merging.line("write-tree"))
         created = (change.path for change in changes if change.action == "create")
         if ignored := tuple(path for path in created if _is_in_the_way(Path(git.cwd, path))):
-            return Restoration(conflicts=ignored)
+            return Restoration(conflicts=ignored, notes=("Git ignores yours; move it out of the way.",))
         scratch.run("read-tree", "-m", "-u", now, merged)
     return Restoration(changes)
 

@@ -1,0 +1,63 @@
+"""Keeps the door as `access.json` wants it. Only a fleet that has that file loads this module."""
+
+import asyncio
+
+import zmq
+from zmq.utils import z85
+
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+from inspan.bus.remote.access import Access, read_access
+from inspan.bus.remote.door import Door, Porter
+
+
+class Entrance:
+    def __init__(self, home: Home) -> None:
+        self._home, self._access = home, Access()
+        self._porter = Porter(asyncio.get_running_loop())
+        self._door: Door | None = None
+        self._turnstile = asyncio.Lock()
+
+    @property
+    def expects_guests(self) -> bool:
+        return bool(self._door) and any(key.standing == "valid" for key in self._access.keys)
+
+    @property
+    def has_intruders(self) -> bool:
+        """Whether a key that is connected has been revoked, or has expired."""
+        valid = {key.id for key in self._access.keys if key.standing == "valid"}
+        return bool(self._door and any(each.guest.id not in valid for each in self._door.channels.values()))
+
+    async def reload(self) -> None:
+        """ZeroMQ cannot hang up on one peer, so all are cut off. Those who may, dial again and lose nothing."""
+        async with self._turnstile:
+            before, self._access, self._porter.keys = self._access, Access(), {}
+            try:
+                access = self._access = _checked(self._home)
+                self._porter.keys = {key.public: key for key in access.keys}
+            finally:
+                moved = (before.listen, before.secret) != (self._access.listen, self._access.secret)
+                if moved or self.has_intruders:
+                    self.close()
+            if access.listen and access.secret and not self._door:
+                loop = asyncio.get_running_loop()
+                self._door = await Door.public(loop, self._home, access.listen, access.secret, self._porter)
+
+    def close(self) -> None:
+        if self._door:
+            self._door.close()
+            self._door = None
+
+
+def _checked(home: Home) -> Access:
+    access = read_access(home)
+    try:
+        for key in (*(key.public for key in access.keys), *([access.secret or ""] if access.listen else [])):
+            if len(z85.decode(key)) != 32:
+                raise ValueError("not a key")
+    except (ValueError, KeyError, zmq.ZMQError) as error:
+        raise InspanError(
+            f"{home.access} lacks a key or has a damaged one, so the fleet does not listen; "
+            "delete it and run `inspan invite --listen` again."
+        ) from error
+    return access

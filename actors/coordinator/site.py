@@ -1,0 +1,140 @@
+"""One session's way to its workspace. Whatever is asked about the project's files goes through here.
+
+It is also the one place that decides what an executor is told: one on another machine gets nothing of
+the caller's, and no setting that names a path or may hold a secret.
+"""
+
+import os
+from typing import Any
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from inspan.actors.coordinator.context import Context
+from inspan.actors.coordinator.core.effects import Moor
+from inspan.actors.coordinator.core.machine import Machine
+from inspan.actors.coordinator.core.places import absence
+from inspan.bus.caller import Caller
+from inspan.bus.errors import InspanError
+from inspan.bus.places import Pinned, Placement, Shared, Standing, Travelling, is_remote
+from inspan.bus.records import Config
+from inspan.bus.sockets import Peer
+from inspan.bus.tools import Look, Workspace
+from inspan.bus.wire import Answer, Request, answer_type, decoder, encode
+
+NOBODY = Caller(b"")
+_LOGIN_VARIABLES = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "TMPDIR", "INSPAN_DIR", "INSPAN_OFFLINE")
+
+
+def login_caller() -> Caller:
+    """For a session that no shell on this machine has prompted. The rest of the fleet's environment is nobody's."""
+    return Caller.of({name: os.environ[name] for name in _LOGIN_VARIABLES if name in os.environ})
+
+
+class Site:
+    def __init__(self, context: Context, machine: Machine) -> None:
+        self._workers, self._pool, self._machine = context.workers, context.pool, machine
+        self._session = machine.state.id
+        self._pinned_to: str | None = None
+
+    def executor(self, config: Config | None = None) -> str | None:
+        """The one that can take a call now."""
+        match (config or self._machine.state.config).place:
+            case None:
+                return self._workers.executor_for(self._session)
+            case Pinned() as place:
+                self._pinned_to = self._pool.pinned(place, self._pinned_to)
+                return self._pinned_to
+            case Shared(worker):
+                return worker if self._workers.connection(worker) else None
+        mooring = self._machine.state.mooring
+        return mooring.worker if mooring and self.standing == "here" else None
+
+    def address(self, config: Config) -> tuple[str, str] | None:
+        """The executor and folder of a workspace that is elsewhere, while it is within reach."""
+        executor = self.executor(config) if config.place else None
+        return (executor, replace(self._machine.state, config=config).folder) if executor else None
+
+    @property
+    def standing(self) -> Standing:
+        state = self._machine.state
+        mooring = state.config.place if isinstance(state.config.place, Shared) else state.mooring
+        return self._workers.standing(mooring.worker) if mooring else "here"
+
+    @property
+    def waiting(self) -> str | None:
+        state = self._machine.state
+        place, mooring = state.config.place, state.mooring
+        if isinstance(place, Pinned) and not self.executor():
+            return f"It is waiting for the executor on {place.host}, which has its folder {place.path}."
+        if mooring and self.standing == "away":
+            return f"It is waiting for {mooring.host} to come back, and will move on if that takes too long."
+        if isinstance(place, Travelling) and place.label and self._pool.is_queued(self._session):
+            wanted = "to have room" if self._pool.has_match(place.label) else "to join"
+            return f"It is waiting for an executor that matches `{place.label}` {wanted}."
+        return None
+
+    def keep_seat(self) -> None:
+        """Makes the pool agree with the log, unless a seat is being taken just now."""
+        state = self._machine.state
+        if not any(isinstance(effect, Moor) for effect in self._machine.wanted):
+            self._pool.seat(self._session, state.mooring.worker if state.mooring and state.run else None)
+
+    def workspace(self, caller: Caller, config: Config | None = None) -> Workspace:
+        """`config` stands in for the session's own while that is being changed."""
+        kit, state = self._machine.kit, self._machine.state
+        state = replace(state, config=config) if config else state
+        variables = {
+            "AI_AGENT": "inspan",
+            "INSPAN_SESSION_ID": self._session,
+            "INSPAN_PROVIDER": kit.model.provider,
+            "INSPAN_MODEL": kit.model.id,
+            "INSPAN_REASONING_LEVEL": kit.thinking,
+        }
+        limits = kit.image_limits
+        bare = Workspace(self._session, state.folder, NOBODY, variables, None, None, limits, state.config.sandbox)
+        if _is_abroad(state.config.place):
+            return bare
+        return replace(
+            bare,
+            caller=Caller(caller.environ, caller.umask),  # without --api-key
+            shell_path=kit.settings.shell_path,
+            shell_prefix=kit.settings.shell_command_prefix,
+            readable=kit.settings.sandbox.readable,
+        )
+
+    async def look(self, query: Request[Answer], caller: Caller, config: Config | None = None) -> Answer:
+        """Asks what changes nothing. The query's own folder and caller are replaced by the workspace's."""
+        bare: Any = query
+        bare = replace(bare, caller=NOBODY) if hasattr(query, "caller") else bare
+        look = Look(self.workspace(caller, config), type(query).__name__, Raw(encode(bare)))
+        answer: Answer = decoder(answer_type(type(query))).decode(await self.ask(look, config))
+        return answer
+
+    async def ask(self, request: Request[Answer], config: Config | None = None) -> Answer:
+        """For a request that does no harm twice. It does not wait for another machine."""
+        if not (config or self._machine.state.config).place:
+            return await self._workers.ask_executor(self._session, request)
+        if not ((executor := self.executor(config)) and (peer := self._workers.connection(executor))):
+            raise absence(self._machine.state)
+        try:
+            return await peer.ask(request)
+        except InspanError as error:
+            raise absence(self._machine.state) if error.code == "gone" else error from None
+
+    async def reach(self, worker: str) -> Peer | None:
+        """None if the worker is lost. A pinned folder is waited for until another executor has it."""
+        if not is_remote(worker):
+            return await self._workers.reach(worker)
+        while not (peer := self._workers.connection(worker)):
+            is_pinned = isinstance(self._machine.state.config.place, Pinned)
+            if self._workers.standing(worker) == "lost" and (not is_pinned or self.executor()):
+                return None
+            await self._workers.news()
+        return peer
+
+
+def _is_abroad(place: Placement | None) -> bool:
+    if isinstance(place, Travelling):
+        return place.label is not None
+    return is_remote(place.worker) if isinstance(place, Shared) else place is not None

@@ -1,0 +1,76 @@
+"""Finds what a session has to work with when its tools cannot see the user's own files.
+
+What is the user's is read on this machine, and the skills among it are copied to the workspace. What is the
+project's is read where the tools run, except for a travelling workspace: its origin is here, and a machine
+that was only lent some work does not get to say which code the fleet runs.
+"""
+
+from collections.abc import Callable, Iterable
+from pathlib import PurePath
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from inspan.actors.coordinator.core.places import Absent
+from inspan.actors.coordinator.site import Site
+from inspan.actors.coordinator.workers import Workers
+from inspan.bus.browsing import DescribePlace
+from inspan.bus.caller import Caller
+from inspan.bus.places import Shared, Travelling
+from inspan.bus.records import Config
+from inspan.bus.resources import Found, Resources, Skill
+from inspan.bus.tools import NOWHERE, Survey, Surveyed
+from inspan.bus.travel import PackSkills, UnpackSkills
+
+T = TypeVar("T")
+
+
+async def survey_apart(workers: Workers, site: Site, config: Config, caller: Caller, survey: Survey) -> Surveyed:
+    """While the workspace is out of reach, the answer is what can be known without it."""
+    travels = isinstance(config.place, Travelling | Shared)
+    own = await workers.ask("executor", survey if travels else replace(survey, cwd=NOWHERE))
+    own = replace(own, found=replace(own.found, manual=""))
+    try:
+        own = await _with_skills_copied(workers, site, config, own)
+        if travels:
+            await site.look(DescribePlace("", "", caller), caller, config)  # fails if a sandbox cannot be had
+            return own
+        trusted, without = survey.resources.trust, survey.resources.without
+        asked = Survey("", NOWHERE, survey.instructions, Resources(without=without, trust=trusted))
+        project = await site.look(asked, caller, config)
+    except Absent:
+        return own
+    return _merged(own, project if trusted else replace(project, found=Found(project.found.guarded)))
+
+
+async def _with_skills_copied(workers: Workers, site: Site, config: Config, own: Surveyed) -> Surveyed:
+    if not (skills := own.found.skills) or not site.executor(config):
+        return own
+    files, warnings = await workers.ask("executor", PackSkills(tuple(skill.path for skill in skills)))
+    folder = await site.ask(UnpackSkills(files), config)
+    copies = tuple(replace(skill, path=f"{folder}/{n}/{PurePath(skill.path).name}") for n, skill in enumerate(skills))
+    return replace(own, warnings=own.warnings + warnings, found=replace(own.found, skills=copies))
+
+
+def _merged(own: Surveyed, project: Surveyed) -> Surveyed:
+    ours, theirs = own.found, project.found
+    named: list[Skill] = [skill for skill in ours.skills if skill.scope == "flag"]
+    templates = [template for template in ours.templates if template.entry.scope == "flag"]
+    found = replace(
+        theirs,
+        skills=_first_of_each((*named, *theirs.skills, *ours.skills), lambda skill: skill.name),
+        templates=_first_of_each((*templates, *theirs.templates, *ours.templates), lambda each: each.entry.name),
+        themes=_first_of_each((*theirs.themes, *ours.themes), lambda theme: theme.name),
+        system_prompt=theirs.system_prompt or ours.system_prompt,
+        addendum=theirs.addendum or ours.addendum,
+        manual="",
+    )
+    instructions = tuple(dict.fromkeys(own.instructions + project.instructions))
+    return Surveyed(own.tools, instructions, own.warnings + project.warnings, found)
+
+
+def _first_of_each(items: Iterable[T], name_of: Callable[[T], str]) -> tuple[T, ...]:
+    first: dict[str, T] = {}
+    for item in items:
+        first.setdefault(name_of(item), item)
+    return tuple(first.values())

@@ -1,0 +1,139 @@
+"""An executor on another machine than its fleet. It keeps nothing, so whatever started it may start another."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from io import FileIO
+from typing import Any
+
+import uvloop
+from msgspec.structs import replace
+from setproctitle import setproctitle
+
+from inspan.actors.executor import serve
+from inspan.actors.groups import kill_group, kill_session
+from inspan.actors.runtime import Actor
+from inspan.bus.caller import Caller
+from inspan.bus.errors import InspanError
+from inspan.bus.home import Home
+from inspan.bus.loop import reject, resolve
+from inspan.bus.places import REMOTE
+from inspan.bus.remote.access import Token, key_id
+from inspan.bus.remote.joining import Joining
+from inspan.bus.remote.link import RemoteLink
+from inspan.bus.sockets import Link, Routes
+from inspan.bus.text import printable
+from inspan.bus.wire import Greeting, decoder
+
+_QUIET_SECONDS = 3  # without a connection, before that is said
+_DRAIN_SECONDS = 30  # without a connection, before results that nobody takes are given up
+
+
+class Guest(Actor):
+    def __init__(self, joining: Joining, report: Callable[[bytes], object]) -> None:
+        self.door = Token.parse(joining.token) if joining.token else joining.socket
+        key = key_id(self.door.public) if isinstance(self.door, Token) else joining.key_id
+        super().__init__(Home(), f"{REMOTE}{key}.{os.urandom(6).hex()}", 0, report)
+        umask = os.umask(0o077)
+        os.umask(umask)
+        self.host = replace(joining.host, name=joining.host.name or os.uname().nodename.partition(".")[0])
+        self.own, self.sandbox = Caller.of(os.environ, umask), joining.sandbox
+        self.link: Link | None = None
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def dial(self, routes: Routes, on_greeting: Callable[[Greeting], object]) -> Link:
+        loop, refused = asyncio.get_running_loop(), lambda error: reject(self.ended, error)
+        self.link = RemoteLink(loop, self.door, "coordinator", routes, on_greeting=on_greeting, on_refused=refused)
+        return self.link
+
+    def stop(self) -> None:
+        """The first time, it finishes what it has."""
+        if self.draining.is_set():
+            resolve(self.ended, None)
+        elif self.busy():
+            _say("Finishing the calls under way; signal again to stop at once.")
+        self.draining.set()
+
+
+def main(joining: Joining) -> None:
+    setproctitle("inspan executor")  # the command line may hold the token
+    Home().prepare()
+    uvloop.run(_live(joining, _start_reaper()))
+
+
+async def _live(joining: Joining, reaper: int) -> None:
+    def hear() -> None:
+        guest.stop() if os.read(0, 64) else resolve(guest.ended, None)
+
+    loop, guest = asyncio.get_running_loop(), Guest(joining, lambda line: os.write(reaper, line))
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # nohup
+            loop.add_signal_handler(number, guest.stop)
+    if joining.tethered:
+        loop.add_reader(0, hear)
+    tasks: list[asyncio.Future[Any]] = [asyncio.create_task(serve(guest)), asyncio.create_task(_narrate(guest))]
+    try:
+        done, _ = await asyncio.wait([*tasks, guest.ended], return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+    finally:
+        loop.remove_reader(0)
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        if joining.socket:
+            with suppress(OSError):
+                os.unlink(joining.socket)
+
+
+async def _narrate(guest: Guest) -> None:
+    """Returns if the fleet stays out of reach while the executor is draining."""
+    assert guest.host
+    fleet = f"the fleet at {guest.door.address}" if isinstance(guest.door, Token) else "the fleet"
+    tenths_apart, announced = 0, False
+    while not (guest.draining.is_set() and tenths_apart > 10 * _DRAIN_SECONDS):
+        await asyncio.sleep(0.1)
+        tenths_apart = 0 if guest.link and guest.link.peer else tenths_apart + 1
+        if not tenths_apart and not announced:
+            _say(f"Joined {fleet} as {guest.host.name}, with room for {guest.host.capacity}.")
+            announced = True
+        elif tenths_apart == 10 * _QUIET_SECONDS:
+            _say(f"Cannot reach {fleet}; trying on. Is it running, and is the port open?")
+            announced = False
+
+
+def _start_reaper() -> int:
+    """Stands in for a supervisor: a child that ends this process's commands if it dies."""
+    theirs, ours = os.pipe()
+    if os.fork():
+        os.close(theirs)
+        return ours
+    try:
+        os.setsid()
+        setproctitle("inspan reaper")
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.dup2(theirs, 0)
+        os.closerange(1, 65536)
+        groups: set[int] = set()
+        for change in map(int, open(0)):  # noqa: SIM115
+            groups.add(change) if change > 0 else groups.discard(-change)
+        for group in groups:
+            kill_group(group)
+            kill_session(group)
+    finally:
+        os._exit(0)
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):
+        print(printable(text), file=sys.stderr, flush=True)
+
+
+if __name__ == "__main__":  # as Ray starts it: the first line of stdin says how to join
+    try:
+        main(decoder(Joining).decode(FileIO(0, closefd=False).readline()))
+    except InspanError as refusal:
+        _say(str(refusal))
+        sys.exit(2)

@@ -1,0 +1,168 @@
+"""What an executor answers. Snapshots, sandboxes and travel are loaded only when a session first needs them."""
+
+import asyncio
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec.structs import replace
+
+from inspan.actors.executor.call import Call, Machine
+from inspan.actors.executor.images import fit_content
+from inspan.actors.executor.looks import look, survey
+from inspan.actors.executor.mutations import Mutations
+from inspan.actors.executor.processes import Processes
+from inspan.actors.executor.resources import peek
+from inspan.actors.executor.tools import CANCELLED, changes_one_file, is_read_only, run_tool
+from inspan.actors.executor.user_shell import UNSTARTED, run_user_command
+from inspan.actors.executor.workspace import explain
+from inspan.actors.runtime import Actor
+from inspan.bus import tools, travel
+from inspan.bus.errors import InspanError
+from inspan.bus.ledger import Ledger
+from inspan.bus.loop import Future
+from inspan.bus.places import Sandbox
+from inspan.bus.rewinding import Restoration
+from inspan.bus.sockets import Peer, Routes
+from inspan.bus.wire import Greeting
+from inspan.bus.workers import Progress
+
+if TYPE_CHECKING:
+    from inspan.actors.executor.sandbox import Boxes
+    from inspan.actors.executor.snapshots.recorder import Recorder
+    from inspan.actors.executor.travel import Travel
+
+R = TypeVar("R", tools.RunTool, tools.RunShell, tools.Look, tools.Restore)
+
+
+class Service:
+    def __init__(self, actor: Actor, report: Callable[[Progress], None]) -> None:
+        self.ledger = Ledger(asyncio.get_running_loop(), actor.incarnation)
+        self._actor, self._machine = actor, Machine(Processes(actor), Mutations(), report)
+        self._tethered: set[str] = set()
+
+    def routes(self) -> Routes:
+        routes = Routes()
+        self.ledger.listen(routes)
+        routes.on(tools.Release, self._release)
+        routes.on(tools.RunTool, lambda _, request: self._tool(self._localised(request)))
+        routes.on(tools.RunShell, lambda _, request: self._shell(self._localised(request)))
+        routes.on(tools.Look, lambda _, request: self._look(self._localised(request)))
+        routes.on(tools.Restore, lambda _, request: self._restore(self._localised(request)))
+        routes.on(tools.FileChanges, lambda _, request: self._recorder.finish(request.session))
+        routes.on(tools.Survey, lambda _, request: survey(request))
+        routes.on(tools.Peek, lambda _, request: peek(request))
+        routes.on(tools.FitImages, lambda _, fit: asyncio.to_thread(fit_content, fit.content, fit.limits))
+        for kind in travel.MESSAGES:
+            routes.on(kind, lambda _, message: self._travel.handle(message))
+        return routes
+
+    def greet(self, greeting: Greeting) -> None:
+        self.ledger.greet(greeting)
+        while self._tethered:
+            self.ledger.release(self._tethered.pop())
+
+    def busy(self) -> bool:
+        return self.ledger.busy() or (self._has("_travel") and self._travel.berths.unreturned)
+
+    async def drained(self) -> None:
+        """Returns once every result is in the log, and every change to a travelling workspace is home."""
+        await self.ledger.idle()
+        while self.busy():  # the workspaces are kept on threads, which set no event
+            await asyncio.sleep(0.02)
+        if self._has("_recorder"):
+            await self._recorder.finish_all()
+
+    def close(self) -> None:
+        self.ledger.cancel_all()
+        self._machine.processes.kill_all()
+        if self._has("_boxes"):
+            self._boxes.close()
+        if self._has("_travel"):
+            self._travel.berths.close()
+
+    def _tool(self, request: tools.RunTool) -> object:
+        def run(cancelled: Future[None]) -> Any:
+            if workspace.sandbox:
+                return self._boxes.ask(request, cancelled)
+            noting = self._recorder.noting if workspace.recording else None
+            call = Call(self._machine, request.work, workspace, cancelled, request.seen, noting)
+            return run_tool(request.name, request.arguments, call)
+
+        def start(cancelled: Future[None]) -> Any:
+            if not read_only:
+                self._note_change(workspace)
+            if not workspace.recording:
+                return run(cancelled)
+            notes_itself = changes_one_file(request.name) and not workspace.sandbox
+            return self._recorder.around(workspace, lambda: run(cancelled), notes_itself=notes_itself)
+
+        workspace, read_only = request.workspace, is_read_only(request.name)
+        return self.ledger.run(request, start, unstarted=CANCELLED, read_only=read_only)
+
+    def _shell(self, request: tools.RunShell) -> object:
+        def start(cancelled: Future[None]) -> Any:
+            if request.tethered:
+                self._tethered.add(request.work)
+            else:
+                self._note_change(request.workspace)
+            if request.workspace.sandbox:
+                return self._boxes.ask(request, cancelled)
+            return run_user_command(request.command, Call(self._machine, request.work, request.workspace, cancelled))
+
+        return self.ledger.run(request, start, unstarted=UNSTARTED)
+
+    def _look(self, request: tools.Look) -> object:
+        return self._boxes.ask(request) if request.workspace.sandbox else look(request)
+
+    async def _restore(self, request: tools.Restore) -> Restoration:
+        from inspan.actors.executor.snapshots import restoring
+
+        workspace = request.workspace
+        await self._recorder.finish(workspace.session)
+        archive = self._recorder.archive(workspace)
+        try:
+            if not request.as_turn:
+                return await asyncio.to_thread(restoring.preview, archive, request.route)
+            self._note_change(workspace)
+            umask = workspace.caller.umask
+            return await asyncio.to_thread(restoring.restore, archive, request.route, request.as_turn, umask)
+        except OSError as error:
+            raise InspanError(f"The snapshots cannot be used: {explain(error)}.") from error
+
+    def _release(self, _: Peer, release: tools.Release) -> None:
+        self._tethered.difference_update(release.works)
+        self.ledger.release(*release.works)
+
+    def _localised(self, request: R) -> R:
+        """On another machine than the fleet's, calls get this process's environment, and its sandbox if it has one."""
+        if not (own := self._actor.own):
+            return request
+        asked, imposed = request.workspace.sandbox, self._actor.sandbox
+        sandbox = Sandbox(asked.network and imposed.network) if asked and imposed else asked or imposed
+        return replace(request, workspace=replace(request.workspace, caller=own, sandbox=sandbox))
+
+    def _note_change(self, workspace: tools.Workspace) -> None:
+        if self._has("_travel"):
+            self._travel.berths.note_change(workspace.cwd)
+
+    def _has(self, part: str) -> bool:
+        return part in vars(self)
+
+    @cached_property
+    def _recorder(self) -> "Recorder":
+        from inspan.actors.executor.snapshots.recorder import Recorder
+
+        return Recorder(self._actor.home.path, self._actor.home.path / "workspaces")
+
+    @cached_property
+    def _boxes(self) -> "Boxes":
+        from inspan.actors.executor.sandbox import Boxes
+
+        return Boxes(self._actor.home, self._machine.report)
+
+    @cached_property
+    def _travel(self) -> "Travel":
+        from inspan.actors.executor.travel import Travel
+
+        return Travel(self._actor.home.path)

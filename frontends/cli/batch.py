@@ -1,0 +1,133 @@
+"""`inspan batch`: its flags, its progress display and its table."""
+
+import os
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Sequence
+
+import click
+
+from inspan.bus.commands import ConfigChange, Whereabouts, Wish
+from inspan.bus.conversation import THINKING_LEVELS, ThinkingLevel
+from inspan.bus.loop import sleep
+from inspan.bus.places import Sandbox
+from inspan.bus.text import one_line
+from inspan.frontends.batch import Batch, Row, parse_tasks
+from inspan.frontends.cli.flags import current_folder
+from inspan.frontends.cli.prompts import read_text
+from inspan.frontends.cli.tables import json_flag, show_json, show_table
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.terminal import connected, show, warn
+
+_BAR_WIDTH = 20
+_LOCAL_JOBS, _POOL_JOBS = 4, 128
+
+
+@click.command()
+@click.argument("tasks")
+@click.option("--on", "label", metavar="LABEL", help="Executors with this label, or `any`. Without it, worktrees here.")
+@click.option(
+    "-j", "--jobs", type=click.IntRange(1, 1000), metavar="N", help="At once: 4 here, or all there is room for."
+)
+@click.option("--name", default="", metavar="NAME", help="Another name runs the same tasks afresh.")
+@click.option("--model", metavar="[PROVIDER/]NAME[:LEVEL]", help="Exact or fuzzy.")
+@click.option("--thinking", type=click.Choice(THINKING_LEVELS, False), metavar="LEVEL", help="As for one session.")
+@click.option("--sandbox", is_flag=True, help="Run the tools under bubblewrap.")
+@click.option("--allow-network", is_flag=True, help="In a sandbox that reaches the network.")
+@click.option("--max-turns", type=click.IntRange(0, 10**9), metavar="N", help="For each task.")
+@click.option("--max-cost", type=click.FloatRange(0, 10**9), metavar="USD", help="For each task.")
+@json_flag
+def batch(
+    tasks: str,
+    label: str | None,
+    jobs: int | None,
+    name: str,
+    model: str | None,
+    thinking: ThinkingLevel | None,
+    sandbox: bool,
+    allow_network: bool,
+    max_turns: int | None,
+    max_cost: float | None,
+    as_json: bool,
+) -> int:
+    """Run each line of the file TASKS as a prompt, in its own copy of this checkout. Run it again to go on.
+
+    \b
+      inspan batch tasks.txt --on any
+      inspan diff task-1f0c9a77b2; inspan apply task-1f0c9a77b2
+    """
+
+    async def work(connection: Connection) -> list[Row]:
+        if connection.is_remote:
+            raise click.UsageError("A batch starts from a checkout on the fleet's machine; run it there.")
+        running = Batch(connection, listed, f"{os.path.realpath(tasks)} {name}", current_folder())
+        progress = _Progress(running)
+        connection.farewell = running.abort  # Ctrl+C stops the spending; a killed command leaves them to go on
+        connection.loop.create_task(progress.watch(connection))
+        try:
+            await running.run(label, change, Wish(model, None, thinking), at_once, progress.show)
+        finally:
+            progress.clear()
+        return list(running.rows.values())
+
+    listed, at_once = parse_tasks(read_text(tasks), tasks), jobs or (_POOL_JOBS if label else _LOCAL_JOBS)
+    walls = Whereabouts(sandbox=Sandbox(allow_network) if sandbox or allow_network else None)
+    change = ConfigChange(max_turns=max_turns, max_cost=max_cost, whereabouts=walls)
+    rows = connected(work)
+    show_json(rows) if as_json else _show_outcomes(rows)
+    return int(any(row.state != "done" for row in rows))
+
+
+class _Progress:
+    """A bar in a terminal. Elsewhere, a line for each task as it ends."""
+
+    def __init__(self, running: Batch) -> None:
+        self._batch, self._ended, self._waiting = running, set[str](), ""
+
+    async def watch(self, connection: Connection) -> None:
+        while True:
+            await sleep(connection.loop, 2)
+            if (waiting := await self._batch.waiting() or "") not in ("", self._waiting):
+                self.clear()
+                warn(waiting)
+            self._waiting = waiting
+
+    def show(self) -> None:
+        rows = self._batch.rows.values()
+        if os.isatty(2):
+            filled = _BAR_WIDTH * sum(row.state in ("done", "failed") for row in rows) // len(rows)
+            line = f"{'█' * filled}{'░' * (_BAR_WIDTH - filled)} {_totals(list(rows))}"
+            print(f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}", end="", file=sys.stderr, flush=True)
+            return
+        for row in rows:
+            if row.state in ("done", "failed") and row.session not in self._ended:
+                self._ended.add(row.session)
+                warn(f"[{len(self._ended)}/{len(rows)}] {row.state}: {one_line(row.task, 60)}")
+
+    def clear(self) -> None:
+        if os.isatty(2):
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _totals(rows: Sequence[Row]) -> str:
+    counts = Counter(row.state for row in rows)
+    states = (f"{counts[state]} {state}" for state in ("done", "failed", "working", "queued") if counts[state])
+    return f"{', '.join(states)}; ${sum(row.cost for row in rows):.2f}"
+
+
+def _show_outcomes(rows: Sequence[Row]) -> None:
+    cells = [
+        (
+            row.session,
+            row.state,
+            row.host or "-",
+            f"${row.cost:.2f}",
+            row.branch or "-",
+            one_line(row.task, 30),
+            row.result,
+        )
+        for row in rows
+    ]
+    show_table(("SESSION", "STATE", "HOST", "COST", "BRANCH", "TASK", "RESULT"), cells, right=("COST",))
+    show(_totals(rows))

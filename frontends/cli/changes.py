@@ -1,0 +1,133 @@
+"""Commands for what a session did to files: rewind takes it back, and diff and apply bring it home."""
+
+import os
+
+import click
+
+from inspan.bus.commands import ShowOutcome
+from inspan.bus.errors import InspanError
+from inspan.bus.places import Travelling
+from inspan.bus.queries import FindSession, ListSessions
+from inspan.bus.rewinding import Restoration
+from inspan.bus.text import one_line, printable
+from inspan.frontends.cli.flags import current_folder
+from inspan.frontends.cli.tables import json_flag, show_json
+from inspan.frontends.client import rewind as rewinding
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.session import Session
+from inspan.frontends.terminal import connected, show, warn, write
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_CONFLICTS = 3
+
+
+@click.command()
+@click.argument("session", required=False)
+@click.option("-n", "--prompts", "back", type=click.IntRange(1), default=1, metavar="N", help="How many to go back.")
+@click.option("--to", metavar="ENTRY", help="Go to this entry instead, on any branch.")
+@click.option("--undo", is_flag=True, help="Take the last rewind back.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@click.option("--dry-run", is_flag=True, help="Only show what would change.")
+def rewind(session: str | None, back: int, to: str | None, undo: bool, yes: bool, dry_run: bool) -> int:
+    """Take a session and its files back to before its last prompt. With no SESSION, this folder's latest.
+
+    \b
+      inspan rewind
+      inspan rewind -n 3 --yes; inspan rewind --undo
+    """
+
+    async def work(connection: Connection) -> int:
+        opened = await Session.open(connection, await _find(connection, session))
+        if opened.state.busy:
+            raise InspanError("The session is busy; wait for it, or end its run with `inspan stop`.")
+        opened.attach("rewind", live=False)
+        entry = "" if undo else to or await _prompt(opened, back)
+        planned = await (rewinding.preview_undo(opened) if undo else rewinding.preview(opened, entry))
+        _show_diff(planned.diff)
+        for line in rewinding.summary(planned):
+            show(line)
+        if dry_run or not (yes or _confirmed()):
+            return int(not dry_run)
+        done = await rewinding.undo(opened) if undo else (await (await rewinding.rewind(opened, entry)))[1]
+        for path in sorted(set(done.conflicts) - set(planned.conflicts)):
+            warn(f"{path} could not be restored.")
+        show(f"Rewound, with {_counted(done)} restored. `inspan rewind --undo` takes it back.")
+        return _CONFLICTS if done.conflicts else 0
+
+    if (undo and to) or ((undo or to) and back > 1):
+        raise click.UsageError("Give only one of -n, --to and --undo.")
+    return connected(work)
+
+
+@click.command()
+@click.argument("session", required=False)
+@json_flag
+def diff(session: str | None, as_json: bool) -> None:
+    """Show what a session started with --on LABEL or --worktree has changed. With no SESSION, this folder's latest.
+
+    \b
+      inspan --worktree -p "fix the flaky test"; inspan diff
+    """
+    outcome = connected(lambda connection: _outcome(connection, session, apply=False))
+    if as_json:
+        show_json(outcome)
+    elif outcome.files:
+        _show_diff(outcome.diff)
+    else:
+        warn("The session has changed no files.")
+
+
+@click.command()
+@click.argument("session", required=False)
+def apply(session: str | None) -> None:
+    """Merge such a session's changes into your files, uncommitted. If any conflicts with yours, none is made.
+
+    \b
+      inspan apply 3f9c1a2b
+    """
+    outcome = connected(lambda connection: _outcome(connection, session, apply=True))
+    if outcome.conflicts:
+        listed, how = one_line(", ".join(outcome.conflicts), 300), " ".join(outcome.notes)
+        raise InspanError(f"Nothing was applied, as your changes and the session's meet in {listed}. {how}")
+    for line in rewinding.summary(outcome):
+        show(line)
+
+
+async def _outcome(connection: Connection, handle: str | None, *, apply: bool) -> Restoration:
+    session = await _find(connection, handle, travelling=True)
+    return await connection.coordinator.ask(ShowOutcome(session, connection.caller, apply))
+
+
+async def _find(connection: Connection, handle: str | None, *, travelling: bool = False) -> str:
+    if handle is not None:
+        return await connection.store.ask(FindSession(handle))
+    folder = None if connection.is_remote else current_folder()
+    for state in await connection.store.ask(ListSessions(folder, limit=None if travelling else 1)):
+        if not travelling or isinstance(state.config.place, Travelling):
+            return state.id
+    kind = " that was started with --on LABEL or --worktree" * travelling
+    raise InspanError(f"This folder has no session{kind}; name one from `inspan sessions --all`.")
+
+
+async def _prompt(session: Session, back: int) -> str:
+    found = await rewinding.prompts(session, back)
+    if len(found) < back:
+        raise InspanError(f"The session has {len(found) or 'no'} prompt{'s' * (len(found) != 1)} to go back over.")
+    show(f"Back to before: {one_line(found[-1][1], 100)}")
+    return found[-1][0]
+
+
+def _confirmed() -> bool:
+    if not os.isatty(0):
+        raise InspanError("Nothing was changed, as there is nobody to ask; give --yes to rewind.")
+    return click.confirm("Rewind the conversation and these files?")
+
+
+def _counted(restoration: Restoration) -> str:
+    return f"{len(restoration.files)} file{'s' * (len(restoration.files) != 1)}"
+
+
+def _show_diff(text: str) -> None:
+    if os.isatty(1):
+        text = "\n".join(click.style(line, _COLOURS.get(line[:1])) for line in printable(text).split("\n"))
+    write(text.encode())

@@ -1,0 +1,83 @@
+"""`inspan executor`: lends a machine to a fleet."""
+
+import os
+import re
+
+import click
+
+from inspan.bus.errors import InspanError
+from inspan.bus.places import FLEET, HERE, Host, Sandbox
+from inspan.bus.remote.access import Token
+from inspan.bus.remote.joining import Joining, run_executor
+
+_NAME = r"\w[\w.=+-]{0,63}"
+
+
+@click.command()
+@click.option("--join", "token", metavar="TOKEN|@FILE", envvar="INSPAN_JOIN", help="From `inspan invite`.")
+@click.option("--ssh", metavar="[USER@]HOST", help="Start one there, for this machine's fleet.")
+@click.option("--ray", metavar="ADDRESS", help="Have this Ray cluster run them. Needs --join.")
+@click.option("-n", "count", type=click.IntRange(1, 500), default=1, help="How many, with --ray.")
+@click.option("--name", metavar="NAME", help="For --on NAME:/path. The default is the host name.")
+@click.option("-l", "--label", "labels", metavar="LABEL", multiple=True, help="For --on LABEL.")
+@click.option("--capacity", type=click.IntRange(1, 1000), metavar="N", help="Travelling workspaces at work at once.")
+@click.option("--sandbox", is_flag=True, help="Sandbox every session.")
+@click.option("--allow-network", is_flag=True, help="Let that sandbox reach the network.")
+@click.option("--ssh-command", metavar="COMMAND", default="ssh", help="As in 'ssh -p 2222'.")
+@click.option("--remote-command", metavar="COMMAND", default="inspan", help="How to run inspan there.")
+@click.option("--door", nargs=2, hidden=True)  # what --ssh runs on the other side
+def executor(
+    token: str | None,
+    ssh: str | None,
+    ray: str | None,
+    count: int,
+    name: str | None,
+    labels: tuple[str, ...],
+    capacity: int | None,
+    sandbox: bool,
+    allow_network: bool,
+    ssh_command: str,
+    remote_command: str,
+    door: tuple[str, str] | None,
+) -> int:
+    """Run tools for a fleet on another machine. SIGTERM lets the calls under way finish.
+
+    \b
+      inspan executor --join TOKEN --label gpu --capacity 4
+      inspan executor --ssh build-box
+      inspan executor --join TOKEN --ray auto -n 16
+    """
+    os.environ.pop("INSPAN_JOIN", None)  # no command may see it
+    labels = tuple(part.strip() for label in labels for part in label.split(",") if part.strip())
+    for word in (*labels, *filter(None, [name])):
+        if not re.fullmatch(_NAME, word) or word.lower() in (FLEET, HERE):
+            raise click.UsageError(f"{word!r} cannot be a name or a label; use letters, digits and `._-=+`.")
+    if (allow_network and not sandbox) or (count > 1 and not ray) or (ssh and ray):
+        raise click.UsageError("--allow-network goes with --sandbox, and -n with --ray, which cannot use --ssh.")
+    if ssh:
+        from inspan.frontends.cli.over_ssh import run_over_ssh
+
+        options = [f"--name={name or ssh.rpartition('@')[2]}", *(f"--label={label}" for label in labels)]
+        options += [f"--capacity={capacity}"] * bool(capacity) + ["--sandbox"] * sandbox
+        return run_over_ssh(ssh, ssh_command, remote_command, options + ["--allow-network"] * allow_network)
+    host = Host(name or "", labels, capacity or (1 if ray else os.cpu_count() or 1))
+    walls = Sandbox(allow_network) if sandbox else None
+    if door:
+        joining = Joining(host, walls, socket=door[0], key_id=door[1], tethered=True)
+    else:
+        joining = Joining(host, walls, _for_executor(token).text, tethered=bool(ray))
+    if ray:
+        from inspan.frontends.cli.on_ray import run_on_ray
+
+        run_on_ray(ray, count, joining)
+    else:
+        run_executor(joining)
+    return 0
+
+
+def _for_executor(given: str | None) -> Token:
+    if not given:
+        raise click.UsageError("Say which fleet to join: --join TOKEN, with a token from `inspan invite` there.")
+    if (token := Token.parse(given)).role != "executor":
+        raise InspanError(f"That token has the role `{token.role}`; make one with `inspan invite --role executor`.")
+    return token

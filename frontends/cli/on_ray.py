@@ -1,0 +1,77 @@
+"""Has a Ray cluster place and restart executors. Ray only starts them: their calls go straight to the fleet."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from typing import Any
+
+from inspan.bus.errors import InspanError
+from inspan.bus.remote.joining import EXECUTOR, Joining
+from inspan.bus.wire import encode
+from inspan.frontends.terminal import warn
+
+_REFUSED = 2
+
+
+class _Keeper:
+    """A Ray actor. The executor is tethered to its stdin, so it ends if Ray ends this process."""
+
+    def __init__(self, joining: bytes) -> None:
+        self._joining, self._draining = joining, False
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def run(self) -> bool:
+        """False if the fleet refuses it."""
+        while not self._draining:
+            command = [sys.executable, "-P", "-m", EXECUTOR]
+            with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as self._process:
+                self._tell(self._joining)
+                if self._process.wait() == _REFUSED:
+                    return False
+            time.sleep(0 if self._draining else 1)
+        return True
+
+    def drain(self) -> None:
+        self._draining = True
+        self._tell(b"drain")
+
+    def _tell(self, line: bytes) -> None:
+        if self._process and self._process.stdin and self._process.poll() is None:
+            self._process.stdin.write(line + b"\n")
+
+
+def run_on_ray(address: str, count: int, joining: Joining) -> None:
+    """Returns once all have drained. They end with this process, so nothing is left on the cluster."""
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        ray: Any = __import__("ray")
+    except ImportError as error:
+        raise InspanError(
+            "Ray is not installed; install inspan with its `ray` extra, here and on the nodes."
+        ) from error
+    try:
+        ray.init(address, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError) as error:
+        raise InspanError(f"No Ray cluster answers at {address}; `ray status` shows where one is.") from error
+    restarting = {"max_restarts": -1, "max_task_retries": -1, "max_concurrency": 2}
+    actor = ray.remote(num_cpus=1, scheduling_strategy="SPREAD", **restarting)(_Keeper)
+    keepers, stops = [actor.remote(encode(joining)) for _ in range(count)], list[None]()
+    running = [keeper.run.remote() for keeper in keepers]
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stops.append(None))
+    if count > (cpus := int(ray.cluster_resources().get("CPU", 0))):
+        warn(f"The cluster has {cpus} CPUs, so {count - cpus} executors wait until it grows.")
+    try:
+        while not stops:
+            if ray.wait(running, timeout=0.2)[0]:
+                raise InspanError("The fleet refused the executors; see what they said above.")
+        told = [keeper.drain.remote() for keeper in keepers]
+        started = ray.wait(told, num_returns=count, timeout=5)[0]  # the others are still waiting for a node
+        running = [run for run, drain in zip(running, told, strict=True) if drain in started]
+        while running and len(stops) == 1:
+            running = ray.wait(running, timeout=0.2)[1]
+    finally:
+        ray.shutdown()

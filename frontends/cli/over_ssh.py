@@ -1,0 +1,74 @@
+"""Keeps an executor running on another machine through the user's own ssh.
+
+ssh forwards a socket file there to a door here, so no port is opened, and that machine gets an executor's
+rights and no more. The executor lasts as long as the ssh connection, which is made again if it is lost.
+"""
+
+import os
+import shlex
+import signal
+import subprocess
+from contextlib import suppress
+
+from inspan.bus import fleet
+from inspan.bus.errors import InspanError
+from inspan.bus.loop import sleep
+from inspan.bus.remote.door import Door, Guest
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.terminal import connected, warn
+
+_OPTIONS = ("ExitOnForwardFailure=yes", "ServerAliveInterval=10", "ServerAliveCountMax=6", "ForwardAgent=no")
+_RETRY_SECONDS = 3
+_NOT_FOUND, _SSH_FAILED = 127, 255
+
+
+def run_over_ssh(host: str, ssh: str, inspan: str, options: list[str]) -> int:
+    async def keep_running(connection: Connection) -> int:
+        home, guest = connection.home, Guest(os.urandom(8).hex(), f"ssh {host}", "executor")
+        near = home.sockets / f"ssh{os.getpid()}.sock"
+        door, joined = Door.private(connection.loop, home, str(near), guest), False
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stops.append(None))
+        try:
+            while not stops:
+                with _start(ssh, host, str(near), f"{inspan} executor {shlex.join(options)}", guest.id) as process:
+                    told = 0
+                    while process.poll() is None:
+                        joined |= bool(door.channels)
+                        if told < len(stops) + 2 * fleet.was_stopped(home) and process.stdin:
+                            told += 1
+                            with suppress(BrokenPipeError):
+                                process.stdin.write(b"drain\n")
+                        await sleep(connection.loop, 0.05)
+                if told or not (joined and process.returncode in (_SSH_FAILED, 128 + signal.SIGKILL)):
+                    return _status(process.returncode, host, inspan)
+                warn(f"The executor on {host} was lost; starting another.")
+                await sleep(connection.loop, _RETRY_SECONDS)
+            return 0
+        finally:
+            door.close()
+            near.unlink(missing_ok=True)
+
+    stops: list[None] = []
+    return connected(keep_running)
+
+
+def _start(ssh: str, host: str, near: str, command: str, key_id: str) -> subprocess.Popen[bytes]:
+    far = f"/tmp/inspan-{os.urandom(8).hex()}.sock"  # sshd makes it for its user alone
+    options = ["-T", "-x", "-R", f"{far}:{near}", *(f"-o{option}" for option in _OPTIONS)]
+    ours = signal.signal(signal.SIGINT, signal.SIG_IGN)  # ssh inherits this, so that Ctrl+C drains through us
+    try:
+        argv = [*shlex.split(ssh), *options, "--", host, f"{command} --door {far} {key_id}"]
+        return subprocess.Popen(argv, stdin=subprocess.PIPE, bufsize=0)
+    except (OSError, ValueError) as error:
+        raise InspanError(f"Cannot run {ssh!r} ({error}); install OpenSSH, or correct --ssh-command.") from error
+    finally:
+        signal.signal(signal.SIGINT, ours)
+
+
+def _status(code: int, host: str, inspan: str) -> int:
+    if code == _NOT_FOUND:
+        raise InspanError(f"{host} has no `{inspan}` on its PATH; install it there, or give --remote-command.")
+    if code == _SSH_FAILED:
+        raise InspanError(f"ssh could not reach {host}, or forward a socket there; see what it said above.")
+    return code

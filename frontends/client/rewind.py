@@ -1,0 +1,72 @@
+"""Going back in a session with the files as well: what it would change, doing it, and taking it back."""
+
+from typing import Any
+
+from inspan.bus.browsing import ReadPage
+from inspan.bus.commands import Move, PreviewRewind
+from inspan.bus.entries import read_entry
+from inspan.bus.errors import InspanError
+from inspan.bus.rewinding import Restoration
+from inspan.frontends.client.actions import Later, navigate, pick, succeeded
+from inspan.frontends.client.session import Session
+from inspan.store.tree import prompt_in
+
+_NOTHING_TO_UNDO = "There is no rewind to undo."
+
+
+async def prompts(session: Session, count: int) -> list[tuple[str, str]]:
+    """The entry id and text of the latest prompts on the current branch, latest first."""
+    found: list[tuple[str, str]] = []
+    leaf = session.state.leaf
+    while leaf and len(found) < count:
+        page = await session.connection.store.ask(ReadPage(session.id, leaf))
+        entries = [read_entry(raw) for raw in page.entries]
+        found += [(entry.id, text) for entry in reversed(entries) if (text := prompt_in(entry)) is not None]
+        leaf = entries[0].parent_id if page.more else None
+    return found[:count]
+
+
+async def preview(session: Session, entry_id: str) -> Restoration:
+    """What `rewind` would do to the files, with a diff. As in `navigate`, a prompt stands for just before it."""
+    leaf, _ = await pick(session, entry_id)
+    return await session.connection.coordinator.ask(PreviewRewind(session.id, leaf))
+
+
+async def rewind(session: Session, entry_id: str, **summary: Any) -> Later[tuple[str | None, Restoration]]:
+    """`navigate` with the files. The result is the prompt's text, and what became of them."""
+
+    async def result() -> tuple[str | None, Restoration]:
+        return await moved, _latest(session)
+
+    moved = await navigate(session, entry_id, files=True, **summary)
+    return result()
+
+
+def can_undo(session: Session) -> bool:
+    return session.state.rewound is not None
+
+
+async def preview_undo(session: Session) -> Restoration:
+    if not (rewound := session.state.rewound):
+        raise InspanError(_NOTHING_TO_UNDO)
+    return await session.connection.coordinator.ask(PreviewRewind(session.id, rewound.left, rewound.turn))
+
+
+async def undo(session: Session) -> Restoration:
+    """Takes the conversation and the files back to where the last rewind found them. Twice is a redo."""
+    if not (rewound := session.state.rewound):
+        raise InspanError(_NOTHING_TO_UNDO)
+    await succeeded(await session.job(Move(rewound.left, files=True, undoes=rewound.turn)))
+    return _latest(session)
+
+
+def summary(restoration: Restoration) -> list[str]:
+    """Lines for a person, without the diff."""
+    lines = [f"{change.action} {change.path}" for change in restoration.files]
+    lines += [f"conflict {path} (changed by someone else since; left as it is)" for path in restoration.conflicts]
+    return [*(lines or ["No file changes."]), *restoration.notes]
+
+
+def _latest(session: Session) -> Restoration:
+    assert session.state.rewound
+    return session.state.rewound.restoration

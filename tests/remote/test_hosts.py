@@ -1,0 +1,94 @@
+"""Three hosts in network namespaces, each blind to the others' folders. One of them is reached by a real sshd."""
+
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+from zmq.utils import z85
+
+from inspan.bus.remote.access import Token, new_secret
+from inspan.frontends.scripted import call, say
+from support.fleet import GATED, Lines, bash, wait_for
+from support.hosts import FLEET_IP, Network, executors, git, make_checkout, obedient
+
+
+@pytest.fixture
+def network():
+    with Network() as network:
+        site = network.site
+        make_checkout(site.project)
+        site.model.follow(obedient)
+        network.token = site.run("invite", "--listen", f"{FLEET_IP}:7433").stdout.strip()
+        yield network
+
+
+def show(site, name):
+    (branch,) = git(site.project, "branch", "--list", "inspan/*").split()
+    return git(site.project, "show", f"{branch}:{name}")
+
+
+def held_in(machine):
+    return wait_for(lambda: next(machine.folder.rglob("ran"), None), "the command to start").parent
+
+
+def test_a_batch_of_24_is_spread_over_three_hosts_and_a_stranger_is_refused(network):
+    site, (one, two, three) = network.site, map(network.add, ("one", "two", "three"))
+    stranger = replace(Token.parse(network.token), secret=z85.decode(new_secret()))
+    assert "refused" in one.refused("executor", "--join", stranger.text)
+    for machine in (one, two):
+        machine.join(network.token, "--capacity", "2", "--label", "pool")
+    over_ssh = ("executor", "--ssh", three.ip, "--ssh-command", network.sshd(three))
+    assert "--remote-command" in site.run(*over_ssh, "--remote-command", "no-such-program", status=1).stderr
+    tunnel = site.start(*over_ssh, "--remote-command", site.command[-1], "--name=three", "--capacity=2", "-lpool")
+    Lines(tunnel.stderr).until("Joined")
+    wait_for(lambda: len(executors(site)) == 3)
+
+    (site.project / "README").write_text("uncommitted\n")
+    task = "test ! -e {} && echo {} $MACHINE $(cat README) > out-{}\n"
+    (site.root / "tasks").write_text("".join(task.format(site.project, number, number) for number in range(24)))
+    rows = site.json("batch", site.root / "tasks", "--on", "pool")
+    for number, row in enumerate(rows):
+        assert git(site.project, "diff", "--name-only", "main", row["branch"]).split() == ["README", f"out-{number}"]
+        assert git(site.project, "show", f"{row['branch']}:out-{number}") == f"{number} {row['host']} uncommitted\n"
+    spread = Counter(row["host"] for row in rows)
+    assert len(rows) == 24 and len(spread) == 3 and min(spread.values()) >= 2
+    tunnel.terminate()
+    assert tunnel.wait(30) == 0
+
+
+def test_m5_a_partition_in_the_middle_of_a_call_heals_and_the_command_runs_once(network):
+    site, one = network.site, network.add("one")
+    one.join(network.token)
+    run = site.start("--on", "one", "-p", f"{GATED}; touch done")
+    work = held_in(one)
+    network.unplug(one)
+    (work / "gate").touch()
+    wait_for((work / "done").exists)
+    Lines(run.stderr).until("waiting for one to come back")
+    network.plug_in(one)
+    assert run.wait(30) == 0 and run.stdout.read().strip() == b"finished"
+    assert show(site, "ran") == "run\n" and len(site.model.requests) == 2
+
+
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_a_lost_hosts_task_is_finished_elsewhere_and_it_cannot_write_afterwards(network, comes_back):
+    site, one, two = network.site, network.add("one"), network.add("two")
+    site.configure(executorLostSeconds=1)
+    one.join(network.token)
+    lost = f"echo lost > second; {GATED}"
+    site.model.play(
+        call(bash("echo $MACHINE > first")), call(bash(lost)), call(bash("echo $MACHINE >> second")), say("ok")
+    )
+    run = site.start("--on", "any", "-p", "go")
+    held_in(one)
+    two.join(network.token)
+    network.unplug(one) if comes_back else network.cut_the_power(one)
+    assert run.wait(40) == 0 and (show(site, "first"), show(site, "second")) == ("one\n", "two\n")
+    note = site.model.requests[2].texts("user")[-1]
+    assert "missing" in note and lost in note and "> first" not in note
+    if comes_back:
+        log = site.run("tail", "--json").stdout
+        network.plug_in(one)
+        wait_for(lambda: not site.pids("/bin/bash -c echo lost"), "its command to be ended")
+        assert len(executors(site)) == 2 and show(site, "second") == "two\n"
+        assert site.run("tail", "--json").stdout == log

@@ -1,0 +1,217 @@
+"""Pinned folders and travelling workspaces, with executors on loopback."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from inspan.frontends.scripted import call, say
+from support.fleet import GATED, bash, wait_for
+from support.hosts import Machine, executors, git, invite, make_checkout, obedient
+
+LINES = "".join(f"line {number}\n" for number in range(1, 21))
+
+
+@pytest.fixture
+def site(site):
+    site.model.follow(obedient)
+    site.configure(executorLostSeconds=1)
+    wait_for(lambda: not executors(site), "the last test's executors to be gone")
+    return site
+
+
+def machine(site, name):
+    made = Machine(site, name)
+    made.work = made.folder / site.project.name
+    made.work.mkdir()
+    return made
+
+
+def gated(site):
+    """A command that waits in the test's own folder, wherever it runs."""
+    return f"(cd {site.project}/.git; {GATED})"
+
+
+def branch_of(site):
+    return git(site.project, "branch", "--list", "inspan/*", "--format=%(refname:short)").strip()
+
+
+def test_m3_a_pinned_session_works_there_with_nothing_of_the_callers_and_stays_there(site):
+    box = machine(site, "box")
+    box.join(invite(site))
+    (box.work / "AGENTS.md").write_text("Rule of the box")
+    site.env["PROVIDER_SECRET"] = "hush"
+    site.configure(shellCommandPrefix="export FROM_SETTINGS=hush")
+    seen = site.run("--on", f"box:{box.work}", "-p", "touch made; env").stdout
+    assert "MACHINE=box" in seen and "hush" not in seen and "INSPAN_JOIN" not in seen
+    assert all(text in site.model.requests[0].texts("system")[0] for text in ("Rule of the box", str(box.work)))
+    assert site.run("-c", "-p", "pwd").stdout.strip() == str(box.work)
+    site.run("rewind", "-n", "2", "--yes")
+    assert not (box.work / "made").exists()
+    assert site.run("-c", "--on", "here", "-p", "pwd").stdout.strip() == str(site.project)
+
+
+def test_a_local_session_never_lands_on_another_machine(own_site):
+    own_site.model.follow(obedient)
+    Machine(own_site, "box").join(invite(own_site))
+    local = next(each["pid"] for each in own_site.json("status") if each["role"] == "executor")
+    os.kill(local, signal.SIGKILL)
+    for _ in range(3):
+        assert own_site.run("-p", "echo on $MACHINE").stdout.strip() == "on"
+
+
+def test_bad_places_are_refused_before_any_request(site):
+    assert "none has joined" in site.refused("--on", "gpu", "-p", "true")
+    box = machine(site, "box")
+    box.join(invite(site), "--label", "linux")
+    assert "choose from box, linux" in site.refused("--on", "gpu", "-p", "true")
+    assert "is called other" in site.refused("--on", "other:/tmp", "-p", "true")
+    assert "no folder /no/such on box" in site.refused("--on", "box:/no/such", "-p", "true")
+    assert "whole path" in site.refused("--on", "box:relative", "-p", "true")
+    assert "git init" in site.refused("--on", "linux", "-p", "true")
+    box.join(invite(site))
+    assert "both claim" in site.refused("--on", f"box:{box.work}", "-p", "true")
+    assert not site.model.requests
+
+
+def test_a_pinned_session_waits_says_what_for_and_takes_only_its_own_keys_executor(site):
+    box, token = machine(site, "box"), invite(site)
+    first = box.join(token)
+    run = site.start("--on", f"box:{box.work}", "-p", f"{GATED}\necho second")
+    wait_for((box.work / "ran").exists)
+    first.kill()
+    wait_for(lambda: not site.pids("/bin/bash -c echo run"), "the orphaned command to be ended")
+    box.join(invite(site))
+    wait_for(lambda: "waiting for the executor on box" in site.run("ps").stdout)
+    box.join(token)
+    assert run.communicate(timeout=30)[0].strip() == b"second" and (box.work / "ran").read_text() == "run\n"
+    assert "Outcome unknown" in site.model.requests[-1].texts("tool")[0]
+
+
+@pytest.mark.parametrize("where", [("--worktree",), ("--on", "linux")])
+def test_a_checkout_travels_as_it_is_and_comes_back_as_a_branch(site, where):
+    machine(site, "box").join(invite(site), "--label", "linux")
+    make_checkout(site.project, text=LINES, doomed="x")
+    (site.project / "big").write_bytes(os.urandom(1 << 21))
+    (site.project / "README").write_text("uncommitted\n")
+    (site.project / "key.secret").write_text("ignored")
+    index, status = (site.project / ".git/index").read_bytes(), git(site.project, "--no-optional-locks", "status", "-s")
+    work = "sed -i 's/^line 2$/agent/' text; rm doomed; head -c 2000000 /dev/urandom > made"
+    done = site.run(*where, "-p", f"git status -s; ls; cat README\n{work}")
+    assert site.model.requests[1].texts("tool")[0].split() == [
+        *status.split(),
+        *["README", "big", "doomed", "text", "uncommitted"],
+    ]
+    assert (branch := branch_of(site)) in done.stderr and "agent" in git(site.project, "show", f"{branch}:text")
+    assert (site.project / ".git/index").read_bytes() == index and (site.project / "text").read_text() == LINES
+    shown = site.run("diff").stdout
+    assert "+agent" in shown and "uncommitted" not in shown
+
+    site.run("-c", "-p", "git add text && git commit -qm 'By the model'; echo later > later")
+    assert "By the model" in git(site.project, "log", "--format=%s", branch)
+    (site.project / "text").write_text(LINES.replace("line 2\n", "user\n"))
+    assert "meet in text" in site.refused("apply") and (site.project / "doomed").exists()
+    (site.project / "text").write_text(LINES.replace("line 19", "user"))
+    site.run("apply")
+    assert (site.project / "text").read_text() == LINES.replace("line 19", "user").replace("line 2\n", "agent\n")
+    assert sorted(os.listdir(site.project)) == [
+        ".git",
+        ".gitignore",
+        "README",
+        "big",
+        "key.secret",
+        "later",
+        "made",
+        "text",
+    ]
+    assert (site.project / ".git/index").read_bytes() == index and not git(site.project, "stash", "list")
+
+
+def test_history_is_sent_once_and_odd_checkouts_travel_too(site):
+    box = machine(site, "odd")
+    box.join(invite(site))
+    (source := box.work / "source").mkdir()
+    make_checkout(source, big=os.urandom(200_000).hex())
+    git(source, "commit", "--allow-empty", "-qm", "Second")
+    git(site.project, "clone", "-q", "--depth", "1", f"file://{source}", ".")
+    for name in ("one", "two"):
+        (site.project / name).touch()
+        assert site.run("--on", "any", "-p", "git log --format=%s; touch made").stdout.strip() == "Second"
+    assert [pack.stat().st_size > 100_000 for pack in box.folder.rglob("cache/**/*.pack")].count(True) == 1
+    site.project = box.work / "unborn/inner"
+    site.project.mkdir(parents=True)
+    git(site.project.parent, "init", "-q")
+    site.run("--on", "any", "-p", "echo new > file")
+    site.run("apply")
+    assert (site.project / "file").read_text() == "new\n"
+
+
+def test_a_branch_that_the_user_has_taken_over_is_left_alone(site):
+    make_checkout(site.project)
+    site.run("--worktree", "-p", "touch one")
+    git(site.project, "checkout", "-q", branch := branch_of(site))
+    assert "checked out" in site.run("-c", "-p", "touch two").stderr
+    assert not git(site.project, "status", "-s") and "two" in git(site.project, "ls-tree", f"refs/{branch}/tip")
+
+
+def test_an_executor_that_drains_hands_its_workspace_on_with_nothing_missing(site):
+    make_checkout(site.project)
+    token = invite(site)
+    first = machine(site, "first").join(token)
+    site.model.play(call(bash(f"{gated(site)}; echo $MACHINE > a")), *(call(bash("echo $MACHINE > b")),) * 2, say("ok"))
+    run = site.start("--on", "any", "-p", "go")
+    wait_for((site.project / ".git/ran").exists)
+    first.terminate()
+    first.said.until("Finishing")
+    (site.project / ".git/gate").touch()
+    assert first.wait(30) == 0 and not list(site.root.glob("machines/first/agent/workspaces/*/*/work"))
+    machine(site, "second").join(token)
+    assert run.wait(30) == 0 and "missing" not in str(site.model.requests[-1].texts("user"))
+    assert [git(site.project, "show", f"{branch_of(site)}:{name}") for name in "ab"] == ["first\n", "second\n"]
+
+
+@pytest.mark.parametrize("role", ["coordinator", "store", "fleet"])
+def test_m5_a_travelling_run_survives_a_killed_actor_and_its_command_runs_once(own_site, role):
+    make_checkout(own_site.project)
+    own_site.model.follow(obedient)
+    machine(own_site, "box").join(invite(own_site))
+    run = own_site.start("--on", "box", "-p", f"{gated(own_site)}; echo x >> f\necho y >> f")
+    wait_for((own_site.project / ".git/ran").exists)
+    own_site.kill(role)
+    (own_site.project / ".git/gate").touch()
+    assert run.wait(30) == 0 and git(own_site.project, "show", f"{branch_of(own_site)}:f") == "x\ny\n"
+
+
+def test_a_batch_queues_beyond_capacity_and_goes_on_after_an_interruption(site):
+    make_checkout(site.project)
+    machine(site, "box").join(invite(site), "--capacity", "1")
+    tasks = ["echo 0 > out", f"{gated(site)}; echo 1 > out", json.dumps({"name": "third", "prompt": "echo 2 > out"})]
+    (site.root / "tasks").write_bytes(b"\xef\xbb\xbf# A comment\r\n\r\n" + "\r\n".join(tasks).encode())
+    command = ("batch", str(site.root / "tasks"), "--on", "any")
+    run = site.start(*command)
+    wait_for((site.project / ".git/ran").exists)
+    wait_for(lambda: "to have room" in site.run("ps").stdout)
+    run.send_signal(signal.SIGINT)
+    assert run.wait(30) == 130
+    wait_for(lambda: not site.json("ps"), "the tasks to stop")
+    (site.project / ".git/gate").touch()
+
+    def going_on(request):
+        return say("ok") if request.json["messages"][-1]["role"] == "tool" else call(bash(request.texts("user")[0]))
+
+    site.model.follow(going_on)
+    rows = site.json(*command)
+    assert [git(site.project, "show", f"{row['branch']}:out") for row in rows] == ["0\n", "1\n", "2\n"]
+    assert len(site.model.requests) == 4 and rows[2]["task"] == "third"
+    assert "3 done" in site.run(*command).stdout and len(site.model.requests) == 4
+
+
+def test_a_batch_reports_failures_and_refuses_bad_files(site):
+    make_checkout(site.project)
+    for content, complaint in (("\n\n", "0 tasks"), ('ok\n{"text": "x"}', "Line 2")):
+        (site.root / "bad").write_text(content)
+        assert complaint in site.refused("batch", site.root / "bad")
+    (site.root / "bad").write_text("one")
+    site.model.play()
+    assert "no more replies" in site.run("batch", site.root / "bad", status=1).stdout

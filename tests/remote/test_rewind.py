@@ -1,0 +1,179 @@
+"""Rewind takes back what a session did to files, and nothing that anyone else did (row R4)."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from inspan.frontends.scripted import call, say
+from support.fleet import bash, wait_for
+from support.hosts import git, make_checkout, obedient
+
+LINES = "".join(f"line {number}\n" for number in range(1, 21))
+
+
+@pytest.fixture
+def site(site):
+    site.model.follow(obedient)
+    return site
+
+
+def files(site):
+    found = (path for path in site.project.rglob("*") if ".git" not in path.parts and not path.is_dir())
+    return {
+        str(path.relative_to(site.project)): os.readlink(path)
+        if path.is_symlink()
+        else (path.read_bytes(), path.stat().st_mode & 0o100)
+        for path in found
+    }
+
+
+def test_a_commands_changes_go_back_with_the_conversation_and_come_again_on_undo(site):
+    make_checkout(site.project, kept="kept\n", doomed="doomed\n", tool="#!/bin/sh\n")
+    (site.project / ".gitattributes").write_text("* text=auto\n")
+    (site.project / "windows").write_bytes(b"a\r\nb\r\n")
+    (site.project / os.fsdecode(b"caf\xe9")).write_text("latin\n")
+    git(site.project, "add", "windows")
+    site.run("-p", "echo first > first")
+    before, repository = files(site), {p: p.read_bytes() for p in (site.project / ".git").rglob("*") if p.is_file()}
+    site.run(
+        "-c", "-p", "rm doomed caf*; mkdir -p a/b; echo new > a/b/new; chmod +x tool\nln -s kept link; echo c > windows"
+    )
+    after = files(site)
+
+    shown = site.run("rewind", "--dry-run").stdout
+    assert "+doomed" in shown and "delete a/b/new" in shown and "first" not in shown and files(site) == after
+    assert "--yes" in site.refused("rewind") and files(site) == after
+    site.run("rewind", "--yes")
+    assert files(site) == before and not (site.project / "a").exists()
+    assert repository == {p: p.read_bytes() for p in (site.project / ".git").rglob("*") if p.is_file()}
+    site.run("rewind", "--undo", "--yes")
+    assert files(site) == after
+
+    site.run("rewind", "-n", "2", "--yes")
+    assert "first" not in files(site)
+    site.run("-c", "-p", "true")
+    assert site.model.requests[-1].texts("user") == ["true"]
+
+
+def test_later_changes_by_the_user_and_by_another_session_stay(site):
+    for name in ("apart", "same", "theirs"):
+        (site.project / name).write_text(LINES)
+    site.run("--session-id", "mine", "-p", "sed -i 's/^line 2$/agent/' apart same; echo made > made; echo made > gone")
+    for name, old in (("apart", "line 19"), ("same", "agent"), ("made", "made")):
+        (site.project / name).write_text((site.project / name).read_text().replace(old, "user"))
+    site.run("-p", "echo other >> theirs; echo other > other")
+    done = site.run("rewind", "mine", "--yes", status=3)
+    assert "conflict made" in done.stdout and "conflict same" in done.stdout
+    assert {name: content.decode() for name, (content, _) in files(site).items()} == {
+        "apart": LINES.replace("line 19", "user"),
+        "same": LINES.replace("line 2\n", "user\n"),
+        "made": "user\n",
+        "theirs": LINES + "other\n",
+        "other": "other\n",
+    }
+
+
+def test_what_the_user_saves_while_the_model_thinks_is_not_the_sessions(site):
+    def thinking(request):
+        if len(site.model.requests) == 2:
+            wait_for(lambda: set(site.home.path.glob("snapshots/*/changes/*")) - earlier, "the change to be filed")
+            (site.project / "notes").write_text("mine\n")
+        return obedient(request)
+
+    earlier = set(site.home.path.glob("snapshots/*/changes/*"))
+    site.model.follow(thinking)
+    site.run("-p", "touch one\ntouch two")
+    site.run("rewind", "--yes")
+    assert list(files(site)) == ["notes"]
+
+
+def test_write_and_edit_are_taken_back_in_ignored_files_too_and_among_commands(site):
+    make_checkout(site.project, code="old\n")
+    (site.project / "a.secret").write_text("old\n")
+    before, edits = files(site), [{"oldText": "old", "newText": "new"}]
+    site.model.play(
+        call(("write", {"path": "deep/fresh", "content": "1"}), ("edit", {"path": "code", "edits": edits})),
+        call(bash("echo more >> code; echo 2 > deep/fresh")),
+        call(("edit", {"path": "a.secret", "edits": edits}), ("write", {"path": "last", "content": "3"})),
+        say("done"),
+    )
+    site.run("-p", "go")
+    assert files(site)["a.secret"][0] == b"new\n"
+    site.run("rewind", "--yes")
+    assert files(site) == before
+
+
+def test_files_that_only_look_new_are_not_deleted(site):
+    make_checkout(site.project)
+    (site.project / "key.secret").write_text("precious\n")
+    (site.project / "big").write_bytes(bytes(2 << 20))
+    site.configure(snapshots={"maxFileMegabytes": 1})
+    time.sleep(0.02)  # file times are coarse
+    site.run("-p", "rm .gitignore; echo small > big")
+    site.run("rewind", "--yes")
+    assert {".gitignore", "key.secret", "big"} <= files(site).keys()
+
+
+def test_a_repository_within_the_folder_is_covered(site):
+    (site.project / "inner").mkdir()
+    make_checkout(site.project / "inner")
+    site.run("-p", "echo changed > inner/README")
+    site.run("rewind", "--yes")
+    assert (site.project / "inner/README").read_text() == "hello\n"
+
+
+def test_a_link_in_a_folders_place_is_not_followed(site):
+    (site.project / "sub").mkdir()
+    (site.project / "sub/file").write_text("old\n")
+    site.run("-p", "rm sub/file; touch sub/other")
+    shutil.rmtree(site.project / "sub")
+    (outside := site.project.with_name(f"{site.project.name}-outside")).mkdir()
+    (site.project / "sub").symlink_to(outside)
+    assert "conflict sub/file" in site.run("rewind", "--yes", status=3).stdout and not list(outside.iterdir())
+
+
+def test_a_missing_snapshot_deletes_nothing(site):
+    (site.project / "old").write_text("old\n")
+    site.run("-p", "echo new > old; echo new > new")
+    before = files(site)
+    for objects in site.home.path.glob("snapshots/*/objects/??"):
+        shutil.rmtree(objects)
+    site.run("rewind", "--yes", status=3)
+    assert files(site) == before
+    site.run("rewind", "--undo", "--yes")
+    shutil.rmtree(site.home.path / "snapshots")
+    assert "No file changes." in site.run("rewind", "--yes").stdout and files(site) == before
+
+
+def test_a_folder_that_is_too_large_says_so_once_and_works_without(site):
+    site.configure(snapshots={"maxFiles": 2})
+    for name in "abc":
+        (site.project / name).touch()
+    first, second = site.run("-p", "echo one"), site.run("-c", "-p", "echo two")
+    assert first.stderr.count("too large for snapshots") == 1 and (second.stdout.strip(), second.stderr) == ("two", "")
+
+
+def test_no_snapshot_is_taken_for_reading_or_for_a_session_kept_off_the_disk(own_site):
+    (own_site.project / "a").write_text("text")
+    own_site.model.play(call(("read", {"path": "a"})), say("read"), call(bash("touch b")), say("touched"))
+    own_site.run("-p", "read")
+    own_site.run("--no-session", "-p", "touch")
+    assert (own_site.project / "b").exists() and not (own_site.home.path / "snapshots").exists()
+
+
+def test_a_fork_can_take_back_what_its_source_did(site):
+    site.run("--session-id", "source", "-p", "touch made")
+    site.run("--fork", "source", "--session-id", "copy", "-p", "touch more")
+    site.run("rewind", "copy", "-n", "2", "--yes")
+    assert not files(site)
+
+
+def test_bad_input(site):
+    assert "no session" in site.refused("rewind")
+    site.run("-p", "true")
+    assert "1 prompt to" in site.refused("rewind", "-n", "2")
+    assert "no rewind" in site.refused("rewind", "--undo")
+    assert "nonsense" in site.refused("rewind", "--to", "nonsense")
+    assert "in place" in site.refused("diff", site.json("sessions")[0]["id"])
