@@ -1,0 +1,163 @@
+"""Finds a workspace's skills, templates, themes and prompt files, and a trusted project's settings and code."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from inspan.actors.executor.resource_files import read_skill, read_template, read_text, read_theme
+from inspan.actors.executor.walking import walk
+from inspan.actors.executor.workspace import absolute, existing, explain
+from inspan.bus.configfile import read_config
+from inspan.bus.conversation import JsonObject
+from inspan.bus.errors import InspanError
+from inspan.bus.packages import Shelf, children
+from inspan.bus.resources import Found, Kind, Scope, Source
+from inspan.bus.settings import Settings
+from inspan.bus.text import well_formed
+from inspan.bus.tools import Peek, Peeked, Survey, Workspace
+
+T = TypeVar("T")
+_GUARDED = ("settings.json", "mcp.json", "extensions", "skills", "prompts", "themes", "SYSTEM.md", "APPEND_SYSTEM.md")
+_MANUAL = str(Path(__file__).resolve().parents[2])
+
+
+class Search:
+    def __init__(self, survey: Survey) -> None:
+        self.warnings: list[str] = []
+        self._named, self._home = survey.resources, survey.home
+        self._cwd, self._agent_dir = Path(survey.cwd), Path(survey.agent_dir)
+        self._own = self._cwd / ".inspan"
+        self._shelves: list[Shelf] = []
+        self._shared_skills: list[tuple[Path, Scope]] = []
+
+    def run(self) -> Found:
+        is_project = os.path.isdir(self._own) and os.path.realpath(self._own) != str(self._agent_dir)
+        own = [self._own / name for name in _GUARDED if is_project and os.path.exists(self._own / name)]
+        shared = list(self._project_skill_folders())
+        found = Found(tuple(map(str, own + shared)), manual=_MANUAL)
+        if self._named.trust:
+            found = self._with_project(found) if own else found
+            self._shared_skills += [(folder, "project") for folder in shared]
+        self._shelve(self._agent_dir, "user")
+        self._shared_skills += [(Path(self._home, ".agents/skills"), "user")] if self._home else []
+        return replace(
+            found,
+            skills=self._collect("skills", _skill_files, read_skill, lambda skill: skill.name),
+            templates=self._collect("prompts", _files(".md"), read_template, lambda template: template.entry.name),
+            themes=self._collect("themes", _files(".json"), read_theme, lambda theme: theme.name),
+            system_prompt=self._prompt_file("SYSTEM.md"),
+            addendum=self._prompt_file("APPEND_SYSTEM.md"),
+        )
+
+    def _with_project(self, found: Found) -> Found:
+        shelf = self._shelve(self._own, "project")
+        sources = [] if "extensions" in self._named.without else shelf.extensions()
+        return replace(
+            found,
+            settings=read_config(self._own / "settings.json", JsonObject),
+            mcp=self._attempt(self._own / "mcp.json", lambda path: read_config(path, JsonObject)) or {},
+            extensions=tuple(map(self._with_code, sources)),
+        )
+
+    def _shelve(self, folder: Path, scope: Scope) -> Shelf:
+        shelf = Shelf(folder, read_config(folder / "settings.json", Settings), scope, self._agent_dir, self._home)
+        self._shelves.append(shelf)
+        self.warnings += shelf.problems()
+        return shelf
+
+    def _with_code(self, source: Source) -> Source:
+        if source.scope == "bundled":
+            return source
+        root = Path(source.path)
+        files = sorted(root.rglob("*.py")) if root.is_dir() else [root]
+        return replace(source, files={str(f): text for f in files if (text := self._attempt(f, read_text)) is not None})
+
+    def _project_skill_folders(self) -> Iterator[Path]:
+        for folder in (self._cwd, *self._cwd.parents):
+            if os.path.isdir(skills := f"{folder}/.agents/skills") and str(folder) != os.path.realpath(self._home):
+                yield Path(skills)
+            if os.path.exists(f"{folder}/.git"):
+                return
+
+    def _places(self, kind: Kind) -> Iterator[tuple[Path, Scope]]:
+        for path in getattr(self._named, kind):
+            if not os.path.exists(path):
+                self.warnings.append(f"{path} does not exist, so it was skipped.")
+            yield Path(path), "flag"
+        for scope in () if kind in self._named.without else ("project", "user"):
+            for shelf in (shelf for shelf in self._shelves if shelf.scope == scope):
+                yield from ((path, shelf.scope) for path, _ in shelf.places(kind))
+            yield from (place for place in self._shared_skills if kind == "skills" and place[1] == scope)
+
+    def _collect(
+        self,
+        kind: Kind,
+        files_in: Callable[[Path], Iterable[Path]],
+        read: Callable[[Path, Scope, list[str]], T | None],
+        name_of: Callable[[T], str],
+    ) -> tuple[T, ...]:
+        """The first to have a name keeps it."""
+        found: dict[str, T] = {}
+        for place, scope in self._places(kind):
+            for path in [place] if os.path.isfile(place) else files_in(place):
+                if item := self._attempt(path, lambda file, scope=scope: read(file, scope, self.warnings)):  # type: ignore[misc]
+                    found.setdefault(name_of(item), item)
+        return tuple(found.values())
+
+    def _prompt_file(self, name: str) -> str:
+        files = (shelf.folder / name for shelf in self._shelves)
+        return next(((self._attempt(file, read_text) or "").strip() for file in files if os.path.isfile(file)), "")
+
+    def _attempt(self, path: Path, read: Callable[[Path], T]) -> T | None:
+        try:
+            return read(path)
+        except (InspanError, OSError) as error:
+            why = f"{error.strerror}." if isinstance(error, OSError) else error
+            self.warnings.append(well_formed(f"{path} was skipped. {why}"))
+            return None
+
+
+def peek(request: Peek) -> Peeked:
+    workspace = Workspace(request.session, request.cwd, request.caller)
+    locate = existing if request.read else absolute
+    path = well_formed(os.path.realpath(locate(request.path, workspace)))
+    try:
+        return Peeked(path, read_text(path) if request.read else None)
+    except FileNotFoundError:
+        return Peeked(path)
+    except OSError as error:
+        raise InspanError(f"Cannot read {explain(error)}.") from error
+
+
+def _files(suffix: str) -> Callable[[Path], list[Path]]:
+    return lambda folder: [path for path in children(folder) if path.suffix.lower() == suffix and os.path.isfile(path)]
+
+
+def _skill_files(root: Path) -> Iterator[Path]:
+    """Each folder's SKILL.md ends the search below it. Loose files count only at the top."""
+    seen: set[str] = set()
+
+    def below(folder: Path) -> Iterator[Path]:
+        if (real := os.path.realpath(folder)) in seen:  # links may form a circle
+            return
+        seen.add(real)
+        inside = children(folder)
+        if own := [path for path in inside if path.name.lower() == "skill.md"]:
+            yield own[0]
+            return
+        yield from _files(".md")(folder) if folder == root else ()
+        for path in _not_ignored(folder, inside):
+            if path.name != "node_modules" and os.path.isdir(path):
+                yield from below(path)
+
+    return below(root) if os.path.isdir(root) else iter(())
+
+
+def _not_ignored(folder: Path, inside: list[Path]) -> list[Path]:
+    if not any(os.path.exists(folder / name) for name in (".gitignore", ".ignore")):
+        return inside
+    kept = set(walk(str(folder), require_git=False, globs=("!/*/*",)))
+    return [path for path in inside if str(path) in kept]
