@@ -22,12 +22,6 @@ class Entrance:
     def expects_guests(self) -> bool:
         return bool(self._door) and any(key.standing == "valid" for key in self._access.keys)
 
-    @property
-    def has_intruders(self) -> bool:
-        """Whether a key that is connected has been revoked, or has expired."""
-        valid = {key.id for key in self._access.keys if key.standing == "valid"}
-        return bool(self._door and any(each.guest.id not in valid for each in self._door.channels.values()))
-
     async def reload(self) -> None:
         """ZeroMQ cannot hang up on one peer, so all are cut off. Those who may, dial again and lose nothing."""
         async with self._turnstile:
@@ -37,7 +31,7 @@ class Entrance:
                 self._porter.keys = {key.public: key for key in access.keys}
             finally:
                 moved = (before.listen, before.secret) != (self._access.listen, self._access.secret)
-                if moved or self.has_intruders:
+                if moved or self._porter.regrets:
                     self.close()
             if access.listen and access.secret and not self._door:
                 loop = asyncio.get_running_loop()
@@ -47,6 +41,7 @@ class Entrance:
         if self._door:
             self._door.close()
             self._door = None
+        self._porter.admitted.clear()
 
 
 def _checked(home: Home) -> Access:

@@ -130,7 +130,13 @@ class Porter(Socket):
     def __init__(self, loop: Loop) -> None:
         super().__init__(loop, zmq.REP)
         self.keys: Mapping[str, Key] = {}  # by public key
+        self.admitted: set[str] = set()
         self._socket.bind("inproc://zeromq.zap.01")
+
+    @property
+    def regrets(self) -> bool:
+        """Whether a key that was let in has since been revoked, or has expired."""
+        return not all(map(self._valid, self.admitted))
 
     def identify(self, frame: zmq.Frame) -> Guest | None:
         key = self._valid(str(frame["User-Id"]))
@@ -143,5 +149,6 @@ class Porter(Socket):
     def _receive(self, *frames: zmq.Frame) -> None:
         version, request, _, _, _, mechanism, *credentials = (frame.bytes for frame in frames)
         key = self._valid(z85.encode(credentials[0]).decode()) if mechanism == b"CURVE" else None
+        self.admitted.update([key.public] if key else [])
         verdict = (b"200", b"", key.public.encode()) if key else (b"400", b"", b"")
         self._socket.send_multipart([version, request, *verdict, b""])

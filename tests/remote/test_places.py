@@ -198,7 +198,9 @@ def test_a_batch_queues_beyond_capacity_and_goes_on_after_an_interruption(site):
     (site.project / ".git/gate").touch()
 
     def going_on(request):
-        return say("ok") if request.json["messages"][-1]["role"] == "tool" else call(bash(request.texts("user")[0]))
+        last = request.json["messages"][-1]
+        is_done = last["role"] == "tool" and "aborted" not in last["content"]
+        return say("ok") if is_done else call(bash(request.texts("user")[0]))
 
     site.model.follow(going_on)
     rows = site.json(*command)

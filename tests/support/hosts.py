@@ -16,6 +16,7 @@ from contextlib import suppress
 
 import pytest
 
+from inspan.bus.remote.access import read_access
 from inspan.frontends.scripted import call, say
 from support.fleet import INSPAN, Lines, Site, bash, wait_for
 
@@ -55,7 +56,7 @@ def obedient(request):
 
 
 def invite(site, *options):
-    listen = () if site.home.access.exists() else ("--listen", f"127.0.0.1:{free_port()}")
+    listen = () if read_access(site.home).listen else ("--listen", f"127.0.0.1:{free_port()}")
     return site.run("invite", *listen, *options).stdout.strip()
 
 

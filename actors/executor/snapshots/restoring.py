@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import dropwhile
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -78,7 +79,7 @@ def _plan(archive: Archive, steps: list[Step]) -> tuple[list[_Move], list[bytes]
     moves, conflicts = [], []
     for path, own in sorted(by_path.items()):
         try:
-            now = then = read_file(path, _MAX_FILE_BYTES) if _is_direct(path) else None
+            now = then = None if _link_above(path) else read_file(path, _MAX_FILE_BYTES)
             # After a move in the tree that left the files alone, the first steps may already have been taken.
             for step in list(dropwhile(lambda step: held(step.before) != now, own)) or own:  # noqa: B023
                 then = _merged(archive.git, then, held(step.before), held(step.after))
@@ -86,7 +87,9 @@ def _plan(archive: Archive, steps: list[Step]) -> tuple[list[_Move], list[bytes]
             conflicts.append(path)
         else:
             moves += [_Move(path, now, then)] if now != then else []
-    return moves, conflicts
+    going = {move.path for move in moves if not (move.then and move.then[0] == LINK)}
+    blocked = {move.path for move in moves if (link := _link_above(move.path)) and link not in going}
+    return [move for move in moves if move.path not in blocked], conflicts + list(blocked)
 
 
 def _merged(git: Git, now: Held, before: Held, after: Held) -> Held:
@@ -104,7 +107,7 @@ def _merged(git: Git, now: Held, before: Held, after: Held) -> Held:
 
 def _write(move: _Move, umask: int, root: bytes) -> None:
     path = os.fsdecode(move.path)
-    if not _is_direct(move.path) or read_file(move.path, _MAX_FILE_BYTES) != move.now:
+    if _link_above(move.path) or read_file(move.path, _MAX_FILE_BYTES) != move.now:
         raise Conflict
     if move.now and (not move.then or LINK in (move.now[0], move.then[0])):
         os.unlink(path)
@@ -121,9 +124,9 @@ def _write(move: _Move, umask: int, root: bytes) -> None:
                 os.fchmod(file.fileno(), mode | (mode & 0o444) >> 2 if move.then[0] == PROGRAM else mode & ~0o111)
 
 
-def _is_direct(path: bytes) -> bool:
+def _link_above(path: bytes) -> bytes | None:
     """A link that has taken a folder's place could lead anywhere."""
-    return os.path.realpath(folder := os.path.dirname(path)) == folder
+    return next((bytes(folder) for folder in reversed(Path(os.fsdecode(path)).parents) if folder.is_symlink()), None)
 
 
 def _remove_empty_folders(folder: bytes, root: bytes) -> None:
