@@ -95,7 +95,8 @@ class Index:
                 entry = read_entry(entry_in(fact))
                 project, model, *_ = sources.get(key) or self._source(key)
                 reply = reply_in(entry)
-                if spent := usage_of(entry):
+                # What a child session costs is counted there, and again in its parent for the budget.
+                if (spent := usage_of(entry)) and not (isinstance(entry, UsageEntry) and entry.kind == "child"):
                     # A summary names no model: it was made by the one that last replied.
                     by = reply or (entry if isinstance(entry, UsageEntry) else None)
                     payee = f"{by.provider}/{by.model}" if by else model
