@@ -18,8 +18,9 @@ def start_node(site, *options):
     command = [*site.command[:-1], str(Path(INSPAN).with_name("ray")), "start", "--block", "--disable-usage-stats"]
     sizes = ["--num-cpus=1", "--num-gpus=0", "--object-store-memory=80000000", f"--plasma-directory={site.root}"]
     with (output := site.root / f"node{len(options)}.log").open("wb") as log:
-        site.start(f"--node-ip-address={FLEET_IP}", *sizes, *options, command=command, stdout=log, stderr=log)
-    wait_for(lambda: "Ray runtime started" in output.read_text(), "a Ray node", 90)
+        node = site.start(f"--node-ip-address={FLEET_IP}", *sizes, *options, command=command, stdout=log, stderr=log)
+    wait_for(lambda: "Ray runtime started" in output.read_text() or node.poll() is not None, "a Ray node", 90)
+    assert node.poll() is None, output.read_text()
 
 
 def ancestors(pid):
@@ -30,7 +31,8 @@ def ancestors(pid):
 def test_ray_places_restarts_and_drains_executors_on_two_nodes():
     with Network() as network:  # which ends every process in its namespace
         site = network.site
-        site.env |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_TMPDIR": str(site.root)}
+        site.env |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_TMPDIR": str(site.root), "PYTHONUNBUFFERED": "1"}
+        site.env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.urandom(16).hex()}
         make_checkout(site.project)
         site.model.follow(obedient)
         token = site.run("invite", "--listen", "127.0.0.1:7433").stdout.strip()

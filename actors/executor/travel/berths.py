@@ -64,7 +64,8 @@ class Berths:
             berth.vacant_since = None
             return self._folder_of(berth, request.place)
         self._sweep()
-        held = sorted((self._history(request.place) / "refs/held").glob("*"), key=os.path.getmtime, reverse=True)
+        refs = (ref for ref in (self._history(request.place) / "refs/held").glob("*") if is_id(ref.name))  # no locks
+        held = sorted(refs, key=os.path.getmtime, reverse=True)
         return tuple(ref.name for ref in held[:_OFFERED_COMMITS])
 
     def arrive(self, request: Arrive) -> str:
