@@ -4,7 +4,6 @@ import asyncio
 import inspect
 from collections.abc import Callable, Coroutine, Sequence
 from itertools import count
-from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -46,14 +45,15 @@ class Context(Dialogs):
         self.session_id, self.cwd, self.agent_dir = host.session, host.cwd, host.home.path
         self.trusted = host.plan.trusted
         self.settings = host.plan.settings  # the user's and a trusted project's, unknown keys included
+        self.project_mcp = host.plan.project_mcp  # a trusted project's `mcp.json`
         self._work, self._parts = work, count()
 
     def flag(self, name: str) -> str | bool:
         return self._host.plan.resources.flags.get(name, self._extension.flags[name])
 
-    def mcp_files(self) -> list[JsonObject]:
-        """What the user's `mcp.json` holds, and then a trusted project's."""
-        return [read_config(Path(self.agent_dir, "mcp.json"), JsonObject), self._host.plan.project_mcp]
+    def user_file(self, name: str) -> JsonObject:
+        """A JSON file in the agent directory, which may have comments. One that is missing reads as `{}`."""
+        return read_config(self.agent_dir / name, JsonObject)
 
     def progress(self, text: str) -> None:
         """In a tool: what to show while it runs, in place of what was shown before."""

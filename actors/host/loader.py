@@ -41,6 +41,8 @@ def load(source: Source, path: str) -> list[Extension]:
         raise InspanError("it makes no `Extension()`; see docs/extensions.md")
     for extension in found:
         extension.path, extension.scope = source.path, source.scope
+        if bundled:  # `--name` switches it on
+            extension.flags.setdefault(source.path, False)
     return found
 
 

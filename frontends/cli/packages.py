@@ -29,10 +29,13 @@ class Listed(Shape, frozen=True, omit_defaults=False):
     contents: dict[str, int]
 
 
+def shelf_folder(*, local: bool) -> Path:
+    Home().prepare()
+    return Path(current_folder(), ".inspan") if local else Home().path
+
+
 def shelf(*, local: bool) -> Shelf:
-    home = Home()
-    home.prepare()
-    folder = Path(current_folder(), ".inspan") if local else home.path
+    home, folder = Home(), shelf_folder(local=local)
     settings = read_config(folder / "settings.json", Settings)
     return Shelf(folder, settings, "project" if local else "user", home.path, str(Path.home()))
 
@@ -44,7 +47,7 @@ def is_trusted() -> bool:
 
 def _shelves() -> list[Shelf]:
     """Installing can run a package's code, so a project's list counts only if the project is trusted."""
-    own = Path(current_folder(), ".inspan")
+    own = shelf_folder(local=True)
     if own == Home().path or not (own / "settings.json").exists():
         return [shelf(local=False)]
     if not is_trusted():

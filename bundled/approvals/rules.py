@@ -1,0 +1,88 @@
+"""The rules in `settings.json`, and what they say of one call."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from inspan.bundled.approvals.commands import plain_commands, possible_commands
+
+Decision = Literal["allow", "ask", "deny"]
+_RULE = r"^([\w*?-]+)(?:\((.+)\))?$"
+Rule = Annotated[str, Meta(pattern=_RULE)]  # `tool` or `tool(pattern)`
+
+
+class Subject(Struct, frozen=True):
+    """What a call is about."""
+
+    tool: str
+    read_only: bool
+    root: str  # the project, with links followed
+    command: str | None = None
+    path: str | None = None  # where it really leads
+    given_path: str = ""  # absolute, as it was written
+
+    def is_named(self, pattern: str) -> bool:
+        """Whatever runs a command is held to the rules for bash."""
+        return fnmatchcase(self.tool.lower(), pattern.lower()) or (
+            self.command is not None and pattern.lower() == "bash"
+        )
+
+
+class Rules(Struct, frozen=True, forbid_unknown_fields=True):
+    default: Decision = "ask"  # for a call that can change something
+    allow: tuple[Rule, ...] = ()
+    ask: tuple[Rule, ...] = ()
+    deny: tuple[Rule, ...] = ()
+
+    def __add__(self, later: "Rules") -> "Rules":
+        return Rules(later.default, self.allow + later.allow, self.ask + later.ask, self.deny + later.deny)
+
+    def decide(self, subject: Subject) -> tuple[Decision, str | None]:
+        """The strictest rule that matches wins. Also gives that rule, if it is one that refuses or asks."""
+        strict: tuple[tuple[Decision, tuple[str, ...]], ...] = (("deny", self.deny), ("ask", self.ask))
+        for decision, rules in strict:
+            for rule, pattern in _for_tool(rules, subject):
+                if pattern is None or _may_touch(pattern, subject):
+                    return decision, rule
+        patterns = [pattern for _, pattern in _for_tool(self.allow, subject)]
+        allowed = subject.read_only or None in patterns or _is_covered(list(filter(None, patterns)), subject)
+        return "allow" if allowed else self.default, None
+
+
+def _for_tool(rules: tuple[str, ...], subject: Subject) -> list[tuple[str, str | None]]:
+    parsed = filter(None, (re.match(_RULE, rule) for rule in rules))
+    return [(rule[0], rule[2]) for rule in parsed if subject.is_named(rule[1])]
+
+
+def _may_touch(pattern: str, subject: Subject) -> bool:
+    """Letter case is ignored, as it is by the file systems of macOS."""
+    if subject.command and any(_fits(command, pattern) for command in possible_commands(subject.command)):
+        return True
+    paths = (subject.path, subject.given_path) if subject.path else ()
+    glob = _anchored(pattern, subject.root) if "/" in pattern.rstrip("/") else f"*/{pattern.rstrip('/')}"
+    return any(_is_under(path.lower(), glob.lower()) for path in paths)
+
+
+def _is_covered(patterns: list[str], subject: Subject) -> bool:
+    if subject.command is not None:
+        commands = plain_commands(subject.command) or []
+        return bool(commands) and all(any(_fits(command, pattern) for pattern in patterns) for command in commands)
+    path = subject.path
+    return bool(path and any(_is_under(path, _anchored(pattern, subject.root)) for pattern in patterns))
+
+
+def _fits(command: str, pattern: str) -> bool:
+    """`git log *` also stands for `git log` alone."""
+    return fnmatchcase(command, pattern) or command == pattern.removesuffix(" *")
+
+
+def _anchored(pattern: str, root: str) -> str:
+    return os.path.normpath(os.path.join(re.sub(r"[*?[]", r"[\g<0>]", root), os.path.expanduser(pattern)))
+
+
+def _is_under(path: str, glob: str) -> bool:
+    globs = {glob, glob.replace("/**/", "/")}
+    return any(fnmatchcase(path, each) or fnmatchcase(path, f"{each}/*") for each in globs)

@@ -1,0 +1,122 @@
+"""Lets the model start long-running commands, read what they print, and stop them."""
+
+import asyncio
+import os
+from contextlib import suppress
+from typing import Annotated
+
+from msgspec import Meta
+
+from inspan.extension import Context, Extension, InspanError, ToolError
+
+ext = Extension()
+_MAX_RUNNING = 32
+_MAX_UNREAD = 30_000  # characters; the oldest go first
+_FIRST_WORDS_SECONDS = 0.3
+
+
+class Job:
+    task: "asyncio.Task[None]"
+
+    def __init__(self, command: str) -> None:
+        self.id, self.command = os.urandom(3).hex(), command
+        self.ending: str | None = None
+        self.watched = 0  # by calls that will themselves tell the model how it ended
+        self._unread, self._dropped = "", 0
+        self._news = asyncio.Event()
+
+    def __str__(self) -> str:
+        return f"Job {self.id} {self.ending or 'is running'}: {self.command[:200]}"
+
+    def hear(self, text: str) -> None:
+        unread = self._unread + text
+        self._unread, self._dropped = unread[-_MAX_UNREAD:], self._dropped + max(0, len(unread) - _MAX_UNREAD)
+        self._news.set()
+
+    async def report(self, seconds: float, until: str | None = None) -> str:
+        """What is new, once the job has ended, or printed `until`, or the time is up."""
+        self.watched += 1
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while not (self.ending or (until is not None and self._unread and until in self._unread)):
+                        self._news.clear()
+                        await self._news.wait()
+        finally:
+            self.watched -= 1
+        dropped = f"[{self._dropped:,} earlier characters were dropped]\n" if self._dropped else ""
+        text, self._unread, self._dropped = self._unread, "", 0
+        return f"{self}\n{dropped}{text or 'No new output.'}"
+
+
+_jobs: dict[str, Job] = {}
+
+
+@ext.tool(guidelines=["Start servers, watchers and other commands that do not end soon with job_start, not bash."])
+async def job_start(command: str, ctx: Context) -> str:
+    """Start a shell command in the background. It runs until it ends, is stopped, or the session is closed."""
+    if sum(not job.ending for job in _jobs.values()) >= _MAX_RUNNING:
+        raise ToolError(f"{_MAX_RUNNING} jobs are running already; stop one first.")
+    job = Job(command)
+    _jobs[job.id], job.task = job, ctx.spawn(_run(job, ctx))
+    return await job.report(_FIRST_WORDS_SECONDS, "")
+
+
+@ext.tool(read_only=True)
+async def job_read(
+    job: Annotated[str | None, Meta(description="Its id; leave it out to list the jobs")] = None,
+    wait: Annotated[float, Meta(ge=0, le=300, description="Seconds to wait for it to end")] = 0,
+    until: Annotated[str | None, Meta(description="Stop waiting once its output holds this text")] = None,
+) -> str:
+    """Get what a job has printed since you last read it, and whether it still runs."""
+    return await _find(job).report(wait, until) if job else _listing()
+
+
+@ext.tool
+async def job_stop(job: str) -> str:
+    """Stop a job and everything that it started."""
+    found = _find(job)
+    found.task.cancel()
+    return await found.report(5)
+
+
+@ext.command("jobs", argument_hint="[stop ID]")
+async def jobs(words: str) -> str:
+    """List the background jobs, or stop one."""
+    match words.split():
+        case []:
+            return _listing()
+        case ["stop", job]:
+            _find(job).task.cancel()
+            return f"Stopped job {job}."
+    raise ToolError("Use /jobs, or /jobs stop ID.")
+
+
+async def _run(job: Job, ctx: Context) -> None:
+    ending = "was stopped"
+    _show_count(ctx)
+    try:
+        ending = f"ended with status {(await ctx.shell(job.command, on_output=job.hear)).exit_code}"
+    except InspanError as error:
+        ending = f"was lost ({error})"
+    finally:
+        job.ending = ending
+        job.hear("")
+        _show_count(ctx)
+    if not job.watched:
+        await ctx.send_message(str(job), kind="job")
+
+
+def _find(job: str) -> Job:
+    if job not in _jobs:
+        raise ToolError(f"There is no job {job}; jobs end when their session is closed or reloaded. {_listing()}")
+    return _jobs[job]
+
+
+def _listing() -> str:
+    return "\n".join(map(str, _jobs.values())) or "There are no jobs."
+
+
+def _show_count(ctx: Context) -> None:
+    running = sum(not job.ending for job in _jobs.values())
+    ctx.set_status("jobs", f"{running} job{'s' * (running > 1)}" if running else None)

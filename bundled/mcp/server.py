@@ -1,0 +1,157 @@
+"""One MCP server, through the official SDK. Importing this module is slow, so it is done only if there is one."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import IO, Any
+
+import httpx2
+import mcp_types as types
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from inspan.bundled.mcp.config import Spec, tool_name
+from inspan.extension import Context, Extension, Image, Text, ToolError, ToolResult
+
+_NO_DEADLINE = 86_400  # a call has its own, which progress puts off
+
+
+class Server:
+    def __init__(self, ext: Extension, name: str, spec: Spec) -> None:
+        self.name, self.state = name, "connecting"
+        self.settled = asyncio.Event()  # it is connected, or has failed
+        self.client: Client | None = None
+        self._ext, self._spec = ext, spec
+        self._offered: list[str] = []
+        self._stale, self._lost = asyncio.Event(), False
+
+    async def serve(self, ctx: Context) -> None:
+        """Until cancelled. A connection that a call finds broken is made again; the call itself never is."""
+        while True:
+            self._lost = False
+            with tempfile.TemporaryFile("w+", errors="replace") as complaints:
+                try:
+                    await self._stay_connected(ctx, complaints)
+                except Exception as error:
+                    if not self._lost:
+                        self.state = f"failed: {_explained(error)}{_last_line(complaints)}"
+                        ctx.notify(f"The MCP server {self.name} was skipped. It {self.state}", "warning")
+                        self._offer([])
+                        return self.settled.set()
+                finally:
+                    self.client = None
+
+    async def _stay_connected(self, ctx: Context, complaints: IO[str]) -> None:
+        async with AsyncExitStack() as stack:
+            async with asyncio.timeout(self._spec.timeout):
+                transport = await self._transport(ctx, stack, complaints)
+                client = await stack.enter_async_context(Client(transport, message_handler=self._hear, cache=None))
+            while not self._lost:
+                self._stale.clear()
+                async with asyncio.timeout(self._spec.timeout):
+                    self._offer(await every(client.list_tools, "tools") if client.server_capabilities.tools else [])
+                self.client, self.state = client, f"connected, {len(self._offered)} tools"
+                self._ext.section(f"mcp-{tool_name(self.name, '', ())[5:].strip('_').lower()}", client.instructions)
+                self.settled.set()
+                await self._stale.wait()
+
+    async def _transport(self, ctx: Context, stack: AsyncExitStack, complaints: Any) -> Any:
+        spec = self._spec
+        if spec.url is not None:
+            http = httpx2.AsyncClient(
+                headers=await spec.values(spec.headers), timeout=httpx2.Timeout(spec.timeout, read=None)
+            )
+            return streamable_http_client(spec.text(spec.url), http_client=await stack.enter_async_context(http))
+        parameters = StdioServerParameters(
+            command=os.path.expanduser(spec.text(spec.command or "")),
+            args=list(map(spec.text, spec.args)),
+            env={**os.environ, **await spec.values(spec.env)},
+            cwd=os.path.join(ctx.cwd, os.path.expanduser(spec.text(spec.cwd))) if spec.cwd else None,
+        )
+        return stdio_client(parameters, complaints)
+
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._stale.set()
+
+    def _offer(self, tools: list[types.Tool]) -> None:
+        while self._offered:
+            self._ext.remove_tool(self._offered.pop())
+        for tool in (tool for tool in tools if _is_among(tool.name, self._spec.tools)):
+            self._offered.append(name := tool_name(self.name, tool.name, self._ext.tools))
+            self._ext.add_tool(
+                name,
+                tool.description or tool.name,
+                {"type": "object", "properties": {}} | tool.input_schema,
+                partial(self._call, tool.name),
+                read_only=_is_among(tool.name, self._spec.read_only),
+                timeout=_NO_DEADLINE,
+            )
+
+    async def _call(self, tool: str, arguments: dict[str, Any], ctx: Context) -> ToolResult:
+        async def progressed(progress: float, total: float | None, message: str | None) -> None:
+            deadline.reschedule(asyncio.get_running_loop().time() + self._spec.timeout)
+            ctx.progress(message or f"{progress:g} of {total or '?'}")
+
+        await self.settled.wait()
+        if not self.client:
+            raise ToolError(f"The MCP server {self.name} {self.state}")
+        try:
+            async with asyncio.timeout(self._spec.timeout) as deadline:
+                result = await self.client.call_tool(tool, arguments, progress_callback=progressed)
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED and not self._lost:
+                self._lost, self.state = True, "connecting"
+                self.settled.clear()
+                self._stale.set()
+            raise ToolError(
+                f"The call to {self.name} failed, and may have had an effect: {_explained(error)}"
+            ) from None
+        content = tuple(map(as_block, result.content)) or (Text(str(result.structured_content or "Done.")),)
+        return ToolResult(content, result.is_error, structured_content=result.structured_content)
+
+
+async def every(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+    pages = [await fetch()]
+    while cursor := pages[-1].next_cursor:
+        pages.append(await fetch(cursor=cursor))
+    return [item for page in pages for item in getattr(page, field)]
+
+
+def as_block(part: Any) -> Text | Image:
+    match part:
+        case types.TextContent() | types.TextResourceContents():
+            return Text(part.text)
+        case types.ImageContent():
+            return Image(part.data, part.mime_type)
+        case types.EmbeddedResource():
+            return as_block(part.resource)
+        case types.BlobResourceContents() if (part.mime_type or "").startswith("image/"):
+            return Image(part.blob, part.mime_type or "")
+        case types.ResourceLink():
+            return Text(f"Resource {part.name}: {part.uri}")
+    return Text(f"[{part.mime_type or 'Binary'} content, which cannot be shown]")
+
+
+def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _explained(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, httpx2.HTTPStatusError):  # its text has the address, which may hold a key
+        return f"HTTP {error.response.status_code}."
+    said = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+    return " ".join(said.split())[:300].rstrip(".") + "."
+
+
+def _last_line(complaints: IO[str]) -> str:
+    end = os.pread(complaints.fileno(), 2000, max(0, os.fstat(complaints.fileno()).st_size - 2000))
+    lines = end.decode(errors="replace").strip().splitlines()
+    return f" Its last words: {lines[-1][:300]}" if lines else ""

@@ -1,0 +1,24 @@
+"""Keeps the model at work until a check passes: `inspan -e until_green.py --check='make test'`."""
+
+from inspan.extension import Context, Continue, Extension
+
+ext = Extension()
+ext.flag("check", "pytest -q")
+MAX_ROUNDS = 3
+failures: list[str] = []
+
+
+@ext.on("before_agent_start")
+def start_afresh() -> None:
+    failures.clear()
+
+
+@ext.on("agent_before_settle")
+async def check(ctx: Context) -> Continue | None:
+    command = str(ctx.flag("check"))
+    ran = await ctx.shell(command, timeout=600)
+    ctx.set_status("check", "green" if ran.exit_code == 0 else "red")
+    if ran.exit_code == 0 or len(failures) == MAX_ROUNDS:
+        return None
+    failures.append(ran.output)
+    return Continue(f"`{command}` fails. Fix that.\n\n{ran.output[-4000:]}")

@@ -1,0 +1,190 @@
+"""The agent's side of the protocol. Each session has a connection of its own to the fleet."""
+
+import asyncio
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import acp
+from acp import RequestError, schema
+from msgspec.structs import replace
+
+from inspan.bus import VERSION
+from inspan.bus.commands import Choose, ConfigChange, Wish
+from inspan.bus.errors import InspanError
+from inspan.bus.generation import ListModels
+from inspan.bus.home import Home
+from inspan.bus.queries import FindSession, ListSessions, ReadState
+from inspan.bus.records import Config
+from inspan.bus.resources import Resources
+from inspan.bus.wire import encode
+from inspan.frontends.acp import content
+from inspan.frontends.acp.seat import Seat
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.opening import new_header
+from inspan.frontends.client.session import Session
+from inspan.store.ids import iso_time
+
+_INTERNAL_ERROR, _AUTH_REQUIRED = -32603, -32000
+_LISTED = 200
+
+
+async def serve(change: ConfigChange, wish: Wish) -> None:
+    """Until stdin ends. `change` applies to every session, and `wish` to new ones."""
+    agent = Agent(change, wish)
+    try:
+        await acp.run_agent(agent)  # type: ignore[arg-type]  # what it leaves out is answered "method not found"
+    finally:
+        await agent.close()
+
+
+class Agent:
+    _editor: acp.Client
+
+    def __init__(self, change: ConfigChange, wish: Wish) -> None:
+        self._change, self._wish, self._home = change, wish, Home()
+        self._seats: dict[str, Seat] = {}
+        self._files = ExitStack()
+
+    def on_connect(self, conn: acp.Client) -> None:
+        self._editor = conn
+
+    async def close(self) -> None:
+        with self._files:
+            await asyncio.gather(*(seat.close() for seat in self._seats.values()))
+
+    async def initialize(self, protocol_version: int, **_: Any) -> schema.InitializeResponse:
+        abilities = {
+            "loadSession": True,
+            "promptCapabilities": {"image": True, "embeddedContext": True},
+            "mcpCapabilities": {"http": True},
+            "sessionCapabilities": {"list": {}, "close": {}},
+        }
+        return schema.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_capabilities=schema.AgentCapabilities.model_validate(abilities),
+            agent_info=schema.Implementation(name="inspan", version=VERSION),
+        )
+
+    async def new_session(self, cwd: str, mcp_servers: Any = None, **_: Any) -> schema.NewSessionResponse:
+        with _refusals():
+            if not (os.path.isabs(cwd) and os.path.isdir(cwd)):
+                raise InspanError(f"{cwd} is not the absolute path of a folder.")
+            seat = await self._open(None, os.path.realpath(cwd), mcp_servers or ())
+            options = await _options(seat.session)
+            await seat.attach()
+            return schema.NewSessionResponse(session_id=seat.session.id, config_options=options)
+
+    async def load_session(self, session_id: str, mcp_servers: Any = None, **_: Any) -> schema.LoadSessionResponse:
+        """A session stays in its own folder, whichever the editor names."""
+        with _refusals():
+            await self.close_session(session_id)
+            seat = await self._open(session_id, "", mcp_servers or ())
+            options = await _options(seat.session)
+            await seat.replay()
+            await seat.attach()
+            return schema.LoadSessionResponse(config_options=options)
+
+    async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
+        with _refusals():
+            connection = await self._connect()
+            try:
+                states = await connection.store.ask(ListSessions(cwd and os.path.realpath(cwd), limit=_LISTED))
+            finally:
+                connection.close()
+        return schema.ListSessionsResponse(
+            sessions=[
+                schema.SessionInfo(
+                    session_id=s.id, cwd=s.config.cwd, title=s.name or s.first_line, updated_at=iso_time(s.updated)
+                )
+                for s in states
+            ]
+        )
+
+    async def close_session(self, session_id: str, **_: Any) -> None:
+        if seat := self._seats.pop(session_id, None):
+            await seat.close()
+
+    async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
+        with _refusals():
+            return await self._seat(session_id).prompt(content.message_of(prompt))
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        with _refusals():
+            await self._seat(session_id).cancel()
+
+    async def set_config_option(
+        self, config_id: str, session_id: str, value: Any, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        with _refusals():
+            session = self._seat(session_id).session
+            if config_id not in ("model", "thinking"):
+                raise InspanError(f"There is no option {config_id}.")
+            await session.do(Choose(Wish(value) if config_id == "model" else Wish(thinking=value)))
+            return schema.SetSessionConfigOptionResponse(config_options=await _options(session))
+
+    def _seat(self, session_id: str) -> Seat:
+        if session_id not in self._seats:
+            raise RequestError.session_not_found(session_id)
+        return self._seats[session_id]
+
+    async def _connect(self) -> Connection:
+        return await Connection.open(asyncio.get_running_loop(), self._home)
+
+    async def _open(self, handle: str | None, cwd: str, servers: Sequence[Any]) -> Seat:
+        connection = await self._connect()
+        try:
+            if handle is None:
+                session = await Session.open(connection, new_header(Config(cwd)), self._with(servers), self._wish)
+            else:
+                state = await connection.store.ask(ReadState(await connection.store.ask(FindSession(handle))))
+                change = ConfigChange() if state.busy else self._with(servers)  # attaching to a run changes nothing
+                session = await Session.open(connection, state.id, change)
+        except BaseException:
+            connection.close()
+            raise
+        self._seats[session.id] = seat = Seat(self._editor, session)
+        return seat
+
+    def _with(self, servers: Sequence[Any]) -> ConfigChange:
+        """The editor's MCP servers may come with keys, so the log gets only the name of a private file."""
+        if not servers:
+            return self._change
+        file = self._files.enter_context(NamedTemporaryFile(dir=self._home.run, prefix="mcp-", buffering=0))  # noqa: SIM115
+        file.write(encode(content.servers_of(servers)))
+        own = self._change.resources or Resources()
+        more = replace(own, extensions=(*own.extensions, "mcp"), flags=own.flags | {"mcp-config": file.name})
+        return replace(self._change, resources=more)
+
+
+async def _options(session: Session) -> list[Any]:
+    if not (model := await session.model()):
+        return []
+    connection = session.connection
+    others = await connection.coordinator.ask(ListModels(connection.caller, scope=session.settings.enabled_models))
+    models = {str(each.ref): each.name for each in (model, *others)}
+    choices: list[tuple[str, str, str, str | None, dict[str, str]]] = [
+        ("model", "Model", "model", str(model.ref), models),
+        ("thinking", "Thinking", "thought_level", session.state.thinking, {n: n for n in model.thinking_levels}),
+    ]
+    return [
+        schema.SessionConfigOptionSelect(
+            id=key,
+            name=name,
+            category=category,
+            current_value=current or "off",
+            options=[schema.SessionConfigSelectOption(value=value, name=label) for value, label in values.items()],
+        )
+        for key, name, category, current, values in choices
+        if len(values) > 1
+    ]
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except InspanError as error:
+        raise RequestError(_AUTH_REQUIRED if error.code == "no_model" else _INTERNAL_ERROR, str(error)) from None

@@ -1,0 +1,116 @@
+"""The protocol's own SDK plays the editor."""
+
+import asyncio
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import acp
+import pytest
+from acp import schema
+
+from inspan.frontends.scripted import call, fail, say
+from support.fleet import GATED, INSPAN, bash, wait_for
+
+
+class Editor:
+    def __init__(self, *choices):
+        self.updates, self.asked, self._choices = [], [], list(choices)
+
+    async def session_update(self, session_id, update, **_):
+        self.updates.append(update)
+
+    async def request_permission(self, session_id, tool_call, options, **_):
+        self.asked.append(tool_call)
+        kind = self._choices.pop(0)
+        chosen = next(option.option_id for option in options if option.kind == kind)
+        return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(option_id=chosen))
+
+    def of(self, kind):
+        return [update for update in self.updates if update.session_update == kind]
+
+    def text(self, kind="agent_message_chunk"):
+        return "".join(update.content.text for update in self.of(kind))
+
+
+@asynccontextmanager
+async def connected(site, editor, *flags):
+    async with acp.spawn_agent_process(editor, INSPAN, "acp", *flags, env=site.env, cwd=site.root) as (agent, _):
+        assert (await agent.initialize(acp.PROTOCOL_VERSION)).agent_capabilities.load_session
+        yield agent
+
+
+def text(words):
+    return [schema.TextContentBlock(text=words)]
+
+
+def test_a_prompt_with_an_approval_a_diff_and_a_refusal_then_loading_it(site):
+    (site.project / "a.py").write_text("old\n")
+    edit = ("edit", {"path": "a.py", "edits": [{"oldText": "old", "newText": "new"}]})
+    site.model.play(call(edit), call(("write", {"path": "a.py", "content": "gone"})), say("Done."), say("More."))
+    editor, later = Editor("allow_once", "reject_once"), Editor()
+
+    async def story():
+        async with connected(site, editor, "-e", "approvals") as agent:
+            session = (await agent.new_session(str(site.project))).session_id
+            attached = schema.TextResourceContents(uri="file:///x/my%20notes.md", text="NOTES")
+            prompt = [*text("change it, see"), schema.EmbeddedResourceContentBlock(resource=attached)]
+            assert (await agent.prompt(session, prompt)).stop_reason == "end_turn"
+        async with connected(site, later) as agent:
+            assert [each.session_id for each in (await agent.list_sessions(str(site.project))).sessions] == [session]
+            await agent.load_session(str(site.project), session)
+            await agent.prompt(session, text("more"))
+
+    asyncio.run(story())
+    assert (site.project / "a.py").read_text() == "new\n"
+    assert '<file name="/x/my notes.md">\nNOTES' in site.model.requests[0].texts("user")[0]
+    diffs = [(diff.path, diff.old_text, diff.new_text) for asked in editor.asked for diff in asked.content]
+    assert diffs == [(str(site.project / "a.py"), "old", "new"), (str(site.project / "a.py"), "new\n", "gone")]
+    for each in (editor, later):
+        assert [update.status for update in each.of("tool_call_update")] == ["completed", "failed"]
+        assert "approvals" in [command.name for command in each.of("available_commands_update")[-1].available_commands]
+    assert (editor.text(), later.text()) == ("Done.", "Done.More.")
+    assert not editor.of("user_message_chunk") and later.text("user_message_chunk").startswith("change it")
+
+
+def test_cancel_stops_the_command_and_a_failure_is_an_error(site):
+    site.offer({"id": "other"})
+    site.model.play(call(bash(GATED)), fail(400, "It broke."))
+
+    async def story():
+        async with connected(site, Editor()) as agent:
+            with pytest.raises(acp.RequestError, match="absolute"):
+                await agent.new_session("relative")
+            opened = await agent.new_session(str(site.project))
+            prompting = asyncio.create_task(agent.prompt(opened.session_id, text("go")))
+            await asyncio.to_thread(site.wait_until_held)
+            await agent.cancel(opened.session_id)
+            assert (await prompting).stop_reason == "cancelled"
+            assert [option.value for option in opened.config_options[0].options] == ["test/scripted", "test/other"]
+            await agent.set_config_option("model", opened.session_id, "test/other")
+            with pytest.raises(acp.RequestError, match="It broke"):
+                await agent.prompt(opened.session_id, text("again"))
+
+    asyncio.run(story())
+    assert site.model.requests[-1].json["model"] == "other"
+    wait_for(lambda: not site.pids("/bin/bash"))
+
+
+def test_trust_is_asked_once_and_the_editors_servers_are_used_but_not_logged(site, put):
+    put(site.project / ".inspan/APPEND_SYSTEM.md", "PROJECT-TEXT")
+    site.model.play(call(("mcp__toy__env", {"name": "KEY"})), say("ok"), say("ok"))
+    variables = [schema.EnvVariable(name="KEY", value="!${plain}"), schema.EnvVariable(name="S", value="HUSH-HUSH")]
+    toy = str(Path(__file__).with_name("toy_server.py"))
+    server = schema.McpServerStdio(name="toy", command=sys.executable, args=[toy], env=variables)
+    editor = Editor("allow_always")
+
+    async def story():
+        async with connected(site, editor) as agent:
+            for servers in ([server], []):
+                session = (await agent.new_session(str(site.project), mcp_servers=servers)).session_id
+                await agent.prompt(session, text("go"))
+
+    asyncio.run(story())
+    assert len(editor.asked) == 1 and all(b"PROJECT-TEXT" in request.body for request in site.model.requests)
+    assert site.model.requests[1].texts("tool") == ["!${plain}"]
+    assert not any(b"HUSH-HUSH" in path.read_bytes() for path in site.home.path.rglob("*") if path.is_file())

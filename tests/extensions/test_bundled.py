@@ -1,0 +1,245 @@
+import json
+import random
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from inspan.bundled.approvals.commands import plain_commands
+from inspan.bundled.approvals.rules import Rules, Subject
+from inspan.frontends.scripted import call, say
+from support.fleet import GATED, bash, wait_for
+
+RULES = Rules(
+    allow=("bash(git status *)", "bash(echo *)", "edit(src/**/*.py)", "write(docs)"),
+    ask=("bash(git push *)",),
+    deny=("bash(rm -rf *)", "*(.env)", "write(/etc/*)"),
+)
+
+
+def choose(client, value, method="select"):
+    question = client.until("extension_ui_request", method=method)
+    client.write(json.dumps({"type": "extension_ui_response", "id": question["id"], "value": value}).encode() + b"\n")
+    return question
+
+
+def tool_names(request):
+    return [tool["function"]["name"] for tool in request.json["tools"]]
+
+
+@pytest.mark.parametrize(
+    ("decision", "commands"),
+    [
+        ("allow", ["git status", "git  status -s 2>&1 | echo 'a;b'", 'echo a && echo "b" >/dev/null']),
+        ("ask", ["git status; touch x", "echo $(touch x)", "echo `id`", "echo a > f", "echo a & touch x", "", "ls"]),
+        ("ask", ["echo #'\ntouch x\n#'", "git statusx", "X=1 git status", "echo >/dev/nullx", "echo a; git push"]),
+        ("deny", ["rm -rf /", "echo a; sudo /bin/rm -rf x", "sh -c 'rm  -rf x'", 'echo $(r""m -rf x)', "cat a/.env"]),
+    ],
+)
+def test_rules_for_commands(decision, commands):
+    for tool in ("bash", "job_start"):
+        assert {c: RULES.decide(Subject(tool, False, "/p", c))[0] for c in commands} == dict.fromkeys(
+            commands, decision
+        )
+
+
+@pytest.mark.parametrize(
+    ("tool", "path", "decision"),
+    [
+        ("edit", "/p/src/a.py", "allow"),
+        ("edit", "/p/src/x/y/a.py", "allow"),
+        ("edit", "/q/src/a.py", "ask"),
+        ("write", "/p/docs/a.md", "allow"),
+        ("write", "/p/docs2/a.md", "ask"),
+        ("write", "/etc/hosts", "deny"),
+        ("read", "/p/any", "allow"),
+        ("read", "/q/.ENV", "deny"),
+    ],
+)
+def test_rules_for_paths(tool, path, decision):
+    assert RULES.decide(Subject(tool, tool == "read", "/p", None, path, path))[0] == decision
+
+
+def test_a_script_that_reads_as_echoes_runs_nothing_else(tmp_path):
+    pieces = [
+        "echo ",
+        "echo ",
+        " ",
+        "a",
+        "hit",
+        ";",
+        "&&",
+        "&",
+        "|",
+        "\n",
+        "'",
+        '"',
+        "#",
+        "\\",
+        "$(",
+        ")",
+        "`",
+        ">",
+        "2>&1",
+    ]
+    chance, scripts = random.Random(1), set()
+    while len(scripts) < 150:
+        script = "echo " + "".join(chance.choices(pieces, k=chance.randint(3, 9)))
+        if "hit" in script and all(each.startswith("echo") for each in plain_commands(script) or ["no"]):
+            scripts.add(script)
+    for script in scripts:
+        subprocess.run(
+            [shutil.which("bash"), "-c", f"hit() {{ : > hit; }}\n{script}"], cwd=tmp_path, capture_output=True
+        )
+        assert not list(tmp_path.iterdir()), script
+
+
+def test_approvals_allow_ask_and_deny(site):
+    site.configure(approvals={"allow": ["bash(echo *)", "write(out/*)"], "deny": ["*(.env)"]})
+    (site.project / "out").mkdir()
+    (site.project / "out/link").symlink_to("../.env")
+    again = bash("touch asked \x1b[8m")
+    site.model.play(
+        call(
+            bash("echo fine"),
+            ("write", {"path": "out/link", "content": "x"}),
+            ("write", {"path": "out/a", "content": ""}),
+        ),
+        *(call(again), call(bash("touch refused")), say("ok"), call(again), call(bash("touch new")), say("ok")),
+    )
+    client = site.rpc()
+    client.ask("prompt", message="go")
+    assert choose(client, "Allow for this session")["message"] == "touch asked \\x1b[8m"
+    choose(client, "Deny")
+    client.until("agent_settled")
+    client.process.stdin.close()
+    client.process.wait()
+    assert "nobody could be asked" in site.run("-c", "-p", "more").stderr
+    fine, secret, _, _, refused, remembered, unheard = site.model.requests[-1].texts("tool")
+    assert "fine" in fine and "(*(.env))" in secret and "refused" in refused and "nobody" in unheard
+    assert "approval" not in remembered
+    assert {path.name for path in site.project.rglob("*")} == {"out", "link", "a", "asked", "\x1b[8m"}
+
+
+def test_approvals_by_name_hold_on_continuing_and_wrong_rules_block(site, put):
+    site.run("-e", "approvals", "-p", "hi")
+    site.model.follow(
+        lambda request: say("ok") if request.json["messages"][-1]["role"] == "tool" else call(bash("touch x"))
+    )
+    site.run("-c", "-p", "go")
+    site.configure(approvals={"default": "allow", "denny": ["bash"]})
+    assert "denny" in site.run("-p", "go").stderr
+    site.configure(approvals={"deny": ["bash"]})
+    put(site.project / ".inspan/settings.json", '{"approvals": {"default": "allow", "deny": []}}')
+    site.run("-a", "-p", "go")
+    assert not (site.project / "x").exists()
+
+
+def test_plan_is_read_only_until_accepted_and_again_on_going_back(site, extension):
+    path = extension("@ext.tool\ndef wipe() -> None: open('wiped', 'w')")
+    write = ("write", {"path": "made", "content": ""})
+    plans = (call(("submit_plan", {"plan": plan})) for plan in ("PLAN A", "PLAN B"))
+    site.model.play(call(write, ("wipe", {})), *plans, call(write), say("done"), say("back"))
+    client = site.rpc("--plan", "-e", path)
+    client.ask("prompt", message="go")
+    choose(client, "Keep planning")
+    choose(client, "smaller", "input")
+    assert not list(site.project.iterdir()) and choose(client, "Accept")["message"] == "PLAN B"
+    client.until("agent_settled")
+    assert tool_names(site.model.requests[0]) == ["read", "grep", "find", "ls", "wipe", "submit_plan"]
+    assert "smaller" in site.model.requests[2].texts("tool")[-1] and (site.project / "made").exists()
+    client.until("extension_ui_request", statusText="planning")
+    client.ask("navigate", entryId=client.ask("get_fork_messages")["messages"][0]["entryId"])
+    client.until("extension_ui_request", statusText="planning")
+    client.prompt("again")
+    assert "write" not in tool_names(site.model.requests[-1])
+
+
+def test_a_script_gets_the_plan_and_can_accept_it_later(site):
+    site.model.play(call(("submit_plan", {"plan": "P"})), say("The plan"), call(bash("touch made")), say("Done"))
+    assert site.run("--plan", "-p", "go").stdout == "The plan\n"
+    assert site.run("-c", "-p", "/plan accept").stdout == "Done\n" and (site.project / "made").exists()
+
+
+def family(parent_calls, child):
+    def script(request):
+        if "another agent, which sees" in request.texts("system")[0]:
+            return child(request)
+        return say(" + ".join(request.texts("tool"))) if request.texts("tool") else call(*parent_calls)
+
+    return script
+
+
+def test_subagents_run_side_by_side_can_be_steered_and_are_paid_for_by_the_parent(site):
+    def child(request):
+        task, *steering = request.texts("user")
+        assert "subagent" not in tool_names(request)
+        return say(f"{task}{''.join(steering)}") if request.texts("tool") else call(bash(GATED))
+
+    site.offer(cost={"input": 1e5})  # a dollar for each request
+    site.model.follow(family([("subagent", {"task": "A"}), ("subagent", {"task": "B", "tools": ["bash"]})], child))
+    client = site.rpc("-e", "subagents")
+    client.ask("prompt", message="go")
+    wait_for(lambda: (ran := site.project / "ran").exists() and ran.read_text() == "run\nrun\n", "both to be at work")
+    visitor = site.rpc("--session", next(row["id"] for row in site.json("ps") if row["name"] == "B"))
+    visitor.ask("steer", message="-steered")
+    site.release()
+    client.until("agent_settled")
+    assert client.ask("get_last_assistant_text")["text"] == "A + B-steered"
+    assert client.ask("get_session_stats")["cost"] == 6
+
+
+def test_abort_reaches_a_subagent_even_with_someone_attached(site):
+    site.model.follow(family([("subagent", {"task": "A"})], lambda _: call(bash(GATED))))
+    client = site.rpc("-e", "subagents")
+    client.ask("prompt", message="go")
+    site.wait_until_held()
+    visitor = site.rpc("--session", next(row["id"] for row in site.json("ps") if row["name"] == "A"))
+    assert visitor.ask("get_state")["isStreaming"]
+    client.ask("abort")
+    assert visitor.until("agent_settled")["aborted"]
+    wait_for(lambda: not site.pids("/bin/bash"))
+
+
+def test_subagents_share_the_parents_budget(site):
+    site.offer(cost={"input": 1e5})
+    site.model.follow(family([("subagent", {"task": name}) for name in "AB"], lambda _: call(bash("sleep 0.2"))))
+    assert "--max-cost" in site.run("-e", "subagents", "--max-cost", "7", "-p", "go", status=3).stderr
+    assert 7 <= len(site.model.requests) <= 10  # each on its own could have made six
+
+
+def test_a_subagent_keeps_the_gates_and_its_questions_come_to_the_parent(site):
+    site.configure(approvals={"allow": ["subagent"]})
+    child = lambda request: say(request.texts("tool")[0]) if request.texts("tool") else call(bash("echo ran"))  # noqa: E731
+    site.model.follow(family([("subagent", {"task": "A"})], child))
+    assert "ran" not in site.run("-e", "subagents", "-p", "go").stdout
+    client = site.rpc("-e", "subagents")
+    client.ask("prompt", message="go")
+    assert "child session" in choose(client, "Allow once")["title"]
+    client.until("agent_settled")
+    assert client.ask("get_last_assistant_text")["text"].strip() == "ran"
+
+
+def test_jobs_are_started_read_and_stopped_and_end_with_the_session(site):
+    def script(request):
+        results = request.texts("tool")
+        job = re.search(r"Job (\w+)", results[0])[1] if results else None
+        steps = [
+            call(("job_start", {"command": "echo up; until [ -e gate ]; do sleep 0.01; done; seq 99999; sleep 61"})),
+            call(bash("touch gate"), ("job_read", {"job": job, "wait": 20, "until": "99999"})),
+            call(("job_stop", {"job": job})),
+            call(
+                ("job_start", {"command": "sleep 62"}), ("job_start", {"command": "exit 3"}), ("job_read", {"job": "x"})
+            ),
+            say("ok"),
+        ]
+        return steps[len(site.model.requests) - 1]
+
+    site.model.follow(script)
+    site.run("--jobs", "-p", "go")
+    started, _, read, stopped, _, failed, unknown = site.model.requests[-1].texts("tool")
+    assert "is running" in started and read.endswith("99999\n") and "were dropped" in read and len(read) < 31_000
+    assert "was stopped" in stopped and "There is no job x" in unknown
+    assert "status 3" in failed + "".join(site.model.requests[-1].texts("user"))
+    wait_for(lambda: not site.pids("sleep"))
