@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from inspan.actors.host.dialogs import Dialogs
 from inspan.actors.host.host import Host, HostConnection
 from inspan.bus import commands
-from inspan.bus.conversation import Usage, text_of
+from inspan.bus.conversation import CustomMessage, Usage, text_of
 from inspan.bus.entries import SessionInfoEntry, UsageEntry, reply_in, usage_of
 from inspan.bus.errors import InspanError
 from inspan.bus.extensions import Snapshot
-from inspan.bus.records import Added, Answered, Asked, Config, Question, Record, ToolChoice
+from inspan.bus.records import HOST, Added, Answered, Asked, Config, Question, Record, ToolChoice
 from inspan.bus.text import one_line
 from inspan.frontends.client.actions import last_answer, thinking_level
 from inspan.frontends.client.follower import News
@@ -50,7 +50,9 @@ async def run_child(
     message, parent = user_message(prompt), await host.snapshot()
     if parent.budget is not None and parent.budget <= 0:
         raise InspanError(_SPENT)
-    config = _inherited(parent, tools, instructions, flags)
+    if any(lent.hooks for lent in parent.state.lenders if lent.lender != HOST):
+        raise InspanError("A program checks this session's tool calls, and it could not check a child session's.")
+    config = _inherited(parent, tools, flags)
     header = new_header(config, parent=host.session, ephemeral=parent.state.header.ephemeral)
     same = commands.Wish(parent.model.id, parent.model.provider, thinking_level(parent.state))
     connection = HostConnection(host.loop, host.home, parent.caller)
@@ -60,6 +62,9 @@ async def run_child(
         try:
             await session.attach("parent", live=False, answers=True)
             await session.send(commands.Note(SessionInfoEntry(name or one_line(prompt, 60))))
+            if instructions:
+                briefing = CustomMessage("instructions", instructions, False, timestamp=message.timestamp)
+                await session.send(commands.Submit(briefing, "aside", wake=False))
             outcome = await (await session.start(commands.Submit(message, verbatim=True), OutcomeWatch))
             text = outcome.text if outcome.problem else last_answer(await session.branch())  # it may have been steered
             problem = _SPENT if tether.overspent and outcome.problem else outcome.problem
@@ -70,14 +75,11 @@ async def run_child(
         await connection.leave()
 
 
-def _inherited(
-    parent: Snapshot, tools: Sequence[str] | None, instructions: str, flags: dict[str, str | bool]
-) -> Config:
+def _inherited(parent: Snapshot, tools: Sequence[str] | None, flags: dict[str, str | bool]) -> Config:
     config, active = parent.state.config, [tool.name for tool in parent.tools]
     return replace(
         config,
         tools=ToolChoice(tuple(name for name in active if tools is None or name in tools)),
-        append_system_prompt=(*config.append_system_prompt, *filter(None, [instructions])),
         max_cost=parent.budget,
         resources=replace(config.resources, flags=config.resources.flags | flags),
     )

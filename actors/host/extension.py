@@ -23,6 +23,7 @@ OBSERVED = {
     **{name: name for name in ("message_start", "message_update", "message_end", "queue_update")},
     **{name: name for name in ("tool_execution_start", "tool_execution_update", "tool_execution_end")},
     **{name: name for name in ("auto_retry_start", "auto_retry_end", "session_info_changed")},
+    "model_select": "model_change",
     "session_compact": "compaction_end",
     "session_tree": "leaf_changed",
     "thinking_level_select": "thinking_level_changed",

@@ -17,12 +17,13 @@ from inspan.actors.host.hooks import Hooks
 from inspan.actors.host.host import Host
 from inspan.bus import generation, hooks
 from inspan.bus.commands import Opened
+from inspan.bus.entries import ModelChangeEntry
 from inspan.bus.errors import InspanError
 from inspan.bus.extensions import NewCaller, RunCommand, StartHost, StopHost
 from inspan.bus.functions import as_result
 from inspan.bus.ledger import Ledger
 from inspan.bus.loop import Future
-from inspan.bus.records import Warned
+from inspan.bus.records import Added, Record, Warned
 from inspan.bus.sockets import Peer
 from inspan.bus.state import SessionState
 from inspan.bus.text import well_formed
@@ -98,7 +99,8 @@ class Service:
         from inspan.frontends.client.projector import Projector
 
         def hear(news: Any) -> None:
-            for event in projector.feed(news):
+            entry = news.fact.entry if isinstance(news, Record) and isinstance(news.fact, Added) else None
+            for event in (*projector.feed(news), *([entry] if isinstance(entry, ModelChangeEntry) else ())):
                 if name := names.get(str(event.__struct_config__.tag)):
                     self._heard.put_nowait((name, event))
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+from textwrap import indent
 
 import msgspec
 
@@ -11,7 +12,8 @@ from inspan.extension import Block, Context, Extension, InspanError, ToolUse
 ext = Extension()
 ONCE, ALWAYS, DENY = "Allow once", "Allow for this session", "Deny"
 _UNHEARD = "This call needs the user's approval, and nobody is there to give it. Do without it, or say what you need."
-_granted: set[tuple[str, str]] = set()
+_SIGNS = {"oldText": "- ", "newText": "+ "}
+_granted: set[tuple[str, ...]] = set()
 _rules: list[Rules] = []  # empty if the settings are wrong
 _root: list[str] = []
 
@@ -26,7 +28,7 @@ async def start(ctx: Context) -> None:
     except msgspec.ValidationError as error:
         raise InspanError(f'"approvals" in settings.json is wrong: {error}. Correct it, then /reload.') from None
     _rules.append(user + merged)
-    _granted.update((tool, what) for tool, what in await ctx.entries("approval"))
+    _granted.update(map(tuple, await ctx.entries("approval")))
 
 
 @ext.on("tool_call")
@@ -37,7 +39,7 @@ async def judge(call: ToolUse, ctx: Context) -> Block | None:
     decision, rule = _rules[0].decide(subject)
     if decision == "deny":
         return Block(f"The user's rules do not allow this call{f' ({rule})' if rule else ''}. Do not work around that.")
-    grant = (call.name, subject.command or subject.path or "")
+    grant = (call.name, subject.path or "", subject.command or "")
     if decision == "allow" or grant in _granted:
         return None
     answer = await ctx.ask("select", f"Allow {call.name}?", message=_shown(call, subject), options=(ONCE, ALWAYS, DENY))
@@ -60,29 +62,30 @@ def show() -> str:
         for name, each in rules.items()
         if each
     ]
-    return "\n".join([*lines, *(f"for this session: {tool} {what}" for tool, what in sorted(_granted))])
+    return "\n".join([*lines, *(f"for this session: {' '.join(filter(None, grant))}" for grant in sorted(_granted))])
 
 
 async def _subject(call: ToolUse, ctx: Context) -> Subject:
-    command, path = call.arguments.get("command"), call.arguments.get("path")
-    if isinstance(command, str) or not isinstance(path, str):
-        return Subject(call.name, call.read_only, ctx.cwd, command if isinstance(command, str) else None)
+    command, path = (
+        value if isinstance(value, str) else None for value in map(call.arguments.get, ("command", "path"))
+    )
+    if path is None:
+        return Subject(call.name, call.read_only, ctx.cwd, command)
     _root[:] = _root or [await ctx.real_path(".")]
     given = os.path.normpath(os.path.join(_root[0], path))
-    return Subject(call.name, call.read_only, _root[0], None, await ctx.real_path(path), given)
+    return Subject(call.name, call.read_only, _root[0], command, await ctx.real_path(path), given)
 
 
 def _shown(call: ToolUse, subject: Subject) -> str:
     """All of it, with control codes spelt out: what is not shown must not be approved."""
-    rest = {name: value for name, value in call.arguments.items() if name not in ("command", "path")}
-    lines = [subject.command or subject.path or ""] if subject.command or subject.path else []
-    for edit in rest.pop("edits") if call.name == "edit" and isinstance(rest.get("edits"), list) else ():
-        lines += [
-            f"{sign} {line}" for sign, key in (("-", "oldText"), ("+", "newText")) for line in edit[key].split("\n")
-        ]
-    if call.name == "write" and isinstance(rest.get("content"), str):
-        lines += [f"+ {line}" for line in rest.pop("content").splitlines()]
-    if subject.command and "path" in call.arguments:
-        rest["path"] = call.arguments["path"]
+    main = {name: text for name, text in (("path", subject.path), ("command", subject.command)) if text is not None}
+    lines, rest = list(main.values()), {name: value for name, value in call.arguments.items() if name not in main}
+    match call.name, rest:
+        case "edit", {"edits": [*edits]} if all(
+            isinstance(edit, dict) and edit.keys() == _SIGNS.keys() for edit in edits
+        ):
+            lines += [indent(str(edit[key]), sign, bool) for edit in rest.pop("edits") for key, sign in _SIGNS.items()]
+        case "write", {"content": str()}:
+            lines.append(indent(rest.pop("content"), "+ ", bool))
     text = "\n".join(lines + ([json.dumps(rest, ensure_ascii=False)] if rest else []))
     return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)

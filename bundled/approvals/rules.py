@@ -24,11 +24,10 @@ class Subject(Struct, frozen=True):
     path: str | None = None  # where it really leads
     given_path: str = ""  # absolute, as it was written
 
-    def is_named(self, pattern: str) -> bool:
-        """Whatever runs a command is held to the rules for bash."""
-        return fnmatchcase(self.tool.lower(), pattern.lower()) or (
-            self.command is not None and pattern.lower() == "bash"
-        )
+    def names(self, *, to_allow: bool) -> tuple[str, ...]:
+        """Whatever has a command is held to the limits on bash, but only a job shares its freedoms."""
+        like_bash = self.tool == "job_start" if to_allow else self.command is not None
+        return (self.tool.lower(), "bash") if like_bash else (self.tool.lower(),)
 
 
 class Rules(Struct, frozen=True, forbid_unknown_fields=True):
@@ -44,17 +43,17 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
         """The strictest rule that matches wins. Also gives that rule, if it is one that refuses or asks."""
         strict: tuple[tuple[Decision, tuple[str, ...]], ...] = (("deny", self.deny), ("ask", self.ask))
         for decision, rules in strict:
-            for rule, pattern in _for_tool(rules, subject):
+            for rule, pattern in _for_tool(rules, subject.names(to_allow=False)):
                 if pattern is None or _may_touch(pattern, subject):
                     return decision, rule
-        patterns = [pattern for _, pattern in _for_tool(self.allow, subject)]
+        patterns = [pattern for _, pattern in _for_tool(self.allow, subject.names(to_allow=True))]
         allowed = subject.read_only or None in patterns or _is_covered(list(filter(None, patterns)), subject)
         return "allow" if allowed else self.default, None
 
 
-def _for_tool(rules: tuple[str, ...], subject: Subject) -> list[tuple[str, str | None]]:
+def _for_tool(rules: tuple[str, ...], names: tuple[str, ...]) -> list[tuple[str, str | None]]:
     parsed = filter(None, (re.match(_RULE, rule) for rule in rules))
-    return [(rule[0], rule[2]) for rule in parsed if subject.is_named(rule[1])]
+    return [(rule[0], rule[2]) for rule in parsed if any(fnmatchcase(name, rule[1].lower()) for name in names)]
 
 
 def _may_touch(pattern: str, subject: Subject) -> bool:
@@ -67,11 +66,12 @@ def _may_touch(pattern: str, subject: Subject) -> bool:
 
 
 def _is_covered(patterns: list[str], subject: Subject) -> bool:
-    if subject.command is not None:
-        commands = plain_commands(subject.command) or []
-        return bool(commands) and all(any(_fits(command, pattern) for pattern in patterns) for command in commands)
-    path = subject.path
-    return bool(path and any(_is_under(path, _anchored(pattern, subject.root)) for pattern in patterns))
+    """A model can add any argument to a call, so a command never vouches for a path, nor a path for a command."""
+    commands = [] if subject.command is None else plain_commands(subject.command) or [""]
+    covered = [bool(command) and any(_fits(command, pattern) for pattern in patterns) for command in commands]
+    if path := subject.path:
+        covered.append(any(_is_under(path, _anchored(pattern, subject.root)) for pattern in patterns))
+    return bool(covered) and all(covered)
 
 
 def _fits(command: str, pattern: str) -> bool:

@@ -18,6 +18,8 @@ from mcp.client.streamable_http import streamable_http_client
 from inspan.bundled.mcp.config import Spec, tool_name
 from inspan.extension import Context, Extension, Image, Text, ToolError, ToolResult
 
+# The SDK gives a server a session of its own, where the end of a killed host would not reach it.
+_TETHER = '(while kill -0 "$PPID"; do sleep 1; done; kill -KILL 0) >/dev/null 2>&1 & exec "$@"'
 _NO_DEADLINE = 86_400  # a call has its own, which progress puts off
 
 
@@ -68,8 +70,8 @@ class Server:
             )
             return streamable_http_client(spec.text(spec.url), http_client=await stack.enter_async_context(http))
         parameters = StdioServerParameters(
-            command=os.path.expanduser(spec.text(spec.command or "")),
-            args=list(map(spec.text, spec.args)),
+            command="/bin/sh",
+            args=["-c", _TETHER, "sh", os.path.expanduser(spec.text(spec.command or "")), *map(spec.text, spec.args)],
             env={**os.environ, **await spec.values(spec.env)},
             cwd=os.path.join(ctx.cwd, os.path.expanduser(spec.text(spec.cwd))) if spec.cwd else None,
         )

@@ -61,6 +61,21 @@ def test_rules_for_paths(tool, path, decision):
     assert RULES.decide(Subject(tool, tool == "read", "/p", None, path, path))[0] == decision
 
 
+@pytest.mark.parametrize(
+    ("subject", "decision"),
+    [
+        (Subject("write", False, "/p", "echo hi", "/p/.env", "/p/.env"), "deny"),
+        (Subject("write", False, "/p", "echo hi", "/p/a", "/p/a"), "ask"),
+        (Subject("edit", False, "/p", "src/a.py", "/q/a.py", "/q/a.py"), "ask"),
+        (Subject("bash", False, "/p", "touch x", "/p/docs/a", "/p/docs/a"), "ask"),
+        (Subject("mcp__ssh__run", False, "/p", "echo hi"), "ask"),
+        (Subject("mcp__ssh__run", False, "/p", "rm -rf x"), "deny"),
+    ],
+)
+def test_an_added_argument_or_another_tool_borrows_no_permission(subject, decision):
+    assert RULES.decide(subject)[0] == decision
+
+
 def test_a_script_that_reads_as_echoes_runs_nothing_else(tmp_path):
     pieces = [
         "echo ",
@@ -164,7 +179,7 @@ def test_a_script_gets_the_plan_and_can_accept_it_later(site):
 
 def family(parent_calls, child):
     def script(request):
-        if "another agent, which sees" in request.texts("system")[0]:
+        if "another agent, which sees" in request.texts("user")[0]:
             return child(request)
         return say(" + ".join(request.texts("tool"))) if request.texts("tool") else call(*parent_calls)
 
@@ -173,7 +188,7 @@ def family(parent_calls, child):
 
 def test_subagents_run_side_by_side_can_be_steered_and_are_paid_for_by_the_parent(site):
     def child(request):
-        task, *steering = request.texts("user")
+        _, task, *steering = request.texts("user")
         assert "subagent" not in tool_names(request)
         return say(f"{task}{''.join(steering)}") if request.texts("tool") else call(bash(GATED))
 

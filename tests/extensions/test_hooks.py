@@ -1,6 +1,9 @@
+import asyncio
 import json
 
+from inspan.frontends.client import extensions
 from inspan.frontends.scripted import call, fail, say
+from inspan.sdk import Agent
 from support.fleet import assert_paired, bash, wait_for
 
 
@@ -275,3 +278,48 @@ def test_an_input_hook_may_ask_and_a_question_may_expire(site, extension):
     respond(client, client.until("extension_ui_request", method="select"), value="b")
     client.until("agent_settled")
     assert site.model.requests[0].texts("user") == ["b None"]
+
+
+def test_a_program_answers_questions_and_presses_shortcuts(site, extension, monkeypatch):
+    path = extension("""
+        @ext.shortcut("f5")
+        async def switch(ctx):
+            await ctx.set_model(await ctx.select("Which?", ["scripted", "other"]))
+
+        @ext.on("model_select")
+        async def note(event, ctx):
+            await ctx.set_session_name(event.model_id)
+    """)
+    site.offer({"id": "other"})
+    for name, value in site.env.items():
+        monkeypatch.setenv(name, value)
+
+    async def story():
+        async with Agent(cwd=site.project, extensions=[path], on_question=lambda asked: asked.options[1]) as agent:
+            await extensions.invoke(agent.session, "f5")
+            await agent.session.until(lambda state: state.name == "other")
+            await agent.prompt("hi")
+
+    asyncio.run(story())
+    assert site.model.requests[0].json["model"] == "other"
+
+
+def test_a_command_can_wait_navigate_and_reload(site, extension):
+    path = extension("""
+        @ext.on("session_start")
+        def say_why(event, ctx):
+            ctx.set_status("why", event.reason)
+
+        @ext.command
+        async def again(ctx):
+            await ctx.send_user_message("scratch")
+            await ctx.wait_for_idle()
+            await ctx.navigate(None)
+            ctx.notify(f"{len(await ctx.messages())} messages")
+            ctx.reload()
+    """)
+    client = site.rpc("-e", path)
+    client.ask("prompt", message="/again")
+    client.until("extension_ui_request", statusText="reload")
+    assert client.until("extension_ui_request", method="notify")["message"] == "0 messages"
+    assert len(site.model.requests) == 1 and not client.of_type("extension_error")

@@ -88,6 +88,16 @@ def test_broken_servers_are_named_and_skipped(site):
     assert "mcp.json is not valid JSON" in site.run("-p", "hi").stderr
 
 
+def test_a_server_that_ignores_the_end_of_its_input_ends_with_a_killed_host(site):
+    configure(site, deaf={"command": "sleep", "args": ["77"]})
+    client = site.rpc()
+    (server,) = wait_for(lambda: site.pids("sleep 77"))
+    site.kill("extensions")
+    wait_for(lambda: server not in site.pids(), "the server to end")
+    client.process.stdin.close()
+    wait_for(lambda: not site.pids("sleep 77"), "its successor to end with the session")
+
+
 def test_a_projects_servers_wait_for_trust(site):
     assert "inspan trust" in site.run("mcp", "add", "-l", "mark", "--", "touch", "started").stderr
     site.run("-p", "hi")
