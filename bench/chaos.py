@@ -1,0 +1,231 @@
+"""Kills and freezes a real fleet at random while sessions work, then checks that the promises held.
+
+    python bench/chaos.py [--kills 1000] [--sessions 20] [--honcho] [--seed 1]
+
+Every command that the model asks for appends a token of its own to a file, so one that ran twice shows.
+"""
+
+import argparse
+import asyncio
+import os
+import random
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from collections import Counter, deque
+from contextlib import AsyncExitStack, suppress
+from itertools import count
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(CHECKOUT / "tests"))
+
+from inspan.bus.conversation import ToolResultMessage, UserMessage, text_of  # noqa: E402
+from inspan.bus.fleet import ROLES  # noqa: E402
+from inspan.bus.queries import ReadState  # noqa: E402
+from inspan.bus.records import Added, Record  # noqa: E402
+from inspan.bus.wire import encode  # noqa: E402
+from inspan.frontends.client.follower import Follower  # noqa: E402
+from inspan.frontends.scripted import Response, call_chunks, chunk, ending, say  # noqa: E402
+from inspan.frontends.sdk.agent import Agent, connect  # noqa: E402
+from inspan.store.fold import fold  # noqa: E402
+from support.fleet import Site, assert_paired, bash  # noqa: E402
+
+STUCK_SECONDS = 60
+FAULTS = {"kill": 88, "pause": 6, "freeze": 0.5, "supervisor": 3, "fleet": 2.5}
+
+
+class Chaos:
+    def __init__(self, site, options):
+        self.site, self.options, self.random = site, options, random.Random(options.seed)
+        self.tokens, self.asked_at = count(), {}
+        self.acknowledged = {}  # session to the texts of its inputs
+        self.views = []  # (session, the records that one follower saw)
+        self.latest_done = 0.0  # when the model asked for the latest command that has a result
+        self.recoveries, self.faults, self.broken = [], Counter(), []
+        self.honcho, self.over = None, False
+
+    def reply(self, request):
+        if "tools" not in request.json:
+            return say("summary")
+        try:
+            assert_paired(request)
+        except AssertionError:
+            self.broken.append("a request had a call without its result")
+        return Response(self._parts(len(request.body) // 4))
+
+    def _parts(self, prompt_tokens):
+        chance = self.random
+        yield chunk({"content": "thinking aloud " * 20})
+        time.sleep(chance.random() * 0.05)
+        tokens = [next(self.tokens) for _ in range(chance.choice((0, 1, 1, 1, 2, 3)))]
+        self.asked_at |= dict.fromkeys(tokens, time.monotonic())
+        naps = [600 if chance.random() < 0.01 else round(chance.random() * 0.6, 2) for _ in tokens]
+        commands = (
+            f"echo {token} >> effects; sleep {nap}; echo done {token}" for token, nap in zip(tokens, naps, strict=True)
+        )
+        yield from call_chunks(*map(bash, commands))
+        yield ending("tool_calls" if tokens else "stop", prompt_tokens)
+
+    async def work(self, agent):
+        texts = self.acknowledged.setdefault(agent.id, [])
+        while not self.over:
+            text = f"input {agent.id} {len(texts)}"
+            await (agent.steer(text) if agent.state.run else agent.start(text, detach=True))
+            texts.append(text)
+            await asyncio.sleep(self.random.random() * 3)
+            run = agent.state.run
+            if run and any("sleep 600" in call.asked.arguments["command"] for call in run.calls):
+                await agent.abort()
+
+    async def follow(self, connection, state):
+        follower, seen = Follower(connection, state, 0), []
+        self.views.append((state.id, seen))
+        while True:
+            for record in (news for news in await follower.next() if isinstance(news, Record)):
+                seen.append(record)
+                if (token := finished_token(record)) is not None:
+                    self.latest_done = max(self.latest_done, self.asked_at[token])
+
+    async def strike(self):
+        (fault,) = self.random.choices(list(FAULTS), list(FAULTS.values()))
+        role = {"supervisor": "fleet", "fleet": ""}.get(fault, self.random.choice(ROLES))
+        while not (victims := self.site.pids(f"inspan {role}")):
+            await asyncio.sleep(0.01)
+        victims = victims if fault == "fleet" else [self.random.choice(victims)]
+        send(victims, signal.SIGSTOP)
+        if fault == "pause":
+            await asyncio.sleep(self.random.random() * 2)
+            send(victims, signal.SIGCONT)
+        elif fault != "freeze":
+            send(victims, signal.SIGKILL)
+        struck = time.monotonic()
+        self.faults[fault] += 1
+        if self.options.honcho and fault in ("supervisor", "fleet"):
+            await asyncio.to_thread(self.honcho.wait)
+            self.start_honcho()
+        while self.latest_done < struck or (
+            fault != "pause" and not set(self.site.pids(f"inspan {role}")) - set(victims)
+        ):
+            assert time.monotonic() < struck + STUCK_SECONDS, f"nothing moved after a {fault} of {role or 'all'}"
+            await asyncio.sleep(0.02)
+        if fault == "kill":
+            self.recoveries.append(time.monotonic() - struck)
+
+    def start_honcho(self):
+        self.site.env["PATH"] = f"{Path(sys.executable).parent}:{self.site.env['PATH']}"
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.honcho = self.site.start("start", "-c", "executor=2", command=["honcho"], cwd=CHECKOUT, **quiet)
+
+    async def run(self):
+        if self.options.honcho:
+            self.start_honcho()
+        async with AsyncExitStack() as stack:
+            agents = [
+                await stack.enter_async_context(Agent(cwd=self.site.project)) for _ in range(self.options.sessions)
+            ]
+            watchers = [await connect(None, None) for _ in range(3)]
+            followers = [asyncio.create_task(self.follow(each, agent.state)) for agent in agents for each in watchers]
+            async with asyncio.TaskGroup() as group:
+                for agent in agents:
+                    group.create_task(self.work(agent))
+                while self.faults.total() - self.faults["pause"] < self.options.kills:
+                    await self.strike()
+                self.over = True
+            self.site.model.script = lambda _: say("that is all")
+            async with asyncio.timeout(STUCK_SECONDS):
+                for agent in agents:
+                    await agent.abort()
+                    await agent.prompt("last")
+                    await self.audit(watchers[0], agent.id)
+            for task in followers:
+                task.cancel()
+            for watcher in watchers:
+                watcher.close()
+        self.audit_machine()
+
+    async def audit(self, connection, session):
+        state = await connection.store.ask(ReadState(session))
+        follower, log, folded = Follower(connection, state, 0, live=False), [], None
+        while len(log) < state.seq:
+            log += await follower.next()
+        for record in log:
+            folded = fold(folded, record)
+        self.require([record.seq for record in log] == list(range(1, state.seq + 1)), "a log has a gap")
+        self.require(encode(folded) == encode(state), "a state row is not the fold of its log")
+        self.require(not state.busy and not state.queue, "a session is stuck")
+        said = Counter(text_of(m.content) for m in map(message_in, log) if isinstance(m, UserMessage))
+        self.require(all(said[text] == 1 for text in self.acknowledged[session]), "an input was lost or repeated")
+        ran = set((self.site.project / "effects").read_text().split())
+        tokens = (token for token in map(finished_token, log) if token is not None)
+        self.require(all(str(token) in ran for token in tokens), "a command has a result but never ran")
+        for seen in (seen for viewed, seen in self.views if viewed == session):
+            while len(seen) < len(log):
+                await asyncio.sleep(0.01)
+            self.require(encode(seen) == encode(log), "a follower's view differs from the log")
+
+    def audit_machine(self):
+        runs = Counter((self.site.project / "effects").read_text().split())
+        self.require(max(runs.values()) == 1, "a command ran twice")
+        self.require(not self.site.pids("sleep"), "a process was orphaned")
+        self.require("Traceback" not in self.site.home.log.read_text(), "an actor met a bug")
+        records = sum(len(seen) for _, seen in self.views) // 3
+        slow = statistics.quantiles(self.recoveries, n=20)[-1]
+        print(f"faults: {dict(self.faults)}")
+        print(f"{len(runs)} commands, {sum(map(len, self.acknowledged.values()))} inputs, {records} records")
+        print(f"a whole new turn after a kill: median {statistics.median(self.recoveries):.2f} s, p95 {slow:.2f} s")
+
+    def require(self, holds, otherwise):
+        if not holds:
+            self.broken.append(otherwise)
+
+
+def message_in(record):
+    return getattr(record.fact.entry, "message", None) if isinstance(record.fact, Added) else None
+
+
+def finished_token(record):
+    message = message_in(record)
+    if isinstance(message, ToolResultMessage) and (text := text_of(message.content)).startswith("done "):
+        return int(text.split()[1])
+    return None
+
+
+def send(pids, how):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, how)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--sessions", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--honcho", action="store_true", help="start the fleet from the Procfile")
+    options = parser.parse_args()
+    with Site() as site:
+        site.offer(contextWindow=12_000, maxTokens=1000)
+        site.configure(compaction={"keepRecentTokens": 1000})
+        site.model.requests = deque(maxlen=1)
+        os.environ.clear()
+        os.environ.update(site.env)
+        chaos = Chaos(site, options)
+        site.model.script = chaos.reply
+        try:
+            asyncio.run(chaos.run())
+        except BaseException:
+            chaos.broken.append("the run did not finish")
+            raise
+        finally:
+            if chaos.broken:
+                lines = site.home.log.read_text().splitlines()
+                print(*[line for line in lines if " INFO " not in line and "restarting" not in line][-60:], sep="\n")
+    print("\n".join(f"BROKEN: {what}" for what in sorted(set(chaos.broken))) or "Every promise held.")
+    return bool(chaos.broken)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,57 @@
+import inspect
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from inspan.actors.coordinator.core import batch, commands, compaction, loop, shells
+from inspan.bus import records as facts
+from inspan.store import cuts, fold
+from support.simulation import simulate
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(st.randoms(use_true_random=False))
+def test_the_promises_hold_under_any_schedule(chance):
+    simulate(chance, steps=80)
+
+
+def test_seeded_schedules_reach_the_hard_cases():
+    seen = [record.fact for seed in range(400) for record in simulate(random.Random(seed))]
+    installed = {fact.job.reason for fact in seen if isinstance(fact, facts.JobEnded) and fact.result}
+    assert installed == {"manual", "threshold", "overflow"}
+    assert any(isinstance(fact, facts.DraftEnded) and fact.summary for fact in seen)
+    assert {facts.RetryScheduled, facts.LeafMoved, facts.ShellsStopped, facts.AbortAsked} <= set(map(type, seen))
+
+
+def plant(monkeypatch, module, right, wrong):
+    """Swaps the code inside each function, so that it also changes where it was imported by name."""
+    source, mutant = inspect.getsource(module), {"__name__": "mutant"}
+    assert source.count(right) == 1
+    exec(source.replace(right, wrong), mutant)
+    for name, function in mutant.items():
+        if inspect.isfunction(function) and function.__module__ == "mutant":
+            monkeypatch.setattr(getattr(module, name), "__code__", function.__code__)
+
+
+BUGS = {
+    "a call ran twice": (batch, "RunCall(sent.work, sent.worker,", "RunCall(sent.work, machine.world.executor,"),
+    "twice": (commands, "if command in machine.state.accepted:", "if False:"),
+    "input was lost": (fold, "if waiting.id not in gone", "if False"),
+    "blocked or cut off": (loop, 'cut_short=reply.stop_reason == "length"', "cut_short=False"),
+    "blocked": (batch, "if verdict.block is not None:", "if False:"),
+    "between a call and its result": (shells, "elif not (state.run or state.job):", "elif not state.job:"),
+    "a cut parted": (cuts, "if not isinstance(item.message, ToolResultMessage)]", "]"),
+    "after an abort": (batch, "    if machine.run.aborted_at:\n        return ToolResult.error(_ABORTED)\n", ""),
+    "two summaries": (compaction, '    elif job and job.reason != "move":', '    if job and job.reason != "move":'),
+    "waits for nothing": (loop, "elif machine.reached(machine.run.retry_at):", "elif machine.world.now < 0:"),
+}
+
+
+@pytest.mark.parametrize("symptom", BUGS)
+def test_a_planted_bug_is_caught(monkeypatch, symptom):
+    plant(monkeypatch, *BUGS[symptom])
+    with pytest.raises(AssertionError, match=symptom):
+        for seed in range(1000):
+            simulate(random.Random(seed))
