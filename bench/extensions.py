@@ -44,7 +44,10 @@ def main() -> None:
             sources[name] = [folder / f"hook{number}.py"]
             sources[name][0].write_text(HEADER + code)
         sources["approvals"] = ["approvals"]
-        trials = {name: stack.enter_context(Trial(*paths)) for name, paths in sources.items()}
+        settings = {"approvals": {"approvals": {"deny": ["*(.env)"]}}}  # so that it has each path resolved
+        trials = {
+            name: stack.enter_context(Trial(*paths, settings=settings.get(name))) for name, paths in sources.items()
+        }
         for trial in trials.values():
             (trial.project / "a").write_text("text")
             seconds_for(trial, BATCH)

@@ -1,7 +1,6 @@
 """The text of skills and prompt templates: their frontmatter, and what `/name arguments` turns into."""
 
 import re
-from html import escape
 
 from inspan.bus.resources import Skill
 
@@ -37,6 +36,8 @@ def filled(template: str, arguments: str) -> str:
 
 
 def invoked(skill: Skill, text: str, arguments: str) -> str:
+    from html import escape  # slow to import, and the executor never needs it
+
     opening = f'<skill name="{escape(skill.name)}" location="{escape(skill.path)}">'
     base = f"Its relative paths start at {skill.path.rpartition('/')[0]}."
     return f"{opening}\n{base}\n\n{split_frontmatter(text)[1]}\n</skill>\n\n{arguments}".rstrip()

@@ -105,5 +105,14 @@ def parameters_of(function: Callable[..., Any]) -> tuple[str, ...]:
     return tuple(inspect.signature(function).parameters)
 
 
+@lru_cache(maxsize=4096)
+def context_parameter(function: Callable[..., Any]) -> str | None:
+    """Its annotation may be a class, or only the text of one."""
+    for name, parameter in inspect.signature(function).parameters.items():
+        if name == "ctx" or getattr(parameter.annotation, "__name__", parameter.annotation) == "Context":
+            return name
+    return None
+
+
 def _innermost(frames: traceback.StackSummary, root: str) -> str | None:
     return next((f"{each.filename}:{each.lineno}" for each in reversed(frames) if each.filename.startswith(root)), None)

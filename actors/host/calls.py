@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from inspan.actors.host.attempts import Attempt, is_async, parameters_of, place_of
+from inspan.actors.host.attempts import Attempt, context_parameter, is_async, parameters_of, place_of
 from inspan.actors.host.context import Blocking, Context
 from inspan.actors.host.extension import Extension, Handler
 from inspan.actors.host.host import Host
@@ -26,11 +26,12 @@ async def call(
     attempt = Attempt(host.roots[extension.path], seconds or host.plan.deadline)
     context = Context(host, extension, attempt, call_id, work)
     ctx, wanted = context if is_async(function) else Blocking(context, host.loop), parameters_of(function)
+    own = context_parameter(function)
     arguments: Sequence[Any]
     if isinstance(given, dict):
-        arguments, named = (), given | ({"ctx": ctx} if "ctx" in wanted else {})
+        arguments, named = (), given | ({own: ctx} if own else {})
     else:
-        arguments, named = (ctx,) if wanted == ("ctx",) else (*given, ctx)[: len(wanted)], {}
+        arguments, named = (ctx,) if wanted == (own,) else (*given, ctx)[: len(wanted)], {}
     try:
         with host.box.running(extension.path, place_of(function)):
             return await attempt.run(function, arguments, named)

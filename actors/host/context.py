@@ -84,16 +84,12 @@ class Context(Dialogs):
 
     async def branch(self) -> list[Entry]:
         """Every entry from the start of the session to its leaf. Compactions hide nothing."""
-        leaf, entries = (await self.snapshot()).state.leaf, list[Entry]()
-        while leaf:
-            page = await self._host.connection.store.ask(ReadPage(self.session_id, leaf, _PAGE))
-            entries[:0] = map(read_entry, page.entries)
-            leaf = entries[0].parent_id if page.more else None
-        return entries
+        return list(map(read_entry, await self._path()))
 
     async def entries(self, kind: str) -> list[Any]:
         """The data that `append_entry` has put on this branch, oldest first."""
-        return [e.data for e in await self.branch() if isinstance(e, CustomEntry) and e.custom_type == kind]
+        likely = (read_entry(raw) for raw in await self._path() if b'"custom"' in bytes(raw))  # decoding is the cost
+        return [entry.data for entry in likely if isinstance(entry, CustomEntry) and entry.custom_type == kind]
 
     async def append_entry(self, kind: str, data: Any = None, *, view: Drawing | None = None) -> None:
         """Saves data in the session. The model never sees it; frontends do if it has a view or a renderer."""
@@ -214,6 +210,14 @@ class Context(Dialogs):
         """
         with self._attempt.paused():
             return await run_child(self._host, self, prompt, name, model, tools, instructions, flags or {}, on_news)
+
+    async def _path(self) -> list[msgspec.Raw]:
+        leaf, path = (await self.snapshot()).state.leaf, list[msgspec.Raw]()
+        while leaf:
+            page = await self._host.connection.store.ask(ReadPage(self.session_id, leaf, _PAGE))
+            path[:0] = page.entries
+            leaf = read_entry(path[0]).parent_id if page.more else None
+        return path
 
     async def _act(self, action: commands.Action) -> None:
         await self._host.publish()

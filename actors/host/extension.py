@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar, get_args, overload
 
 from msgspec.structs import replace
 
+from inspan.actors.host.attempts import context_parameter
 from inspan.actors.host.events import Drawing
 from inspan.bus.conversation import JsonObject, ToolDeclaration
 from inspan.bus.functions import FunctionTool
@@ -102,7 +103,9 @@ class Extension:
         """The signature is the schema, and the docstring the description. A parameter `ctx` gets the context."""
 
         def register(function: Handler) -> None:
-            typed = FunctionTool(function, read_only=read_only, sequential=sequential, name=name, hidden="ctx")
+            typed = FunctionTool(
+                function, read_only=read_only, sequential=sequential, name=name, hidden=context_parameter(function)
+            )
             tool = replace(typed.tool, guidelines=tuple(guidelines), on_by_default=active)
             self.tools[tool.name] = OwnTool(tool, function, typed.values, timeout, render)
 

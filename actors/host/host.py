@@ -52,7 +52,7 @@ class Host:
         self._offering: Future[None] | None = None
 
     def load(self, start: StartHost) -> None:
-        self.plan, self.cwd = start.plan, start.state.config.cwd
+        self.plan, self.cwd = start.plan, start.state.folder
         self.take_caller(start.caller)
         had_gate = any("tool_call" in lent.hooks for lent in start.state.lenders if lent.lender == HOST)
         for source in self.plan.sources:

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import os
+import re
 import site
 import sys
 import zlib
@@ -14,6 +15,8 @@ from inspan.actors.host.extension import Extension
 from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
 from inspan.bus.resources import Source
+
+_GATE = r"""["']tool_(call|result)["']"""
 
 
 def local_path(source: Source, home: Home) -> str:
@@ -51,7 +54,7 @@ def may_be_a_gate(source: Source, path: str, had_gate: bool) -> bool:
     if source.scope == "bundled":
         return source.path in ("approvals", "plan")
     texts = [_text_of(file) for file in (Path(path).rglob("*.py") if os.path.isdir(path) else [Path(path)])]
-    return any("tool_call" in text for text in texts if text) or (had_gate and not (texts and all(texts)))
+    return any(re.search(_GATE, text) for text in texts if text) or (had_gate and not (texts and all(texts)))
 
 
 def _imported(path: Path) -> ModuleType:

@@ -35,6 +35,8 @@ async def start(ctx: Context) -> None:
 async def judge(call: ToolUse, ctx: Context) -> Block | None:
     if not _rules:
         return Block("Blocked, because the approval rules in settings.json could not be read.")
+    if call.read_only and "command" not in call.arguments and not _rules[0].may_limit(call.name):
+        return None
     subject = await _subject(call, ctx)
     decision, rule = _rules[0].decide(subject)
     if decision == "deny":

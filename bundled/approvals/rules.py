@@ -39,6 +39,10 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
     def __add__(self, later: "Rules") -> "Rules":
         return Rules(later.default, self.allow + later.allow, self.ask + later.ask, self.deny + later.deny)
 
+    def may_limit(self, tool: str) -> bool:
+        """If not, a read-only call is allowed wherever its path leads."""
+        return bool(_for_tool(self.deny + self.ask, (tool.lower(),)))
+
     def decide(self, subject: Subject) -> tuple[Decision, str | None]:
         """The strictest rule that matches wins. Also gives that rule, if it is one that refuses or asks."""
         strict: tuple[tuple[Decision, tuple[str, ...]], ...] = (("deny", self.deny), ("ask", self.ask))

@@ -38,7 +38,7 @@ class Server:
             self._lost = False
             with tempfile.TemporaryFile("w+", errors="replace") as complaints:
                 try:
-                    await self._stay_connected(ctx, complaints)
+                    await self._stay_connected(complaints)
                 except Exception as error:
                     if not self._lost:
                         self.state = f"failed: {_explained(error)}{_last_line(complaints)}"
@@ -48,10 +48,10 @@ class Server:
                 finally:
                     self.client = None
 
-    async def _stay_connected(self, ctx: Context, complaints: IO[str]) -> None:
+    async def _stay_connected(self, complaints: IO[str]) -> None:
         async with AsyncExitStack() as stack:
             async with asyncio.timeout(self._spec.timeout):
-                transport = await self._transport(ctx, stack, complaints)
+                transport = await self._transport(stack, complaints)
                 client = await stack.enter_async_context(Client(transport, message_handler=self._hear, cache=None))
             while not self._lost:
                 self._stale.clear()
@@ -62,7 +62,7 @@ class Server:
                 self.settled.set()
                 await self._stale.wait()
 
-    async def _transport(self, ctx: Context, stack: AsyncExitStack, complaints: Any) -> Any:
+    async def _transport(self, stack: AsyncExitStack, complaints: Any) -> Any:
         spec = self._spec
         if spec.url is not None:
             http = httpx2.AsyncClient(
@@ -73,7 +73,7 @@ class Server:
             command="/bin/sh",
             args=["-c", _TETHER, "sh", os.path.expanduser(spec.text(spec.command or "")), *map(spec.text, spec.args)],
             env={**os.environ, **await spec.values(spec.env)},
-            cwd=os.path.join(ctx.cwd, os.path.expanduser(spec.text(spec.cwd))) if spec.cwd else None,
+            cwd=os.path.expanduser(spec.text(spec.cwd)) if spec.cwd else None,
         )
         return stdio_client(parameters, complaints)
 

@@ -3,6 +3,9 @@ import signal
 
 import pytest
 
+from inspan.actors.host import loader
+from inspan.bus.home import Home
+from inspan.bus.resources import Source
 from inspan.frontends.scripted import call, say
 from support.fleet import bash, wait_for
 
@@ -178,3 +181,38 @@ def test_a_host_never_outlives_its_fleet(own_site, extension, how):
         site.kill("coordinator")
         site.kill("fleet")
     wait_for(lambda: not site.pids(), "every process to end")
+
+
+def test_the_code_of_a_project_on_another_machine_is_what_was_sent(tmp_path, put):
+    local = put(tmp_path / "e.py", "raise SystemExit('this machine has a file of that name too')")
+    code = "from inspan.extension import Extension\next = Extension()\next.flag('sent')"
+    source = Source(str(local), "project", files={str(local): code, "/../../outside.py": ""})
+    (loaded,) = loader.load(source, loader.local_path(source, home := Home(tmp_path / "agent")))
+    (stray,) = tmp_path.rglob("outside.py")
+    assert list(loaded.flags) == ["sent"] and stray.is_relative_to(home.run / "code")
+
+
+def test_a_tool_that_raises_or_hangs_is_named_and_abort_cancels_one(site, extension):
+    path = extension("""
+        import asyncio
+        @ext.tool
+        def broken() -> str:
+            return {}["key"]
+
+        @ext.tool(timeout=0.1)
+        async def stuck() -> str:
+            await asyncio.sleep(60)
+
+        @ext.tool
+        async def slow(ctx: Context) -> str:
+            await ctx.shell("touch ran; sleep 60")
+    """)
+    site.model.play(call(("broken", {}), ("stuck", {})), call(("slow", {})))
+    client = site.rpc("-e", path)
+    client.ask("prompt", message="go")
+    site.wait_until_held()
+    client.ask("abort")
+    said = [f"{path}:6: KeyError: 'key'", f"{path}:10: it did not finish within 0.1 s"]
+    assert site.model.requests[1].texts("tool") == said
+    assert sorted(error["error"] for error in client.of_type("extension_error")) == sorted(said)
+    wait_for(lambda: not site.pids("sleep"))

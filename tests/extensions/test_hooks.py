@@ -323,3 +323,26 @@ def test_a_command_can_wait_navigate_and_reload(site, extension):
     client.until("extension_ui_request", statusText="reload")
     assert client.until("extension_ui_request", method="notify")["message"] == "0 messages"
     assert len(site.model.requests) == 1 and not client.of_type("extension_error")
+
+
+def test_a_folder_with_its_own_modules_replaces_a_built_in_tool(site, put):
+    folder = site.project / ".inspan/extensions/kit"
+    put(folder / "shapes.py", "import dataclasses\n@dataclasses.dataclass\nclass Span:\n    first: int\n    last: int")
+    put(
+        folder / "__init__.py",
+        """
+        from __future__ import annotations
+        from inspan.extension import Context, Extension, ToolError
+        from .shapes import Span
+        ext = Extension()
+
+        @ext.tool
+        def read(span: Span, context: Context) -> dict:
+            if span.last < span.first:
+                raise ToolError("Backwards.")
+            return {"length": span.last - span.first, "trusted": context.trusted}
+        """,
+    )
+    site.model.play(call(*(("read", {"span": {"first": 2, "last": last}}) for last in (5, 1))), say("ok"))
+    assert not site.run("-a", "-p", "go").stderr
+    assert site.model.requests[1].texts("tool") == ['{"length":3,"trusted":true}', "Backwards."]
