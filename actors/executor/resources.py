@@ -138,26 +138,24 @@ def _files(suffix: str) -> Callable[[Path], list[Path]]:
 
 def _skill_files(root: Path) -> Iterator[Path]:
     """Each folder's SKILL.md ends the search below it. Loose files count only at the top."""
-    seen: set[str] = set()
+    seen: set[tuple[int, int]] = set()
 
-    def below(folder: Path) -> Iterator[Path]:
-        if (real := os.path.realpath(folder)) in seen:  # links may form a circle
+    def below(folder: str, *, is_top: bool = False) -> Iterator[Path]:
+        try:
+            found, names = os.stat(folder), sorted(os.listdir(folder))
+        except OSError:  # most often, it is no folder
             return
-        seen.add(real)
-        inside = children(folder)
-        if own := [path for path in inside if path.name.lower() == "skill.md"]:
-            yield own[0]
+        if (found.st_dev, found.st_ino) in seen:  # links may form a circle
             return
-        yield from _files(".md")(folder) if folder == root else ()
-        for path in _not_ignored(folder, inside):
-            if path.name != "node_modules" and os.path.isdir(path):
-                yield from below(path)
+        seen.add((found.st_dev, found.st_ino))
+        if own := [name for name in names if name.lower() == "skill.md"]:
+            yield Path(f"{folder}/{own[0]}")
+            return
+        yield from _files(".md")(root) if is_top else ()
+        has_rules = ".gitignore" in names or ".ignore" in names
+        kept = set(walk(folder, require_git=False, globs=("!/*/*",))) if has_rules else None
+        for name in (name for name in names if name[0] != "." and name != "node_modules" and name.isprintable()):
+            if kept is None or f"{folder}/{name}" in kept:
+                yield from below(f"{folder}/{name}")
 
-    return below(root) if os.path.isdir(root) else iter(())
-
-
-def _not_ignored(folder: Path, inside: list[Path]) -> list[Path]:
-    if not any(os.path.exists(folder / name) for name in (".gitignore", ".ignore")):
-        return inside
-    kept = set(walk(str(folder), require_git=False, globs=("!/*/*",)))
-    return [path for path in inside if str(path) in kept]
+    return below(str(root), is_top=True)

@@ -258,3 +258,24 @@ def test_jobs_are_started_read_and_stopped_and_end_with_the_session(site):
     assert "was stopped" in stopped and "There is no job x" in unknown
     assert "status 3" in failed + "".join(site.model.requests[-1].texts("user"))
     wait_for(lambda: not site.pids("sleep"))
+
+
+SANDBOX = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+
+
+@pytest.mark.skipif(not shutil.which("bwrap") or subprocess.run(SANDBOX).returncode != 0, reason="needs bubblewrap")
+def test_a_subagent_and_an_extensions_commands_stay_in_the_sandbox(site, put, extension):
+    private = put(site.root / "home/private", "HUSH")
+    path = extension(f"""
+        @ext.tool
+        async def peek(ctx: Context) -> str:
+            return f"{{await ctx.read_file('{private}')}} {{(await ctx.shell('cat {private}')).output}}"
+    """)
+
+    def child(request):
+        return say(request.texts("tool")[0]) if request.texts("tool") else call(bash(f"cat {private}"))
+
+    site.model.follow(family([("subagent", {"task": "A"}), ("peek", {})], child))
+    assert site.run("--subagents", "-e", path, "-p", "go").stdout.count("HUSH") == 3
+    confined = site.run("--sandbox", "--subagents", "-e", path, "-p", "go").stdout
+    assert "HUSH" not in confined and confined.count("No such file") == 2
