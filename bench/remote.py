@@ -20,17 +20,22 @@ from support.fleet import Site, bash
 from support.hosts import Machine, free_port, git, invite, make_checkout, obedient
 
 READ, ECHO = ("read", {"path": "README"}), bash("echo hi")
-WRITE, TOUCH = ("write", {"path": "out", "content": "hi"}), bash("date +%N > out")
+WRITE, TOUCH = ("write", {"path": "out", "content": "hi"}), bash("echo more >> out")
 
 
 def report(name: str, value: float, unit: str = "ms", beside: str = "") -> None:
     print(f"{name:58}{value:9.2f} {unit:3} {beside}", flush=True)
 
 
-def timed(work: Callable[[], object]) -> float:
+def timed(site: Site, *arguments: object) -> float:
     began = time.perf_counter()
-    work()
+    site.run(*arguments)
     return (time.perf_counter() - began) * 1000
+
+
+def prompt(site: Site, command: str, *flags: str) -> float:
+    site.model.follow(obedient)
+    return statistics.median(timed(site, *flags, "-p", command) for _ in range(5))
 
 
 def turn(site: Site, tool: tuple[str, dict], *flags: str, turns: int = 200, thinking: float = 0) -> float:
@@ -83,9 +88,8 @@ def calls(site: Site) -> None:
             report(f"turn with {name}, added by {place}", there - here, beside=f"to {here:.2f}")
     far = turn(site, READ, "--on", f"far:{site.project}", turns=30, thinking=0.1)
     report("turn with read, over a round trip of 50 ms", far)
-    site.model.follow(obedient)
     for place, flags in {"here": (), **places}.items():
-        report(f"one prompt with a command, {place}", min(timed(lambda: site.run(*flags, "-p", "true")) for _ in "123"))  # noqa: B023
+        report(f"one prompt with a command, {place}", prompt(site, "true", *flags))
 
 
 def scale(site: Site) -> None:
@@ -99,7 +103,7 @@ def scale(site: Site) -> None:
         (tasks := site.root / f"tasks{count}").write_text(
             "".join(f"sleep 3; echo {n} > out\n" for n in range(4 * count))
         )
-        rates[count] = 4 * count * 60_000 / timed(lambda: site.run("batch", tasks, "--on", "any"))  # noqa: B023
+        rates[count] = 4 * count * 60_000 / timed(site, "batch", tasks, "--on", "any")
         report(f"tasks a minute, {count} executors", rates[count], "", f"{rates[count] / rates[1]:.1f}x")
 
 
@@ -113,12 +117,10 @@ def snapshots(site: Site) -> None:
         git(site.project, "gc", "-q")
         site.model.follow(obedient)
         site.run("--no-session", "-p", "true")
-        report(f"{size} files: first prompt with a command", timed(lambda: site.run("-p", "touch first")))
+        report(f"{size} files: first prompt with a command", timed(site, "-p", "touch first"))
         time.sleep(1)
         figures: dict[str, Callable[[], float]] = {
-            "prompt with a command": lambda: (site.model.follow(obedient), timed(lambda: site.run("-p", "date > x")))[
-                1
-            ],
+            "prompt with a command": lambda: (site.model.follow(obedient), timed(site, "-p", "echo more >> out"))[1],
             "turn with write": lambda: turn(site, WRITE),
             "turn with bash": lambda: turn(site, TOUCH),
             "turn with bash, model takes 0.5 s": lambda: turn(site, TOUCH, turns=6, thinking=0.5),
@@ -128,10 +130,10 @@ def snapshots(site: Site) -> None:
             without = figure()
             site.configure()
             report(f"{size} files: {name}", figure(), beside=f"{without:.2f} without snapshots")
-        report(f"{size} files: rewind", timed(lambda: site.run("rewind", "--yes")))
+        report(f"{size} files: rewind", timed(site, "rewind", "--yes"))
         site.model.follow(obedient)
-        report(f"{size} files: prompt in a worktree", timed(lambda: site.run("--worktree", "-p", "touch made")))
-        report(f"{size} files: apply", timed(lambda: site.run("apply")))
+        report(f"{size} files: prompt in a worktree", timed(site, "--worktree", "-p", "touch made"))
+        report(f"{size} files: apply", timed(site, "apply"))
 
 
 WORKLOADS = {"calls": calls, "scale": scale, "snapshots": snapshots}

@@ -5,6 +5,7 @@ from typing import Literal
 from inspan.bus.conversation import Shape
 
 REMOTE = "@"  # what the slot and incarnation of an executor on another machine start with
+MOVE_NOTE = "moved"  # what the id starts with of an input that tells the model of a move
 FLEET, HERE = "fleet", "here"  # for `--on`: the fleet's own machine, and the session's own folder
 
 # An executor that is away may yet come back; one that is draining takes no new calls.

@@ -4,7 +4,7 @@ from typing import Literal
 
 from inspan.bus.conversation import JsonObject, Shape, ToolCall, Usage
 from inspan.bus.models import ModelRef
-from inspan.bus.places import Pinned, Shared, Travelling
+from inspan.bus.places import Pinned, Shared, Travelling, is_remote
 from inspan.bus.records import (
     Asked,
     CallDispatched,
@@ -131,6 +131,13 @@ class SessionState(Shape, frozen=True):
         if isinstance(place, Travelling) and self.mooring:
             return self.mooring.folder
         return place.path if isinstance(place, Pinned | Shared) else self.config.cwd
+
+    @property
+    def host(self) -> str | None:
+        """The other machine that has the folder."""
+        if isinstance(self.config.place, Pinned):
+            return self.config.place.host
+        return self.mooring.host if self.mooring and is_remote(self.mooring.worker) else None
 
     @property
     def branch_name(self) -> str:

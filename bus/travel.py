@@ -49,10 +49,11 @@ class _AtOrigin(Shape, frozen=True):
 class Outbound(Shape, frozen=True):
     parcel: Parcel | None  # None: nothing is lacking
     shallow: str = ""  # where a shallow clone's history ends
+    objects: str | None = None  # the origin's own, for a copy on its machine
 
 
 class PackOut(Request[Outbound], _AtOrigin, frozen=True):
-    held: tuple[str, ...]  # commits that the other side has
+    held: tuple[str, ...] | None  # commits that the other side has; None if it is this machine
 
 
 class Land(Request[str | None], _AtOrigin, frozen=True):
@@ -121,6 +122,7 @@ class Vacate(Notice, frozen=True):
     """The session's run is over, so its folder may go when room is needed."""
 
     session: str
+    given_up: str | None = None  # the folder, if what has not been sent back from it is no longer wanted
 
 
 MESSAGES: tuple[Any, ...] = (

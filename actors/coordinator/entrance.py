@@ -1,8 +1,8 @@
 """Keeps the door as `access.json` wants it. Only a fleet that has that file loads this module."""
 
 import asyncio
+import struct
 
-import zmq
 from zmq.utils import z85
 
 from inspan.bus.errors import InspanError
@@ -50,7 +50,7 @@ def _checked(home: Home) -> Access:
         for key in (*(key.public for key in access.keys), *([access.secret or ""] if access.listen else [])):
             if len(z85.decode(key)) != 32:
                 raise ValueError("not a key")
-    except (ValueError, KeyError, zmq.ZMQError) as error:
+    except (ValueError, KeyError, struct.error) as error:
         raise InspanError(
             f"{home.access} lacks a key or has a damaged one, so the fleet does not listen; "
             "delete it and run `inspan invite --listen` again."

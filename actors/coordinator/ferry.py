@@ -71,10 +71,11 @@ class Ferry:
             return await peer.ask(request)
 
         reclaim = travel.Reclaim(self._session, self._place, bool(self._state.unreturned))
-        async with _gangways.setdefault(f"{worker} {self._place.origin}" if self._place.label else "", asyncio.Lock()):
+        async with _gangways.setdefault(f"{worker} {self._place.origin}", asyncio.Lock()):
             if isinstance(held := await there(reclaim), str):
                 return held
-            outbound = await self._home(travel.PackOut(self._name, self._place, self._caller, held))
+            pack = travel.PackOut(self._name, self._place, self._caller, held if self._place.label else None)
+            outbound = await self._home(pack)
             await _carry(outbound.parcel, self._home, there)
             if outbound.parcel:
                 return await there(travel.Arrive(self._session, self._name, self._place, outbound))

@@ -97,7 +97,7 @@ class Session:
     async def open(self, request: asked.Open) -> asked.Opened:
         async with self._turnstile:
             machine, caller = self.machine, self._caller_for(request.caller)
-            config = commands.changed(machine.state.config, request.change)
+            place, config = machine.state.config.place, commands.changed(machine.state.config, request.change)
             config = await placed(self._context, self.site, machine.state, config, request.change.whereabouts, caller)
             changes = config != machine.state.config or request.wish != _NO_WISH
             if changes or caller is not self.caller:
@@ -107,6 +107,8 @@ class Session:
                 kit = await self._outfit(caller, request.wish, config, reload=unused)
                 refuse_unknown(config, machine.state.config, kit, self.hosting.offer, request.lends)
                 self._equip(caller, kit)
+            if config.place == place:  # a workspace may have come back meanwhile
+                config = replace(config, place=machine.state.config.place)
             if config != self.look().state.config:
                 machine.log(Configured(config))
             if request.wish != _NO_WISH or not (machine.state.model or machine.kit.problem):

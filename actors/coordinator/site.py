@@ -20,6 +20,7 @@ from inspan.bus.places import Pinned, Placement, Shared, Standing, Travelling, i
 from inspan.bus.records import Config
 from inspan.bus.sockets import Peer
 from inspan.bus.tools import Look, Workspace
+from inspan.bus.travel import Vacate
 from inspan.bus.wire import Answer, Request, answer_type, decoder, encode
 
 NOBODY = Caller(b"")
@@ -36,6 +37,7 @@ class Site:
         self._workers, self._pool, self._machine = context.workers, context.pool, machine
         self._session = machine.state.id
         self._pinned_to: str | None = None
+        self._mooring = machine.state.mooring
 
     def executor(self, config: Config | None = None) -> str | None:
         """The one that can take a call now."""
@@ -77,6 +79,9 @@ class Site:
     def keep_seat(self) -> None:
         """Makes the pool agree with the log, unless a seat is being taken just now."""
         state = self._machine.state
+        if self._mooring and not state.mooring:
+            self._workers.tell(self._mooring.worker, Vacate(self._session, given_up=self._mooring.folder))
+        self._mooring = state.mooring
         if not any(isinstance(effect, Moor) for effect in self._machine.wanted):
             self._pool.seat(self._session, state.mooring.worker if state.mooring and state.run else None)
 

@@ -37,6 +37,8 @@ class Workers:
         self.lost_after = 0  # ticks, for a guest
 
     def hello(self, peer: Peer, hello: Hello) -> None:
+        if hello.host and hello.incarnation not in self._peers and peer in self._peers.values():
+            return  # one connection is one executor
         before = self._hellos.get(hello.slot)
         if before and (old := self._peers.pop(before.incarnation, None)) and old is not peer:
             old.end()

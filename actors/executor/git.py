@@ -36,6 +36,8 @@ class Git(Struct, frozen=True):
         """On a git directory of ours, with nobody's configuration."""
         isolated = cls.of_user(tree or str(directory), {"PATH": variables.get("PATH", os.defpath)})
         isolated = isolated.using(GIT_DIR=str(directory), GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
+        # glibc would return zlib's buffers to the kernel after each file, which takes as long as hashing it.
+        isolated = isolated.using(MALLOC_TOP_PAD_=str(4 << 20))
         return isolated.using(GIT_WORK_TREE=tree) if tree else isolated
 
     def using(self, **variables: str) -> "Git":

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from inspan.actors.executor.snapshots.recorder import Recorder
     from inspan.actors.executor.travel import Travel
 
+_RETURN_SECONDS = 120
 R = TypeVar("R", tools.RunTool, tools.RunShell, tools.Look, tools.Restore)
 
 
@@ -68,8 +70,10 @@ class Service:
     async def drained(self) -> None:
         """Returns once every result is in the log, and every change to a travelling workspace is home."""
         await self.ledger.idle()
-        while self.busy():  # the workspaces are kept on threads, which set no event
-            await asyncio.sleep(0.02)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_RETURN_SECONDS):
+                while self.busy():  # the workspaces are kept on threads, which set no event
+                    await asyncio.sleep(0.02)
         if self._has("_recorder"):
             await self._recorder.finish_all()
 

@@ -23,6 +23,7 @@ class Running(Shape, frozen=True, omit_defaults=False):
     reason: str | None
     name: str | None
     cwd: str
+    host: str | None  # where its tools run, if that is another machine
     cost: float
     updated: int
     queued: int
@@ -43,6 +44,7 @@ async def running_sessions(connection: Connection, *, with_idle: bool = False) -
                 waiting or state.settled.paused,
                 state.name,
                 state.config.cwd,
+                state.host,
                 state.totals.usage.cost.total,
                 state.updated,
                 len(state.queue),
@@ -71,7 +73,7 @@ def ps(with_idle: bool, as_json: bool) -> None:
                 ago(row.updated),
                 f"${row.cost:.2f}",
                 ",".join(row.frontends) or "-",
-                short_path(row.cwd),
+                short_path(row.cwd) + (f" on {row.host}" if row.host else ""),
                 row.reason or row.name or row.last_line,
             )
             for row in found

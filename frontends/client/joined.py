@@ -24,6 +24,7 @@ class Joined(Connection):
         self._refusal: InspanError | None = None
         if self._token.role == "executor":
             raise InspanError("That token is an executor's; make one with `inspan invite --role frontend`.")
+        home.prepare()  # for what is the frontend's own, such as its prompt history
         super().__init__(loop, home, Caller(b"", api_key=caller.api_key if caller else None))
 
     async def greeted(self) -> Self:

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from inspan.bus.conversation import AssistantMessage, text_of
 from inspan.bus.entries import reply_in
+from inspan.bus.places import MOVE_NOTE
 from inspan.bus.records import Accepted, Added, Dequeued, Fact, InvocationEnded, Invoked, Settled
 from inspan.bus.state import SessionState
 
@@ -54,6 +55,8 @@ class OutcomeWatch:
         match fact:
             case Dequeued() if self._command in fact.inputs and not fact.delivered:
                 return Outcome(None, Settled(), "The message was taken out of the queue before the model saw it.")
+            case Dequeued() if fact.inputs[0].startswith(MOVE_NOTE):
+                pass  # the model answers again, knowing better
             case Dequeued() if reply := self._reply:  # what follows a final answer belongs to the next input
                 self._answered |= not (reply.failed or reply.tool_calls)
             case Added() if not (queued or self._answered):

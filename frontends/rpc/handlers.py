@@ -12,7 +12,7 @@ from inspan.bus.errors import InspanError
 from inspan.bus.generation import ListModels
 from inspan.bus.records import Lane
 from inspan.bus.tools import ShellResult
-from inspan.frontends.client import actions
+from inspan.frontends.client import actions, rewind
 from inspan.frontends.client.opening import find
 from inspan.frontends.client.projector import queue_update
 from inspan.frontends.client.session import Session, new_id, user_message
@@ -173,6 +173,14 @@ class Handlers:
         moving = await actions.navigate(self.session, asked.entry_id, summarise=summarise, instructions=instructions)
         moved = _then(moving, lambda text: {"leafId": self.session.state.leaf, "text": text, **_DONE})
         return moved if summarise else await moved
+
+    async def rewind(self, asked: protocol.Rewind) -> object:
+        if asked.dry_run:
+            return await rewind.preview(self.session, asked.entry_id)
+        return (await (await rewind.rewind(self.session, asked.entry_id)))[1]
+
+    async def undo_rewind(self, _: Plain) -> object:
+        return await rewind.undo(self.session)
 
     async def label(self, asked: protocol.Label) -> object:
         return await self._do(commands.Note(LabelEntry(asked.entry_id, asked.label or None)))

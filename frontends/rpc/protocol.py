@@ -73,6 +73,11 @@ class Navigate(Shape, frozen=True):
     custom_instructions: str | None = None
 
 
+class Rewind(Shape, frozen=True):
+    entry_id: str
+    dry_run: bool = False
+
+
 class Label(Shape, frozen=True):
     entry_id: str
     label: str | None = None
@@ -100,7 +105,7 @@ class Export(Shape, frozen=True):
 _WITHOUT_FIELDS = """
     abort abort_retry abort_bash clear_queue clone cycle_model cycle_thinking_level get_available_models
     get_available_thinking_levels get_commands get_fork_messages get_last_assistant_text get_messages
-    get_session_stats get_state get_tree reload
+    get_session_stats get_state get_tree reload undo_rewind
 """
 COMMANDS: dict[str, type[Shape]] = {
     **dict.fromkeys(_WITHOUT_FIELDS.split(), Plain),
@@ -115,6 +120,7 @@ COMMANDS: dict[str, type[Shape]] = {
     "switch_session": SwitchSession,
     "fork": Fork,
     "navigate": Navigate,
+    "rewind": Rewind,
     "label": Label,
     "search": Search,
     "get_entries": GetEntries,

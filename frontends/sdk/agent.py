@@ -6,17 +6,19 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Self
 
 from inspan.bus import commands
-from inspan.bus.commands import ConfigChange, Wish
+from inspan.bus.commands import ConfigChange, Whereabouts, Wish
 from inspan.bus.conversation import BashMessage, Image, Message, ThinkingLevel
 from inspan.bus.entries import LabelEntry, read_entry
 from inspan.bus.errors import InspanError
 from inspan.bus.functions import call_either
 from inspan.bus.home import Home
 from inspan.bus.library import Hit, Search
+from inspan.bus.places import Sandbox
 from inspan.bus.records import Asked, Compacted, Input, Question, Record
 from inspan.bus.resources import Resources
+from inspan.bus.rewinding import Restoration
 from inspan.bus.state import SessionState
-from inspan.frontends.client import actions
+from inspan.frontends.client import actions, rewind
 from inspan.frontends.client.connection import Connection, own_caller
 from inspan.frontends.client.events import AgentSettled, Event
 from inspan.frontends.client.follower import Follower, News, start_of_run
@@ -65,6 +67,10 @@ class Agent:
         system_prompt: str | None = None,
         max_turns: int | None = None,
         max_cost: float | None = None,
+        on: str | None = None,
+        worktree: bool = False,
+        sandbox: bool = False,
+        allow_network: bool = False,
         ephemeral: bool = False,
         api_key: str | None = None,
         agent_dir: Place | None = None,
@@ -77,7 +83,12 @@ class Agent:
         named = tuple(resource_path(os.fspath(path), bundled=True) for path in extensions)
         resources = Resources(named, flags=flags or {}, trust=trust)
         self._change = ConfigChange(
-            tools=chosen, system_prompt=system_prompt, max_turns=max_turns, max_cost=max_cost, resources=resources
+            tools=chosen,
+            system_prompt=system_prompt,
+            max_turns=max_turns,
+            max_cost=max_cost,
+            resources=resources,
+            whereabouts=Whereabouts(on, worktree, Sandbox(allow_network) if sandbox or allow_network else None),
         )
         self._on_question, self._answering = on_question, set[asyncio.Task[None]]()
         self._wish = Wish(model, thinking=thinking)
@@ -195,6 +206,15 @@ class Agent:
     async def navigate(self, entry_id: str, *, summarise: bool = False, instructions: str | None = None) -> str | None:
         """Moves the leaf. Going to a prompt goes to just before it, and returns its text."""
         return await (await actions.navigate(self._session, entry_id, summarise=summarise, instructions=instructions))
+
+    async def rewind(self, entry_id: str, *, dry_run: bool = False) -> Restoration:
+        """Like `navigate`, with the files. A dry run changes nothing, and has the diff."""
+        if dry_run:
+            return await rewind.preview(self._session, entry_id)
+        return (await (await rewind.rewind(self._session, entry_id)))[1]
+
+    async def undo_rewind(self) -> Restoration:
+        return await rewind.undo(self._session)
 
     async def fork(self, entry_id: str | None = None) -> str:
         """The id of a new session with the path up to that prompt, or with the whole current path."""

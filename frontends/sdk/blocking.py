@@ -59,6 +59,8 @@ class SyncAgent:
     messages = _blocking(Agent.messages)
     tree = _blocking(Agent.tree)
     navigate = _blocking(Agent.navigate)
+    rewind = _blocking(Agent.rewind)
+    undo_rewind = _blocking(Agent.undo_rewind)
     fork = _blocking(Agent.fork)
     compact = _blocking(Agent.compact)
 

@@ -1,15 +1,20 @@
 """Who gets in, and what each role can do there (rows M3 to M6). Everything listens on loopback."""
 
+import importlib
 import json
 import os
+import pkgutil
 import socket
 import time
+from itertools import product
+from typing import get_args
 
 import pytest
 import zmq
 from msgspec.structs import replace
 from zmq.utils import z85
 
+import inspan.bus
 from inspan.bus import VERSION
 from inspan.bus.caller import Caller
 from inspan.bus.commands import Command, DescribeFleet, Open, ReloadAccess, Resume
@@ -17,8 +22,10 @@ from inspan.bus.errors import InspanError
 from inspan.bus.library import Backup, Delete
 from inspan.bus.places import Host
 from inspan.bus.queries import Append, ListSessions, Load
-from inspan.bus.remote.access import Token, key_id, new_secret
+from inspan.bus.remote.access import Role, Token, key_id, new_secret
 from inspan.bus.remote.link import RemoteLink
+from inspan.bus.remote.rights import kinds_allowed
+from inspan.bus.wire import Notice, Request
 from inspan.bus.workers import Hello
 from support.bus import Bench
 from support.fleet import INSPAN, wait_for
@@ -34,6 +41,7 @@ def bench():
 
 @pytest.fixture
 def box(site):
+    wait_for(lambda: not executors(site), "the last test's executors to be gone")
     site.model.follow(obedient)
     return Machine(site, f"box{site.project.name.removeprefix('project')}")
 
@@ -160,3 +168,11 @@ def test_a_watcher_reads_and_a_frontend_works_but_neither_gets_at_keys_or_the_lo
     for token, hub, request in (*forbidden, (watch, "store", Delete(("shared",)))):
         with pytest.raises(InspanError, match="may not"):
             bench.wait(dial(bench, token, hub).ask(request))
+
+
+def test_every_right_names_a_real_message():
+    for module in pkgutil.iter_modules(inspan.bus.__path__):
+        importlib.import_module(f"inspan.bus.{module.name}")
+    kinds = {kind.__name__.encode() for kind in (*Request.__subclasses__(), *Notice.__subclasses__())}
+    for role, hub in product(get_args(Role), ("store", "coordinator")):
+        assert kinds_allowed(role, hub) <= {*kinds, b"ok", b"failed"}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 
 import pytest
@@ -169,6 +170,40 @@ def test_an_executor_that_drains_hands_its_workspace_on_with_nothing_missing(sit
     machine(site, "second").join(token)
     assert run.wait(30) == 0 and "missing" not in str(site.model.requests[-1].texts("user"))
     assert [git(site.project, "show", f"{branch_of(site)}:{name}") for name in "ab"] == ["first\n", "second\n"]
+
+
+def with_faulty_git(box, fault):
+    """Its git runs `fault` first whenever it is to make a commit."""
+    (wrapper := box.work / "git").write_text(
+        f'#!/bin/sh\ncase "$*" in *commit-tree*) {fault};; esac\nexec {shutil.which("git")} "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    box.env["PATH"] = f"{box.work}:{box.env['PATH']}"
+    return box
+
+
+def test_a_model_that_had_finished_is_told_what_was_lost_on_the_way_home(site):
+    make_checkout(site.project)
+    token = invite(site)
+    with_faulty_git(machine(site, "first"), "kill -9 $PPID; exit 1").join(token)
+    site.model.play(call(bash("touch a")), say("too soon"), call(bash("touch a; :")), say("now it is done"))
+    run = site.start("--on", "any", "-p", "go")
+    wait_for(lambda: len(site.model.requests) == 2)
+    machine(site, "second").join(token)
+    assert run.communicate(timeout=30)[0] == b"now it is done\n"
+    lost = site.model.requests[1].json["messages"][-1]["tool_call_id"]
+    assert f"- bash (call {lost}): touch a\n" in site.model.requests[2].texts("user")[-1]
+    assert "a" in git(site.project, "ls-tree", "--name-only", branch_of(site)).split()
+
+
+def test_changes_that_cannot_be_sent_home_pause_the_run_and_follow_later(site):
+    make_checkout(site.project)
+    box = machine(site, "box")
+    with_faulty_git(box, f"[ -e {box.work}/room ] || {{ echo No space left >&2; exit 1; }}").join(invite(site))
+    assert "No space left" in site.run("--on", "any", "-p", "touch a", status=3).stderr
+    (box.work / "room").touch()
+    site.run("-c", "-p")
+    assert "b/a" in site.run("diff").stdout
 
 
 @pytest.mark.parametrize("role", ["coordinator", "store", "fleet"])

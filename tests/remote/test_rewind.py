@@ -7,6 +7,7 @@ import time
 import pytest
 
 from inspan.frontends.scripted import call, say
+from inspan.sdk import Agent, SyncAgent
 from support.fleet import bash, wait_for
 from support.hosts import git, make_checkout, obedient
 
@@ -151,8 +152,9 @@ def test_a_folder_that_is_too_large_says_so_once_and_works_without(site):
     site.configure(snapshots={"maxFiles": 2})
     for name in "abc":
         (site.project / name).touch()
-    first, second = site.run("-p", "echo one"), site.run("-c", "-p", "echo two")
+    first, second = site.run("-p", "echo one"), site.run("-p", "echo two")
     assert first.stderr.count("too large for snapshots") == 1 and (second.stdout.strip(), second.stderr) == ("two", "")
+    assert "too large" in site.run("rewind", "--dry-run").stdout
 
 
 def test_no_snapshot_is_taken_for_reading_or_for_a_session_kept_off_the_disk(own_site):
@@ -168,6 +170,46 @@ def test_a_fork_can_take_back_what_its_source_did(site):
     site.run("--fork", "source", "--session-id", "copy", "-p", "touch more")
     site.run("rewind", "copy", "-n", "2", "--yes")
     assert not files(site)
+
+
+def test_rpc_previews_rewinds_and_undoes_in_a_worktree_too(site):
+    make_checkout(site.project)
+    client = site.rpc("--worktree")
+    client.prompt("echo changed > README")
+    prompt = client.ask("get_fork_messages")["messages"][0]["entryId"]
+    assert "+hello" in client.ask("rewind", entryId=prompt, dryRun=True)["diff"]
+    assert client.ask("rewind", entryId=prompt) == {"files": [{"path": "README", "action": "modify"}]}
+    wait_for(lambda: not site.run("diff").stdout, "the branch to follow")
+    client.ask("undo_rewind")
+    assert client.ask("bash", command="cat README")["output"].strip() == "changed"
+
+
+def test_the_sdk_rewinds(site, monkeypatch):
+    monkeypatch.setattr(os, "environ", site.env)
+    site.run("status")
+    with SyncAgent(Agent(cwd=site.project)) as agent:
+        agent.prompt("touch one")
+        leaf = agent.agent.state.leaf
+        agent.prompt("touch two")
+        assert [change.path for change in agent.rewind(leaf).files] == ["two"] and list(files(site)) == ["one"]
+        agent.undo_rewind()
+        assert sorted(files(site)) == ["one", "two"]
+
+
+@pytest.mark.parametrize("where", [(), ("--worktree",)])
+def test_a_child_session_works_in_its_parents_files_and_is_rewound_with_it(site, where):
+    def delegating(request):
+        if request.texts("user") != ["delegate"]:
+            return obedient(request)
+        steps = [call(("subagent", {"task": "touch child"})), call(bash("ls")), say("done")]
+        return steps[len(request.texts("tool"))]
+
+    make_checkout(site.project)
+    site.model.follow(delegating)
+    parent = f"parent{len(where)}"
+    site.run(*where, "--subagents", "--session-id", parent, "-p", "delegate")
+    assert "child" in site.model.requests[-1].texts("tool")[-1]
+    assert "delete child" in site.run("rewind", parent, "--yes").stdout
 
 
 def test_bad_input(site):

@@ -30,7 +30,7 @@ def free_port():
 
 
 def git(folder, *arguments):
-    who = ["-c", "user.name=Test", "-c", "user.email=test@localhost"]
+    who = ["-c", "gc.auto=0", "-c", "user.name=Test", "-c", "user.email=test@localhost"]
     environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}
     done = subprocess.run(["git", *who, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
     assert not done.returncode, done

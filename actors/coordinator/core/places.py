@@ -5,16 +5,17 @@ sent home while the model thinks, and the next calls that change anything wait f
 is lost, `state.unreturned` names exactly what went with it.
 """
 
+from msgspec.structs import replace
+
 from inspan.actors.coordinator.core.effects import Failed, FinishRecording, Furnish, Moor, SendHome
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.bus.conversation import CustomMessage
 from inspan.bus.errors import InspanError
-from inspan.bus.places import Shared, Travelling
+from inspan.bus.places import MOVE_NOTE, Shared, Travelling
 from inspan.bus.records import Displaced, FilesRecorded, Input, Moored, Queued, Returned, Warned
 from inspan.bus.state import SessionState
 
 MOVED = "Not run: the workspace moved to another machine after you wrote this call. Read the note that follows."
-_NOTE = "moved"
 
 
 class Absent(InspanError):
@@ -54,7 +55,7 @@ def may_start(machine: Machine, *, changes: bool) -> bool:
 
 def has_moved(machine: Machine) -> bool:
     """Since the model's last reply, whose calls may rest on files and paths that are no more."""
-    return _is_stranded(machine) or any(queued.id.startswith(_NOTE) for queued in machine.state.queue)
+    return _is_stranded(machine) or any(queued.id.startswith(MOVE_NOTE) for queued in machine.state.queue)
 
 
 def obstacle(machine: Machine) -> str | None:
@@ -119,7 +120,7 @@ def _displace(machine: Machine, mooring: Moored) -> None:
     if state.unreturned or (state.run and state.run.moored):
         text = _account(mooring.host, state.unreturned)
         note = CustomMessage("workspace", text, display=True, timestamp=machine.world.now)
-        machine.log(Queued(Input(f"{_NOTE}-{state.seq}", "steer" if state.unreturned else "aside", note)))
+        machine.log(Queued(Input(f"{MOVE_NOTE}-{state.seq}", "steer" if state.unreturned else "aside", note)))
     machine.log(Displaced())
 
 
@@ -128,6 +129,7 @@ def _moor(machine: Machine) -> None:
     moored = machine.outcome(Moor(str(machine.run.since), mooring.worker if mooring else None))
     if isinstance(moored, Moored):
         machine.log(moored)
+        machine.world = replace(machine.world, executor=moored.worker, standing="here")  # it has just answered
 
 
 def _account(host: str, missing: tuple[str, ...]) -> str:

@@ -8,6 +8,7 @@ process inside over one socket, which no command inherits.
 """
 
 import asyncio
+import os
 import socket
 import subprocess
 import tempfile
@@ -31,7 +32,7 @@ _IDLE_SECONDS = 600
 
 
 class _Box:
-    def __init__(self, walls: object, command: list[str], routes: Routes) -> None:
+    def __init__(self, walls: tuple[Any, ...], command: list[str], routes: Routes) -> None:
         ours, theirs = socket.socketpair()
         self.walls, self.works = walls, set[str]()
         self.idle: asyncio.TimerHandle | None = None
@@ -94,6 +95,9 @@ class Boxes:
             if old.walls == walls and old.process.poll() is None:
                 return old
             self._end(workspace.session, old)
+        for session, other in list(self._boxes.items()):
+            if not os.path.isdir(other.walls[0]):  # a travelling workspace that has made way
+                self._end_if_idle(session, other)
         routes = Routes()
         routes.on(Progress, relay)
         box = self._boxes[workspace.session] = _Box(walls, command_for(workspace, self._home), routes)

@@ -52,7 +52,8 @@ def command_for(workspace: Workspace, home: Home) -> list[str]:
             walls += _writable(top) if top.is_relative_to(private) and not travelling else []
     if travelling:
         walls += _writable(top)
-        walls += _read_only(Path((top / ".git/objects/info/alternates").read_text().strip()), home.path / "workspaces")
+        history = (top.parent / "git/objects/info/alternates").read_text().partition("\n")[0]
+        walls += ["--ro-bind", history, history]
     walls += _read_only(home.path / "carried", home.path)
     walls += ["--symlink", str(folder), workspace.cwd] if not Path(workspace.cwd).is_relative_to(top) else []
     return [bwrap, *walls, "--remount-ro", "/", "--chdir", "/", sys.executable, "-I", "-m", __package__]

@@ -23,8 +23,8 @@ from inspan.bus.rewinding import SnapshotSettings, Turn
 from inspan.bus.wire import decoder, encode
 
 FILE, PROGRAM, LINK = 0o100644, 0o100755, 0o120000
-_LISTING_SECONDS = 5
-_TOO_LARGE_SECONDS = 3600  # how long a folder is taken at its word
+_LISTING_SECONDS = 3
+_TOO_LARGE_SECONDS = 6 * 3600  # how long a folder is taken at its word
 _NEVER_WANTED = "node_modules/\n.venv/\n__pycache__/\n"
 
 
@@ -53,6 +53,10 @@ class Archive:
         """`hidden` is a folder to leave out, should it lie within `root`."""
         self.directory, self.root, self._hidden = directory, root, hidden
         self.git = Git.private(directory, root, variables)
+
+    @property
+    def is_too_large(self) -> bool:
+        return (self.directory / "too-large").exists()
 
     def keep(self, data: bytes) -> str:
         """Writes git's format itself: starting git would take ten times as long as an edit does."""
@@ -91,22 +95,26 @@ class Archive:
     def steps(self, turn: Turn) -> list[Step]:
         return read_steps(self._change(turn))
 
-    def snapshot(self, limits: SnapshotSettings) -> Snapshot:
+    def snapshot(self, limits: SnapshotSettings) -> Snapshot | None:
+        """Raises `TooLarge` the first time that the folder is found so, and after that returns None."""
         self._prepare()
         verdict, latest, began = self.directory / "too-large", self.directory / "refs" / "latest", time.time_ns()
         with suppress(FileNotFoundError):
-            reason, _, judged_by = verdict.read_text().partition("\n")
-            if verdict.stat().st_mtime > time.time() - _TOO_LARGE_SECONDS and judged_by == repr(limits):
-                raise TooLarge(reason)
+            if verdict.stat().st_mtime > time.time() - _TOO_LARGE_SECONDS and verdict.read_text() == repr(limits):
+                return None
         with locked(self.directory):
             (self.directory / "index.lock").unlink(missing_ok=True)  # left by a git that was killed
             tree = latest.read_text().strip() if latest.exists() else ""
             latest.unlink(missing_ok=True)  # it is there only while it agrees with the index
             try:
                 changed, skipped = scan(self.git, limits, _LISTING_SECONDS, *self._excludes())
-            except TooLarge as error:
-                verdict.write_text(f"{error}\n{limits!r}")
-                raise
+            except TooLarge:
+                is_news = not verdict.exists()
+                verdict.write_text(repr(limits))
+                if is_news:
+                    raise
+                return None
+            verdict.unlink(missing_ok=True)
             tree = self.git.line("write-tree") if changed or not tree else tree
             latest.write_text(f"{tree}\n")
         return Snapshot(tree, skipped, began)

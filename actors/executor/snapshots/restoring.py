@@ -25,6 +25,7 @@ from inspan.bus.text import well_formed
 Held = tuple[int, bytes] | None  # a file's mode and content
 MAX_DIFF_BYTES = 2 << 20
 _MAX_FILE_BYTES = 1 << 30
+_TOO_LARGE = "The folder is too large for snapshots, so what commands have changed in it stays as it is."
 _PRUNED = "The oldest of these changes have been pruned, so the files that they touched stay as they are."
 
 
@@ -173,5 +174,6 @@ def _report(archive: Archive, route: Route, moves: list[_Move], conflicts: list[
         for move in sorted(moves, key=lambda move: move.path)
     )
     horizon = pruned_until(archive.directory)
-    notes = (_PRUNED,) if any(turn.at <= horizon for turn in (*route.undo, *route.redo)) else ()
+    notes: tuple[str, ...] = (_PRUNED,) if any(turn.at <= horizon for turn in (*route.undo, *route.redo)) else ()
+    notes += (_TOO_LARGE,) * archive.is_too_large
     return Restoration(tuple(changes), tuple(map(shown, sorted(conflicts))), notes, diff)

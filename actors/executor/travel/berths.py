@@ -3,6 +3,7 @@
 cache/PROJECT            history, shared by a machine's executors so that it is sent once
 EXECUTOR/BERTH/work      a checkout that the model may use git in
 EXECUTOR/BERTH/git       our own view of its files, which nothing in the checkout can configure
+EXECUTOR/BERTH/snapshots for rewind
 """
 
 import hashlib
@@ -38,6 +39,10 @@ class _Berth:
         self.changes = self.changes_packed = self.changes_landed = 0
         self.vacant_since: float | None = None
 
+    @property
+    def is_home(self) -> bool:
+        return self.changes == self.changes_landed
+
 
 class Berths:
     def __init__(self, folder: Path, variables: dict[str, str]) -> None:
@@ -51,7 +56,7 @@ class Berths:
 
     @property
     def unreturned(self) -> bool:
-        return any(berth.changes > berth.changes_landed for berth in list(self._berths.values()))
+        return not all(berth.is_home for berth in list(self._berths.values()))
 
     def note_change(self, cwd: str) -> None:
         """By folder, since a child session works in its parent's."""
@@ -60,7 +65,7 @@ class Berths:
 
     def reclaim(self, request: Reclaim) -> tuple[str, ...] | str:
         berth = self._berths.get(request.session)
-        if berth and (request.unreturned or berth.packed == request.place.latest):
+        if berth and (request.unreturned or (berth.is_home and berth.packed == request.place.latest)):
             berth.vacant_since = None
             return self._folder_of(berth, request.place)
         self._sweep()
@@ -69,22 +74,22 @@ class Berths:
         return tuple(ref.name for ref in held[:_OFFERED_COMMITS])
 
     def arrive(self, request: Arrive) -> str:
-        place, history, folder = request.place, self._history(request.place), self._own / str(next(self._numbers))
+        place, folder = request.place, self._own / str(next(self._numbers))
         work, ours, theirs = folder / "work", folder / "git", folder / "work/.git"
         self._remove(request.session)
-        for directory in (history, ours, theirs):
-            create_directory(directory, "sha1" if len(place.base.commit) == 40 else "sha256")
-            if request.outbound.shallow:
-                (directory / "shallow").write_text(request.outbound.shallow)
-        cache = Git.private(history, None, self._variables)
-        self.parcels.open(cache, request.outbound.parcel)
-        for commit in {place.base.commit, place.latest.commit, *filter(None, [place.base.head])}:
-            cache.attempt("update-ref", f"refs/held/{commit}", commit)  # another executor may be doing the same
-        (theirs / "objects/info/alternates").write_text(f"{history}/objects\n")
-        (ours / "objects/info/alternates").write_text(f"{history}/objects\n{theirs}/objects\n")
+        history = request.outbound.objects or self._stock(request)
+        for directory in (ours, theirs):
+            _create(directory, request)
+        (theirs / "objects/info/alternates").write_text(f"{history}\n")
+        (ours / "objects/info/alternates").write_text(f"{history}\n{theirs}/objects\n")
         git = Git.private(ours, str(work), self._variables)
         git.run("read-tree", "--reset", "-u", place.latest.commit)
         self._furnish(theirs, request)
+        if len(place.base.commit) == 40 and not git.run("ls-files", ":(glob)**/.gitattributes"):
+            # The files are byte for byte what git has, so the first snapshot for rewind need not read them.
+            (folder / "snapshots/objects/info").mkdir(parents=True)
+            for name in ("index", "objects/info/alternates"):
+                shutil.copy2(ours / name, folder / "snapshots" / name)
         (work / place.within).mkdir(parents=True, exist_ok=True)
         berth = self._berths[request.session] = _Berth(folder, git, place.latest)
         return self._folder_of(berth, place)
@@ -119,16 +124,29 @@ class Berths:
     def vacate(self, notice: Vacate) -> None:
         if berth := self._berths.get(notice.session):
             berth.vacant_since = time.monotonic()
+            if not berth.is_home and (notice.given_up or "").startswith(f"{berth.folder}/"):
+                self._remove(notice.session)
         spare = (
             (each.vacant_since, session)
             for session, each in list(self._berths.items())
-            if each.vacant_since and each.changes == each.changes_landed
+            if each.vacant_since and each.is_home
         )
         for _, session in sorted(spare)[:-_VACANT_BERTHS]:
             self._remove(session)
 
     def close(self) -> None:
         shutil.rmtree(self._own, ignore_errors=True)
+
+    def _stock(self, request: Arrive) -> Path:
+        """Adds what has come to the project's history, and returns where its objects are."""
+        place, history = request.place, self._history(request.place)
+        _create(history, request)
+        cache = Git.private(history, None, self._variables)
+        self.parcels.open(cache, request.outbound.parcel)
+        for commit in {place.base.commit, place.latest.commit, *filter(None, [place.base.head])}:
+            if not (history / "refs/held" / commit).exists():
+                cache.attempt("update-ref", f"refs/held/{commit}", commit)  # another executor may be doing the same
+        return history / "objects"
 
     def _commit(self, git: Git, place: Travelling, head: str | None) -> Inbound:
         tree = git.line("write-tree")
@@ -171,3 +189,9 @@ class Berths:
             with suppress(FileNotFoundError):
                 if (history / "HEAD").stat().st_mtime < time.time() - _CACHE_SECONDS:
                     shutil.rmtree(history, ignore_errors=True)
+
+
+def _create(directory: Path, request: Arrive) -> None:
+    create_directory(directory, "sha1" if len(request.place.base.commit) == 40 else "sha256")
+    if request.outbound.shallow:
+        (directory / "shallow").write_text(request.outbound.shallow)

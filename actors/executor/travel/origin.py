@@ -50,13 +50,15 @@ def commit_of(git: Git, tree: str, parent: str | None, message: str) -> str:
 
 def pack(request: PackOut, parcels: Parcels) -> Outbound:
     git = Git.of_user(request.place.origin, request.caller.variables)
+    refs = _keep(git, request.name, request.place)
+    paths = git.line("rev-parse", "--git-path", "shallow", "--git-path", "objects").split("\n")
+    ends, objects = (Path(git.cwd, path) for path in paths)
+    shallow = ends.read_text() if ends.exists() else ""
+    if request.held is None:
+        return Outbound(None, shallow, str(objects.resolve()))
     asked = "".join(f"{commit}\n" for commit in request.held if is_id(commit)).encode()
-    known = [
-        line.split()[0] for line in git.line("cat-file", "--batch-check", feed=asked).split("\n") if " commit " in line
-    ]
-    shallow = Path(git.cwd, git.line("rev-parse", "--git-path", "shallow"))
-    parcel = parcels.pack(git, _keep(git, request.name, request.place), known)
-    return Outbound(parcel, shallow.read_text() if shallow.exists() else "")
+    found = git.line("cat-file", "--batch-check", feed=asked).split("\n")
+    return Outbound(parcels.pack(git, refs, [line.split()[0] for line in found if " commit " in line]), shallow)
 
 
 def land(request: Land, parcels: Parcels) -> str | None:
