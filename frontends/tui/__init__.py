@@ -6,6 +6,7 @@ seat         the attached session, and all that the screen shows of it
 app          the widgets, the frames, and where a key goes
 keys         every action and its keys; `commands` has the slash commands, and `footer` the footer's parts
 talk         sending, steering and stopping
+questions    what extensions ask; `extensions` has the rest of what they show
 transcript   the conversation on the screen
 screens      the lists and questions that take the editor's place
 """
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 Opener = Callable[[Connection], Awaitable[Session]]
 Flow = Callable[["Inspan"], Awaitable[object]]
+_KEPT = "Your draft is kept, and will be in the editor next time."
 
 
 def launch(home: Home, flags: "Flags") -> int:
@@ -56,7 +58,8 @@ def launch(home: Home, flags: "Flags") -> int:
 
     opener = partial(open_session, flags=replace(flags, resume=False, name=None) if flags.resume else flags)
     messages = gather(flags.words, piped=False)
-    return run(home, opener, messages, first=choose if flags.resume else None, last=keep, api_key=flags.api_key)
+    first = choose if flags.resume else None
+    return run(home, opener, messages, first=first, last=keep, api_key=flags.api_key, theme=flags.use_theme)
 
 
 def run(
@@ -67,6 +70,7 @@ def run(
     first: Flow | None = None,
     last: Callable[[Session], Awaitable[None]] | None = None,
     api_key: str | None = None,
+    theme: str | None = None,
     scratch: bool = False,
 ) -> int:
     """`first` runs in the app before any message is sent. A `scratch` fleet will be gone afterwards."""
@@ -77,22 +81,26 @@ def run(
         connection = await Connection.open(loop, home, own_caller(api_key))
         try:
             session = await opener(connection)
-            while unsent and not (first or session.opened.problem):
+            while unsent and not (first or session.opened.problem or session.menu.undecided):
                 await session.send(prompting(unsent[0], detach=not session.state.header.ephemeral))
                 del unsent[0]
             from inspan.frontends.tui.app import Inspan
+            from inspan.frontends.tui.talk import keep_draft
 
-            app = Inspan(session, keymap, preferences, unsent, first)
+            app = Inspan(session, keymap, preferences, unsent, first, theme)
             gc.freeze()
             gc.set_threshold(20_000)  # a frame makes thousands of objects, and no cycles
             gc.enable()
-            await app.run_async()
+            try:
+                await app.run_async()
+            finally:
+                kept = keep_draft(app)
             if last:
                 await last(app.seat.session)
         finally:
             await connection.leave()
         if isinstance(app.return_value, InspanError):
-            raise app.return_value
+            raise InspanError(f"{app.return_value} {_KEPT * kept}".rstrip(), app.return_value.code)
         if not scratch:
             _say_goodbye(app.seat.session)
         return app.return_code or 0

@@ -19,9 +19,11 @@ from textual.containers import Horizontal
 from inspan.bus import VERSION
 from inspan.bus.conversation import UserMessage
 from inspan.bus.errors import InspanError
+from inspan.bus.records import Answered, Fact, Warned
+from inspan.bus.resources import Menu
 from inspan.bus.text import one_line, printable
 from inspan.frontends.client.session import Session
-from inspan.frontends.tui import desktop, status, talk
+from inspan.frontends.tui import desktop, extensions, status, talk
 from inspan.frontends.tui.completion import Completion
 from inspan.frontends.tui.dialogs import CANCEL, Dialog, Picker
 from inspan.frontends.tui.driver import Background, Driver
@@ -32,12 +34,14 @@ from inspan.frontends.tui.keyboard import Keyboard
 from inspan.frontends.tui.keys import Keymap
 from inspan.frontends.tui.lines import BLANK, Line, Span
 from inspan.frontends.tui.panel import Panel
-from inspan.frontends.tui.preferences import Preferences
+from inspan.frontends.tui.preferences import Preferences, read_preferences
+from inspan.frontends.tui.questions import Questions
 from inspan.frontends.tui.seat import Seat
-from inspan.frontends.tui.theme import Theme
+from inspan.frontends.tui.theme import Theme, named
 from inspan.frontends.tui.transcript.blocks import Banner, Note
 from inspan.frontends.tui.transcript.viewport import Viewport
 from inspan.frontends.tui.transcript.widget import Transcript
+from inspan.frontends.tui.trust import trust
 from inspan.store.ids import now_ms
 
 if TYPE_CHECKING:
@@ -67,8 +71,9 @@ class Inspan(App[InspanError], inherit_bindings=False):
         preferences: Preferences,
         unsent: list[UserMessage],
         first: "Flow | None",
+        theme: str | None = None,
     ) -> None:
-        """What is in `unsent` is sent once there is a model. If the app has to give up, the draft is left there."""
+        """What is in `unsent` is sent once there is a model. `theme` goes before that of the settings."""
         super().__init__(driver_class=Driver, ansi_color=True)
         self.theme = "ansi-dark"
         self.keymap, self.preferences, self.unsent, self._first = keymap, preferences, unsent, first
@@ -82,7 +87,11 @@ class Inspan(App[InspanError], inherit_bindings=False):
         self.dialog: Dialog | None = None
         self.lent_out = False  # another program has the terminal
         self._entry = Horizontal(self.marker, self.editor, self.field)
-        self.keyboard, self._frames = Keyboard(self), Frames(lambda: self.call_next(self._draw))
+        self.keyboard, self.frames = Keyboard(self), Frames(lambda: self.call_next(self._draw))
+        self.questions, self.theme_wanted = Questions(self), theme
+        self.deciding_trust: asyncio.Future[object] | None = None
+        self._asked_for_trust: set[str] = set()  # in these sessions
+        self._theme_problem = ""
         self._works: set[asyncio.Future[object]] = set()
         self._flash_until = 0.0
         self._flash = self._window_title = ""
@@ -94,7 +103,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self._show_dialog(None)
-        self.prefer(self.preferences)
+        self.prefer(self.preferences, quietly=True)
         self.app_resume_signal.subscribe(self, self._repaint)
         self.set_interval(0.5, self._watch_connection)
         self.spawn(talk.begin(self, self._first))
@@ -105,13 +114,21 @@ class Inspan(App[InspanError], inherit_bindings=False):
         for work in self._works:
             work.cancel()
 
-    def prefer(self, preferences: Preferences) -> None:
+    def prefer(self, preferences: Preferences, *, quietly: bool = False) -> None:
         self.preferences, self.viewport.thinking_unfolded = preferences, not preferences.hide_thinking_block
         self.viewport.expand_key = self.keymap.name("app.tools.expand")
-        self.wear(preferences.theme)
+        self.wear(quietly=quietly)
 
-    def wear(self, name: str) -> None:
-        theme = Theme(name, self._background, tints=self.console.color_system == "truecolor")
+    def wear(self, name: str | None = None, *, quietly: bool = False) -> None:
+        """With no name, the one that was asked for. One that cannot be had is reported once."""
+        name, tints = name or self.theme_wanted or self.preferences.theme, self.console.color_system == "truecolor"
+        try:
+            theme = named(name, self.seat.session.menu.themes, self._background, tints=tints)
+        except InspanError as error:
+            theme = Theme("system", self._background, tints=tints)
+            if not quietly and self._theme_problem != str(error):
+                self._theme_problem = str(error)
+                self.say(self._theme_problem, "warning", "!")
         for part in (self.transcript, self.above, self.marker, self.below, self.editor, self.field):
             part.wear(theme)
         for widget in (self._entry, self.editor, self.field):
@@ -120,7 +137,25 @@ class Inspan(App[InspanError], inherit_bindings=False):
 
     def on_background(self, message: Background) -> None:
         self._background = message.colour
-        self.wear(self.preferences.theme)
+        self.wear(quietly=True)
+
+    def note_menu(self) -> None:
+        session = self.seat.session
+        if banner := self.seat.timeline.banner:
+            banner.loaded, banner.revision = extensions.loaded(session.menu), banner.revision + 1
+        with self.reporting():
+            if (preferences := read_preferences(self.home, session.menu.project_settings)) != self.preferences:
+                self.prefer(preferences)
+        self.wear()
+        if session.menu.undecided and session.id not in self._asked_for_trust:
+            self._asked_for_trust.add(session.id)
+            self.deciding_trust = self.spawn(trust(self))
+
+    def note_fact(self, fact: Fact) -> None:
+        if isinstance(fact, Answered):
+            self.questions.note_answer(fact)
+        elif isinstance(fact, Warned) and fact.level == "draft":
+            self.editor.suggest(fact.message)
 
     def on_app_focus(self) -> None:
         self.spawn(self.seat.look_around())  # someone may have changed the git branch
@@ -151,7 +186,6 @@ class Inspan(App[InspanError], inherit_bindings=False):
             self._driver.write(codes)
 
     def give_up(self, error: InspanError) -> None:
-        talk.keep_draft(self)
         self.exit(error)
 
     @contextmanager
@@ -220,10 +254,10 @@ class Inspan(App[InspanError], inherit_bindings=False):
         return await asyncio.sleep(0)  # what the key began takes its first step before the next key
 
     def redraw(self) -> None:
-        self._frames.now()
+        self.frames.now()
 
     def redraw_soon(self) -> None:
-        self._frames.soon()
+        self.frames.soon()
 
     def _repaint(self, _: object) -> None:
         """Another program has had the terminal."""
@@ -236,6 +270,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
         if viewport.timeline is not seat.timeline:
             viewport.timeline, viewport.top = seat.timeline, None
             self.transcript.deselect()
+        self.questions.follow()
         self.transcript.update()
         first = self.transcript.rows[0][0][0] if self.transcript.rows else seat.timeline.places.start
         if seat.timeline.earlier and not seat.is_paging and first - seat.timeline.places.start < _READ_AHEAD:
@@ -245,27 +280,36 @@ class Inspan(App[InspanError], inherit_bindings=False):
         else:
             self._draw_editor()
         state = seat.session.state
-        title = one_line(f"{'● ' * state.busy}{state.name or state.config.cwd.rpartition('/')[2]} - inspan", 80)
+        name = seat.session.display.title or f"{state.name or state.config.cwd.rpartition('/')[2]} - inspan"
+        title = one_line(f"{'◆ ' if state.questions else '● ' * state.busy}{name}", 80)
         if title != self._window_title:
             self._window_title = title
             self.emit(f"\x1b]2;{title}\x07")
-        if state.busy or not self._connected:
-            self._frames.at(time.monotonic() + status.SPIN_MS / 1000)
+        if (state.busy and not state.questions) or not self._connected:
+            self.frames.at(time.monotonic() + status.SPIN_MS / 1000)
         elif self._flash_until > time.monotonic():
-            self._frames.at(self._flash_until)
+            self.frames.at(self._flash_until)
 
     def _draw_editor(self) -> None:
-        seat, width = self.seat, self.size.width
-        shell = self.editor.document[0].startswith("!")
-        role = "shell" if shell else "rule"
+        seat, (width, height), display = self.seat, self.size, self.seat.session.display
+        shell = self.editor.document[0].startswith("!") and not self.editor.is_lent
+        question = self.questions.lines(width, min(height * 2 // 3, height - 7))
+        role = "warning" if question else "shell" if shell else status.level(seat)
         doing = status.activity(seat, self.keymap, now_ms(), connected=self._connected)
+        doing = self.questions.hints() if question and self._connected else doing
+        over, under = (
+            extensions.widgets(display, side, width, max(2, height // (8 if question else 4)))
+            for side in ("aboveEditor", "belowEditor")
+        )
         news: list[Span] = (
             [(one_line(self._flash, width // 2), "accent")] if self._flash_until > time.monotonic() else []
         )
         news = news or (status.hint(self.keymap, "app.transcript.bottom", "↓") if self.viewport.top else [])
-        self.above.fill([BLANK, *status.queued(seat, self.keymap, width), status.rule(width, role, doing, news)])
+        queued = status.queued(seat, self.keymap, width)
+        self.above.fill([BLANK, *over, *queued, *question, status.rule(width, role, doing, news)])
         self.marker.fill([Line((("›", "shell" if shell else "accent bold"),))])
-        self.below.fill([status.rule(width, role), *(self.completion.lines(width) or footer(seat, width))])
+        bottom = self.completion.lines(width) or [*under, *footer(seat, width), *extensions.statuses(display, width)]
+        self.below.fill([status.rule(width, role), *bottom])
         self.editor.placeholder = talk.placeholder(self)
 
     def _draw_dialog(self, dialog: Dialog) -> None:
@@ -280,7 +324,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
             self._connected = not self._connected
             self.flash("Connected again" if self._connected else "")
 
-    def _banner(self) -> Banner | None:
+    def _banner(self, menu: Menu) -> Banner | None:
         keys = {"app.palette": "palette", "app.fleet": "sessions", "app.exit": "quit"}
         hints = (
             ("/", "commands"),
@@ -288,4 +332,4 @@ class Inspan(App[InspanError], inherit_bindings=False):
             ("!", "shell"),
             *((self.keymap.name(a), w) for a, w in keys.items()),
         )
-        return None if self.preferences.quiet_startup else Banner(VERSION, hints)
+        return None if self.preferences.quiet_startup else Banner(VERSION, hints, extensions.loaded(menu))

@@ -4,6 +4,8 @@ from collections.abc import Awaitable
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
+from inspan.bus.resources import Menu
+
 if TYPE_CHECKING:
     from inspan.frontends.tui.app import Inspan
 
@@ -16,10 +18,12 @@ class Command(NamedTuple):
 
 COMMANDS: dict[str, Command] = {
     "model": Command("Choose a model", "screens.models:model", "[name]"),
+    "scoped-models": Command("Choose the models that ctrl+p goes through", "screens.models:scope"),
     "thinking": Command("Choose how hard the model thinks", "screens.models:thinking", "[level]"),
     "new": Command("Start a new session", "screens.sessions:new"),
     "resume": Command("Find and open another session", "screens.sessions:resume", "[words]"),
     "tree": Command("Go to any point of this session", "screens.tree:tree"),
+    "rewind": Command("Go back to before a prompt, with the files", "screens.rewind:rewind", "[undo]"),
     "fork": Command("Start a new session from an earlier prompt", "screens.tree:fork"),
     "clone": Command("Go on in a copy of this session", "screens.sessions:clone"),
     "name": Command("Name this session", "screens.sessions:name", "[name]"),
@@ -27,6 +31,8 @@ COMMANDS: dict[str, Command] = {
     "compact": Command("Summarise the older context now", "talk:compact", "[instructions]"),
     "continue": Command("Go on with a paused or failed run", "talk:go_on"),
     "fleet": Command("Show every session and actor", "screens.fleet:fleet"),
+    "children": Command("Attach to a subagent of this session", "screens.fleet:children"),
+    "parent": Command("Go to the session that this one came from", "screens.sessions:parent"),
     "search": Command("Search the transcript", "screens.search:search", "[text]"),
     "copy": Command("Copy the last answer", "reading:copy_answer"),
     "image": Command("Attach an image file", "desktop:attach_image", "path"),
@@ -36,11 +42,18 @@ COMMANDS: dict[str, Command] = {
     "theme": Command("Choose the colours", "screens.settings:theme"),
     "login": Command("Save a provider's API key", "screens.login:login", "[provider]"),
     "logout": Command("Remove a saved key", "screens.login:logout"),
-    "reload": Command("Read settings, keys and instruction files again", "screens.settings:reload"),
+    "reload": Command("Read settings, extensions, skills and themes again", "screens.settings:reload"),
+    "trust": Command("Say whether this project's own files are loaded", "trust:trust"),
     "hotkeys": Command("List the keys", "screens.help:hotkeys"),
     "help": Command("Open the command palette", "screens.help:palette"),
     "quit": Command("Quit", "talk:leave"),
 }
+
+
+def offered(menu: Menu) -> dict[str, Command]:
+    """Ours and the session's. The session's own do nothing here: their text is sent."""
+    own = {each.name: Command(each.description or each.source, "", each.argument_hint) for each in menu.commands[::-1]}
+    return COMMANDS | {name: own[name] for name in reversed(own) if name not in COMMANDS}
 
 
 def perform(app: "Inspan", does: str, *arguments: str) -> None:

@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from inspan.bus.fuzzy import best_first
-from inspan.frontends.tui.commands import COMMANDS
+from inspan.frontends.tui.commands import Command, offered
 from inspan.frontends.tui.dialogs import window
 from inspan.frontends.tui.editor import Editor
 from inspan.frontends.tui.lines import Line
 from inspan.frontends.tui.seat import Seat
 
-_COMMAND = re.compile(r"/[\w:-]*")
+_COMMAND = re.compile(r"/[^\s/]*")
 _MENTION = re.compile(r'(?<!\S)@(?:"[^"]*|\S*)\Z')
 _PATH = re.compile(r'(?<!\S)"[^"]*\Z|[^\s!=]*\Z')
 _SHOWN = 8
@@ -33,10 +33,10 @@ class Completion:
         self._asked: object = None  # the question that is open; answers to others are dropped
 
     def lines(self, width: int) -> list[Line]:
-        size = max((len(offer.label) for offer in self.offers), default=0) + 2
+        size = min(width // 3, max((len(offer.label) for offer in self.offers), default=0)) + 2
 
         def draw(offer: Offer, _: int) -> list[tuple[str, str]]:
-            return [(offer.label.ljust(size) if offer.help else offer.label, ""), (offer.help, "muted")]
+            return [(f"{offer.label} ".ljust(size) if offer.help else offer.label, ""), (offer.help, "muted")]
 
         return window(self.offers, self._chosen, _SHOWN, width, draw)
 
@@ -47,7 +47,8 @@ class Completion:
         """After each change to the text."""
         before = self._editor.before_cursor
         if _COMMAND.fullmatch(before) and before == self._editor.text:
-            self._offer(before, [_command(name) for name in best_first(before[1:], COMMANDS)])
+            commands = {} if self._editor.is_lent else offered(self._seat.session.menu)
+            self._offer(before, [_command(name, commands[name]) for name in best_first(before[1:], commands)])
         elif mention := _MENTION.search(before):
             self._ask(mention[0])
         elif self._by_tab and (path := _PATH.search(before)) and path[0]:
@@ -100,8 +101,8 @@ class Completion:
         self.follow()
 
 
-def _command(name: str) -> Offer:
-    return Offer(f"/{name} ", f"/{name} {COMMANDS[name].argument}", COMMANDS[name].help)
+def _command(name: str, command: Command) -> Offer:
+    return Offer(f"/{name} ", f"/{name} {command.argument}", command.help)
 
 
 def _path(path: str, prefix: str) -> Offer:

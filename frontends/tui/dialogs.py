@@ -65,6 +65,7 @@ class Picker(Dialog, Generic[T]):
         super().__init__(title, text=text, about=about, placeholder="Type to search", field=field, keys=keys)
         self.items: Sequence[T] = ()
         self.cursor, self.start, self.empty = 0, start, empty
+        self.active = True  # it has the keys
         self.below: list[list[Span]] = []
         self.on_move: Callable[[T], object] = id
         self._find, self._draw = find, draw
@@ -80,7 +81,7 @@ class Picker(Dialog, Generic[T]):
         """It does not shrink as the search narrows, so the screen holds still."""
         below = [fit([("  ", ""), *spans], width) for spans in self.below[: height // 2]]
         self._rows = max(1, min(max(self._rows, len(self.items)), height - len(below)))
-        lines = window(self.items, self.cursor, self._rows, width, self._draw)
+        lines = window(self.items, self.cursor, self._rows, width, self._draw, self.active)
         lines = lines or [fit([("  " + ("…" if self._awaited else self.empty), "muted")], width)]
         return [*lines, *[BLANK] * (self._rows - len(lines)), *below]
 
@@ -131,23 +132,28 @@ class Option(NamedTuple):
 
 def menu(title: str, options: Sequence[Option], *, about: str = "", current: str | None = None) -> Picker[Option]:
     """A long one can be searched."""
-    size = min(44, max((len(option.label) for option in options), default=0)) + 2
     return Picker(
         title,
         lambda typed: best_first(typed, options, lambda option: f"{option.help}/{option.label}"),
-        lambda option, _: [(f"{option.label} ".ljust(size), ""), (option.help, "muted")],
+        draw_option(options),
         start=lambda option: option.value == current,
         about=about,
         searchable=len(options) > 7,
     )
 
 
-def window(items: Sequence[T], cursor: int, rows: int, width: int, draw: Draw[T]) -> list[Line]:
+def draw_option(options: Sequence[Option]) -> Draw[Option]:
+    size = min(44, max((len(option.label) for option in options), default=0)) + 2
+    return lambda option, _: [(f"{option.label} ".ljust(size), ""), (option.help, "muted")]
+
+
+def window(items: Sequence[T], cursor: int, rows: int, width: int, draw: Draw[T], active: bool = True) -> list[Line]:
     """The items around the cursor."""
     first = max(0, min(cursor - rows // 2, len(items) - rows))
     lines = []
     for place in range(first, min(first + rows, len(items))):
         mark, fill = (("▸ ", "accent"), "band bold") if place == cursor else (("  ", ""), "")
+        mark, fill = (mark, fill) if active else (("  ", ""), "muted")
         counter = [(f"{cursor + 1}/{len(items)} ", "muted")] if place == cursor and len(items) > rows else []
         lines.append(fit([mark, *draw(items[place], width - 2)], width, counter, fill))
     return lines

@@ -53,6 +53,7 @@ class Field(TextArea, inherit_bindings=False):
         reverse = theme.style("selected")
         self.register_theme(TextAreaTheme(theme.name, theme.style(""), cursor_style=reverse, selection_style=reverse))
         self.theme = theme.name
+        self.mutate_reactive(TextArea.theme)  # a file's colours may have changed under the same name
 
     def put(self, text: str, instead_of: int = 0) -> None:
         """Replaces the selection, or that many characters before the cursor."""
@@ -102,6 +103,32 @@ class Editor(Field):
         self._typed: dict[str, str] = {}  # the whole text, to the text with its markers
         self._recalled: list[str] = []  # the draft, then ever earlier prompts
         self._depth = 0
+        self._suggested = ""
+        self._set_aside: str | None = None  # the draft, while the editor is lent to a question
+
+    @property
+    def draft(self) -> str:
+        return self.text if self._set_aside is None else self._set_aside
+
+    @property
+    def is_lent(self) -> bool:
+        return self._set_aside is not None
+
+    @property
+    def continues(self) -> bool:
+        """A backslash before Enter makes a new line, for terminals that have no key for one."""
+        return self.before_cursor.endswith("\\")
+
+    def lend(self, text: str) -> None:
+        self._set_aside = self.text
+        self.set(self.attachments.held(text))
+
+    def end_loan(self) -> None:
+        """What was written meanwhile can be recalled."""
+        if self._set_aside is not None:
+            self.take()
+            self.set(self._set_aside)
+            self._set_aside = None
 
     def take(self) -> str:
         """Empties the editor. The text can be recalled."""
@@ -115,7 +142,18 @@ class Editor(Field):
 
     def give_back(self, *texts: str) -> None:
         """Puts them before whatever has been typed since."""
-        self.set("\n\n".join(filter(None, (*texts, self.text))))
+        draft = "\n\n".join(filter(None, (*texts, self.draft)))
+        if self._set_aside is None:
+            self.set(draft)
+        else:
+            self._set_aside = draft
+
+    def suggest(self, text: str) -> None:
+        """It replaces an earlier suggestion that is untouched, and nothing that the person wrote."""
+        if self.text == self._suggested and not self.is_lent:
+            self.set("")
+        self._suggested = self.attachments.held(text)
+        self.give_back(self._suggested)
 
     def act(self, action: str) -> bool:
         if action == "tui.input.newLine":

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from inspan.bus.places import Pinned, Travelling
+from inspan.bus.state import SessionState
 from inspan.frontends.cli.tables import short_path
 from inspan.frontends.tui.figures import count, dollars
 from inspan.frontends.tui.lines import Line, Span, fit, joined, width_of
@@ -12,7 +14,8 @@ _LONGEST_PATH = 40
 
 
 def _folder(seat: Seat) -> list[Span]:
-    path = short_path(seat.session.state.config.cwd)
+    state = seat.session.state
+    path = state.folder if isinstance(state.config.place, Pinned) else short_path(state.config.cwd)
     branch = [(f" ({seat.place.branch})", "shell")] if seat.place and seat.place.branch else []
     return [(path if len(path) <= _LONGEST_PATH else f"…{path[-_LONGEST_PATH:]}", "muted"), *branch]
 
@@ -61,12 +64,30 @@ def _company(seat: Seat) -> list[Span]:
 
 
 def _host(seat: Seat) -> list[Span]:
-    return [(f"on {seat.place.host}", "muted")] if seat.place else []
+    return [(f"on {seat.place.host}", "muted")] if seat.place and not seat.session.state.config.place else []
+
+
+def _away(seat: Seat) -> list[Span]:
+    return [(words, "shell")] if (words := whereabouts(seat.session.state)) else []
+
+
+def whereabouts(state: SessionState) -> str:
+    """Nothing for a session whose tools work in its own folder, with the user's rights."""
+    place, sandbox = state.config.place, state.config.sandbox
+    words = ["sandboxed" + " with network" * sandbox.network] if sandbox else []
+    if isinstance(place, Pinned):
+        words.append(f"on {place.host}")
+    elif isinstance(place, Travelling):
+        host = state.mooring.host if state.mooring else place.label
+        words.append(f"in a copy on {host}" if place.label else "in a worktree")
+    elif place:
+        words.append("in its parent's copy")
+    return " ".join(words)
 
 
 PARTS: list[tuple[list[Part], list[Part]]] = [
     ([_folder, _name], [_model, _thinking]),
-    ([_context, _cost, _tokens, _cached], [_company, _host]),
+    ([_context, _cost, _tokens, _cached], [_away, _company, _host]),
 ]
 
 

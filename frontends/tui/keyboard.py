@@ -1,4 +1,4 @@
-"""Where a key goes: to the dialog if there is one, else to the completions, the editor or an action."""
+"""Where a key goes: to the dialog if there is one, else to a question, a shortcut, the editor or an action."""
 
 import time
 from typing import TYPE_CHECKING
@@ -35,6 +35,10 @@ class Keyboard:
         if app.dialog:
             if not any(map(app.dialog.act, actions)):
                 self._edit_answer(app.dialog, actions, text)
+        elif app.questions.press(actions, text):
+            return
+        elif shortcut := app.keymap.shortcut(event.key, app.seat.session.menu.shortcuts):
+            perform(app, "extensions:invoke", shortcut.key)
         elif not any(map(self._act, actions)) and text:
             app.editor.put(text)
             app.completion.follow()
@@ -46,6 +50,7 @@ class Keyboard:
             )
         else:
             self._app.completion.close()
+            self._app.questions.note_typing()
             desktop.take_paste(self._app, text)
 
     def _edit_answer(self, dialog: Dialog, actions: list[str], text: str) -> None:

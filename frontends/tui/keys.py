@@ -1,10 +1,11 @@
 """Every action that a key can have, and `keybindings.json`, which gives actions other keys."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
 from inspan.bus.configfile import read_config
 from inspan.bus.home import Home
+from inspan.bus.resources import Shortcut
 
 
 class Action(NamedTuple):
@@ -20,6 +21,7 @@ ACTIONS: dict[str, Action] = {
     "app.interrupt": Action("escape", "Stop the agent; twice opens the tree", "talk:interrupt"),
     "app.clear": Action("ctrl+c", "Clear the editor; twice quits", "talk:clear"),
     "app.exit": Action("ctrl+d", "Quit, if the editor is empty", "talk:leave"),
+    "app.question.focus": Action("f3 alt+a", "Turn to an open question, and keep the draft"),
     "app.suspend": Action("ctrl+z", "Suspend", "desktop:suspend"),
     "app.palette": Action("f1 alt+p", "Open the command palette", "screens.help:palette"),
     "app.fleet": Action("f2 alt+s", "Show every session and actor", "screens.fleet:fleet"),
@@ -72,6 +74,8 @@ ACTIONS: dict[str, Action] = {
     "app.session.delete": Action("ctrl+d", "In /resume: delete"),
     "app.session.stop": Action("ctrl+x", "In /fleet: stop the session's run"),
     "app.tree.filter.cycleForward": Action("ctrl+o tab", "In /tree: the next filter"),
+    "app.tree.fold": Action("ctrl+t", "In /tree: fold or unfold what follows an entry"),
+    "app.models.toggle": Action("tab", "In /scoped-models: take a model in or out"),
     "app.tree.editLabel": Action("ctrl+l", "In /tree: label an entry"),
 }
 _ALIASES = {"esc": "escape", "return": "enter", "minus": "-", "underscore": "_", "control": "ctrl", "option": "alt"}
@@ -83,6 +87,7 @@ class Keymap:
         own = {name: [keys] if isinstance(keys, str) else keys for name, keys in rebound.items() if name in ACTIONS}
         standard = {name: action.keys.split() for name, action in ACTIONS.items() if name not in own}
         self.keys = {name: list(map(_normal, keys)) for name, keys in (own | standard).items()}
+        self._chosen = {key for name in own for key in self.keys[name]}
         self._actions: dict[str, list[str]] = {}
         for name, keys in self.keys.items():
             for key in keys:
@@ -94,6 +99,10 @@ class Keymap:
 
     def actions(self, key: str) -> list[str]:
         return self._actions.get(_normal(key), [])
+
+    def shortcut(self, key: str, offered: Iterable[Shortcut]) -> Shortcut | None:
+        """An extension's goes before a standard key, but not before one that someone has chosen."""
+        return next((each for each in offered if _normal(each.key) == _normal(key) not in self._chosen), None)
 
     def name(self, action: str) -> str:
         """The action's first key, or nothing if it has none."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
+from inspan.bus.conversation import View
 from inspan.bus.text import printable
 
 Span = tuple[str, str]  # text, and its roles with spaces between
@@ -36,6 +37,11 @@ def width_of(spans: Iterable[Span]) -> int:
 def wrap(spans: Iterable[Span], width: int, *, words: bool = True) -> list[Line]:
     """Breaks at line feeds, then between words or, for code, anywhere."""
     return [line for row in rows(spans) for line in _wrap_row(row, max(width, 2), words)]
+
+
+def draw_view(view: View, width: int) -> list[Line]:
+    """What an extension has drawn. Its styles are roles."""
+    return [line for row in view for line in wrap(((span.text, span.style) for span in row), width)]
 
 
 def rows(spans: Iterable[Span]) -> list[list[Span]]:

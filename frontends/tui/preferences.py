@@ -2,9 +2,13 @@
 
 from typing import Literal
 
+from msgspec import ValidationError, convert
+
 from inspan.bus.configfile import read_config
-from inspan.bus.conversation import Shape
+from inspan.bus.conversation import JsonObject, Shape
+from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
+from inspan.bus.settings import merged_settings
 
 TreeFilter = Literal["default", "no-tools", "user-only", "labeled-only", "all"]
 
@@ -19,5 +23,10 @@ class Preferences(Shape, frozen=True):
     notify: Literal["bell", "desktop", "off"] = "bell"
 
 
-def read_preferences(home: Home) -> Preferences:
-    return read_config(home.settings, Preferences)
+def read_preferences(home: Home, project: JsonObject | None = None) -> Preferences:
+    """`project` is what a trusted project's own settings say."""
+    own = read_config(home.settings, Preferences)
+    try:
+        return convert(merged_settings(home, project), Preferences) if project else own
+    except ValidationError as error:
+        raise InspanError(f"The project's settings.json has a wrong value: {error}.") from error

@@ -12,10 +12,11 @@ from inspan.bus.entries import read_entry
 from inspan.bus.errors import InspanError
 from inspan.bus.loop import Future
 from inspan.bus.records import Record
+from inspan.bus.resources import Menu
 from inspan.frontends.client.follower import News
 from inspan.frontends.client.session import Session
-from inspan.frontends.tui.transcript.blocks import Block
-from inspan.frontends.tui.transcript.timeline import Timeline
+from inspan.frontends.tui.transcript.blocks import Banner
+from inspan.frontends.tui.transcript.timeline import Timeline, restored, warning
 from inspan.store.ids import now_ms
 
 KIND = "tui"
@@ -28,16 +29,19 @@ class Screen(Protocol):
     def spawn(self, work: Awaitable[object]) -> object: ...
     def ring(self, news: str) -> None: ...
     def give_up(self, error: InspanError) -> None: ...
+    def note_menu(self) -> None: ...
+    def note_fact(self, fact: facts.Fact) -> None: ...
 
 
 class Seat:
-    def __init__(self, session: Session, screen: Screen, banner: Callable[[], Block | None]) -> None:
+    def __init__(self, session: Session, screen: Screen, banner: Callable[[Menu], Banner | None]) -> None:
         self.session, self.connection, self._screen, self._banner = session, session.connection, screen, banner
-        self.timeline = Timeline(session.state, banner())
+        self.timeline = Timeline(session.state, banner(session.menu))
         self.model = session.opened.model
         self.place: Place | None = None
         self.tokens: int | None = None  # in the context
         self.busy_since = now_ms()
+        self._waiting: str | None = None
         self._paging, self._switching, self._weighing = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
 
     @property
@@ -48,7 +52,9 @@ class Seat:
     async def take(self, session: Session) -> None:
         """The old session is left, and goes on by itself, only once the new one can be shown."""
         async with self._switching:
-            timeline = Timeline(session.state, self._banner())
+            timeline = Timeline(session.state, self._banner(session.menu))
+            for warned in session.opened.warnings:
+                timeline.append(warning(warned))
             await self._turn_page(session, timeline, _FIRST_PAGE)
             leaving, self.session, self.timeline = self.session, session, timeline
             self.model, self.tokens, self.busy_since = session.opened.model, None, now_ms()
@@ -56,9 +62,11 @@ class Seat:
                 self._screen.spawn(leaving.detach())
             session.listeners.append(lambda news: self._hear(session, news))
             session.on_presence = self._note_presence
+            session.on_menu = lambda _: self._screen.note_menu()
+            session.on_display = lambda _: self._screen.redraw_soon()
             session.ended.add_done_callback(self._note_end)
-            session.attach(KIND)
-        self._screen.redraw()
+            session.attach(KIND, answers=True)
+        self._screen.note_menu()
         self._screen.spawn(self.look_around())
         self._screen.spawn(self.weigh())
 
@@ -112,13 +120,19 @@ class Seat:
             return
         fact, fresh = news.fact, news.seq > session.opened.state.seq
         self.timeline.take(news, session.state)
-        if isinstance(fact, facts.Woke) or (isinstance(fact, facts.JobStarted) and not session.state.run):
+        if isinstance(fact, facts.Woke) or (
+            isinstance(fact, facts.JobStarted | facts.Invoked) and not session.state.run
+        ):
             self.busy_since = news.at
         if fresh and isinstance(fact, facts.LeafMoved):
-            self.timeline = Timeline(session.state, self._banner())
+            self.timeline = Timeline(session.state, self._banner(session.menu))
+            if session.state.job and session.state.job.files and session.state.rewound:
+                self.timeline.append(restored(session.state.rewound.restoration))
+        if fresh:
+            self._screen.note_fact(fact)
         if fresh and isinstance(fact, facts.Added | facts.LeafMoved):
             self._screen.spawn(self.weigh())
-        if fresh and isinstance(fact, facts.Settled | facts.ShellFinished | facts.Configured):
+        if fresh and isinstance(fact, facts.Settled | facts.ShellFinished | facts.Configured | facts.Moored):
             self._screen.spawn(self.look_around())
         if fresh and isinstance(fact, facts.Settled) and not fact.aborted:
             self._screen.ring(fact.paused or session.state.last_line or "The run has ended.")
@@ -129,6 +143,7 @@ class Seat:
             self._screen.give_up(error)
 
     def _note_presence(self, presence: Presence) -> None:
-        if presence.waiting:
+        before, self._waiting = self._waiting, presence.waiting
+        if presence.waiting and presence.waiting != before and not self.session.state.questions:
             self._screen.ring(presence.waiting)
         self._screen.redraw_soon()

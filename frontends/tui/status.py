@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from inspan.bus.conversation import text_of
+from inspan.bus.records import Job
 from inspan.bus.text import one_line
 from inspan.frontends.tui.dialogs import Dialog
 from inspan.frontends.tui.figures import duration
@@ -22,6 +23,11 @@ def rule(width: int, role: str, left: Sequence[Span] = (), right: Sequence[Span]
     return Line((*start, ("─" * (width - width_of((*start, *end))), role), *end))
 
 
+def level(seat: Seat) -> str:
+    """The role of the editor's border, which shows how hard the model thinks."""
+    return f"level-{seat.session.state.thinking or 'off'}" if seat.model and seat.model.reasoning else "rule"
+
+
 def activity(seat: Seat, keymap: Keymap, now: int, *, connected: bool) -> list[Span]:
     state, spinner = seat.session.state, _SPINNER[now // SPIN_MS % len(_SPINNER)]
     run = state.run
@@ -36,11 +42,15 @@ def activity(seat: Seat, keymap: Keymap, now: int, *, connected: bool) -> list[S
     if run and run.stage == "backoff":
         doing = [(f"{spinner} Retry {run.retries} in {duration(run.retry_at - now + 999)}", "warning")]
     elif job := state.job or run:
-        what = "Working" if job is run else "Summarising" if state.job and state.job.reason == "move" else "Compacting"
+        what = "Working" if job is run or not state.job else _job(state.job)
         doing = [(f"{spinner} {what}", "accent"), (f" {duration(now - seat.busy_since)}", "muted")]
     else:
-        doing = [(f"{spinner} Running", "shell")]
+        doing = [(" ".join((spinner, "Running", *(each.name for each in state.invocations))), "shell")]
     return joined([doing, hint(keymap, "app.interrupt", "stops")])
+
+
+def _job(job: Job) -> str:
+    return "Compacting" if job.reason != "move" else "Summarising" if job.summarise else "Going back"
 
 
 def queued(seat: Seat, keymap: Keymap, width: int) -> list[Line]:

@@ -1,5 +1,6 @@
 """Sending, steering and stopping. What could not be sent goes back to the editor."""
 
+import asyncio
 import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -8,9 +9,11 @@ from inspan.bus import commands
 from inspan.bus.conversation import UserMessage
 from inspan.bus.errors import InspanError
 from inspan.bus.records import Lane
+from inspan.bus.templates import split_command
 from inspan.frontends.client import actions
 from inspan.frontends.client.session import prompting, user_message
-from inspan.frontends.tui.commands import COMMANDS, perform
+from inspan.frontends.tui import leftovers
+from inspan.frontends.tui.commands import COMMANDS, offered, perform
 from inspan.frontends.tui.dialogs import Option, menu
 
 if TYPE_CHECKING:
@@ -29,6 +32,8 @@ async def begin(app: "Inspan", first: "Flow | None") -> None:
     try:
         if first:
             await first(app)
+        if app.deciding_trust and unsent:
+            await asyncio.wait([app.deciding_trust])
         problem = seat.session.opened.problem
         if problem and problem.code == "no_model":
             perform(app, "screens.login:welcome")
@@ -40,19 +45,22 @@ async def begin(app: "Inspan", first: "Flow | None") -> None:
     finally:
         app.editor.give_back(*map(app.editor.attachments.of_message, unsent))
         unsent.clear()
+    if seat.detach and (left := leftovers.claim(app.home, seat.session.state)):
+        app.editor.give_back(app.editor.attachments.of_message(left))
+        app.flash("This draft was left unsent")
     return None
 
 
 def placeholder(app: "Inspan") -> str:
-    if not app.seat.session.state.run:
-        return ""
+    if app.questions.placeholder or not app.seat.session.state.run:
+        return app.questions.placeholder
     return (
         f"{app.keymap.name('tui.input.submit')} steers · {app.keymap.name('app.message.followUp')} queues a follow-up"
     )
 
 
 def steer(app: "Inspan") -> None:
-    if app.editor.before_cursor.endswith("\\"):  # a new line, for terminals that have no key for one
+    if app.editor.continues:
         app.editor.put("\n", 1)
     else:
         _submit(app, "steer")
@@ -72,7 +80,11 @@ def _submit(app: "Inspan", lane: Lane) -> None:
 
     session, typed = app.seat.session, app.editor.text
     text, images = app.editor.attachments.opened(typed)
-    if typed.startswith("/") and (named := _COMMAND.fullmatch(text)):
+    slash = split_command(text)
+    known = offered(session.menu).get(slash[0]) if slash else None
+    if known and not known.does:  # the session's own, which it would take for a command without the space
+        text = text if typed.startswith("/") else f" {text}"
+    elif typed.startswith("/") and (named := _COMMAND.fullmatch(text)):
         if not (command := COMMANDS.get(named[1].lower())):
             raise InspanError(f"There is no /{named[1]}; /help lists the commands. To send it, put a space first.")
         app.editor.take()
@@ -129,9 +141,14 @@ async def leave(app: "Inspan") -> None:
     app.exit()
 
 
-def keep_draft(app: "Inspan") -> None:
-    with suppress(InspanError):  # there is none
-        app.unsent.append(user_message(app.editor.attachments.opened(app.editor.text)[0]))
+def keep_draft(app: "Inspan") -> bool:
+    """However the app ended. Nothing of a session that is only in memory goes to the disk."""
+    if app.seat.detach:
+        with suppress(InspanError, OSError):  # there is none, or no room for it
+            draft = user_message(*app.editor.attachments.opened(app.editor.draft))
+            leftovers.keep(app.home, app.seat.session.state, draft)
+            return True
+    return False
 
 
 async def compact(app: "Inspan", instructions: str) -> None:

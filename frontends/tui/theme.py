@@ -1,5 +1,6 @@
 """What each role looks like. `system` uses the terminal's own palette, so it suits a light or a dark one."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from rich.segment import Segment
@@ -7,7 +8,10 @@ from rich.style import Style
 from textual.color import Color
 from textual.strip import Strip
 
+from inspan.bus.errors import InspanError
+from inspan.bus.resources import Theme as ThemeFile
 from inspan.frontends.tui.lines import Line, width_of
+from inspan.frontends.tui.theme_files import styles_of
 
 _SYSTEM = {"red": "red", "green": "green", "yellow": "yellow", "blue": "blue", "purple": "magenta", "cyan": "cyan"}
 THEMES: dict[str, dict[str, str]] = {
@@ -53,6 +57,13 @@ _ROLES = {
     "number": "{yellow}",
     "name": "{blue}",
     "type": "{cyan}",
+    "level-off": "{faint}",
+    "level-minimal": "{muted}",
+    "level-low": "{cyan}",
+    "level-medium": "{blue}",
+    "level-high": "{purple}",
+    "level-xhigh": "{red}",
+    "level-max": "bold {red}",
     "band": "{band}",
     "added": "{added}",
     "removed": "{removed}",
@@ -71,14 +82,20 @@ _PLAIN = {  # greys and tints can only be mixed for a known background
 
 
 class Theme:
-    def __init__(self, name: str, background: str | None = None, *, tints: bool = True) -> None:
-        """`background` is the terminal's, if it has told us. `tints` need more than 256 colours."""
-        colours = THEMES.get(name, _SYSTEM)
+    def __init__(
+        self, name: str, background: str | None = None, *, tints: bool = True, own: dict[str, str] | None = None
+    ) -> None:
+        """`background` is the terminal's, if it has told us. `tints` need more than 256 colours.
+
+        `own` has the styles of a theme file, which stand on the terminal's background.
+        """
+        colours, own = THEMES.get(name, _SYSTEM) if own is None else _SYSTEM, own or {}
         self.name, self.paper, self.ink = name, colours.get("paper"), colours.get("ink")
         shades = _PLAIN | (_mixed(known, tints) if (known := self.paper or background) else {})
         styles = (style.format(**shades, **colours).format(**colours) for style in _ROLES.values())
         self._roles = dict(zip(_ROLES, map(Style.parse, styles), strict=True))
-        self._plain = Style(color=self.ink or "default", bgcolor=self.paper or "default")
+        self._roles |= {role: Style.parse(style) for role, style in own.items()}
+        self._plain = Style(color=self.ink or "default", bgcolor=self.paper or "default") + self._roles.get("")
         self.style = lru_cache(maxsize=1024)(self._style)
 
     def paint(self, line: Line, width: int) -> Strip:
@@ -90,6 +107,21 @@ class Theme:
 
     def _style(self, roles: str) -> Style:
         return sum((self._roles[role] for role in roles.split() if role in self._roles), self._plain)
+
+
+def named(wanted: str, files: Sequence[ThemeFile], background: str | None, *, tints: bool) -> Theme:
+    """`a/b` is `a` in a light terminal and `b` in any other."""
+    light, _, dark = wanted.partition("/")
+    name = dark if dark and not (background and Color.parse(background).brightness > 0.5) else light
+    if file := next((each for each in files if each.name.lower() == name.lower()), None):
+        return Theme(name, background, tints=tints, own=styles_of(file))
+    if name.lower() not in THEMES:
+        raise InspanError(f"There is no theme {name!r}; there are {', '.join(names(files))}.")
+    return Theme(name.lower(), background, tints=tints)
+
+
+def names(files: Sequence[ThemeFile]) -> list[str]:
+    return list(dict.fromkeys((*THEMES, *(each.name for each in files))))
 
 
 def _mixed(background: str, tints: bool) -> dict[str, str]:

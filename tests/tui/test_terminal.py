@@ -4,6 +4,7 @@ import os
 import pty
 import select
 import signal
+import subprocess
 import sys
 import time
 
@@ -124,8 +125,35 @@ def test_stopping_the_fleet_ends_the_app_and_saves_the_draft(site, tmux):
     window.type("half a thought")
     window.see("half a thought")
     site.run("down")
-    window.see("The fleet was stopped", "Your prompt is saved", "status 1")
-    assert [file.read_text() for file in (site.home.path / "unsent").iterdir()] == ["half a thought"]
+    window.see("The fleet was stopped", "Your draft is kept", "status 1")
+    tmux.inspan().see("› half a thought", "left unsent")
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_keeps_the_draft_for_the_next_app_in_that_folder(site, tmux, how):
+    window = tmux.inspan()
+    window.see("% of")
+    window.type("see \x1b[200~" + "a line\n" * 30 + "\x1b[201~")
+    window.see("see [paste #1: 30 lines]")
+    app = subprocess.check_output(["pgrep", "-P", window.variable("#{pane_pid}")])
+    os.kill(int(app), how)
+    window.see(f"status {128 + how}")
+    window = tmux.inspan()
+    window.see("a line", "left unsent")
+    window.press("Enter")
+    wait_for(lambda: site.model.requests)
+    assert site.model.requests[0].texts("user")[-1] == "see " + ("a line\n" * 30).strip()
+    assert not list((site.home.path / "drafts").iterdir())
+
+
+def test_the_wheel_scrolls(site, tmux):
+    site.model.play(say("\n\n".join(f"line {number}." for number in range(40))))
+    window = tmux.inspan("go")
+    window.see("line 39.", without=["esc stops"])
+    window.type("\x1b[<64;10;5M" * 30)
+    window.see("› go", without=["line 39."])
+    window.type("\x1b[<65;10;5M" * 30)
+    window.see("line 39.", without=["ctrl+end"])
 
 
 def test_the_demo_plays_in_the_app(tmux):

@@ -1,41 +1,73 @@
 """Every session with its state, and the actors with their load."""
 
 import asyncio
+from typing import NamedTuple
 
-from inspan.bus.commands import Abort, Command
+from inspan.bus.commands import Abort, Command, DescribeFleet, SessionLoad
+from inspan.bus.queries import ListSessions
+from inspan.bus.state import SessionState
 from inspan.frontends.cli.fleet import processes
-from inspan.frontends.cli.running import Running, running_sessions
 from inspan.frontends.cli.tables import ago
 from inspan.frontends.client.session import new_id
 from inspan.frontends.tui.app import Inspan
 from inspan.frontends.tui.dialogs import CONFIRM, Picker
 from inspan.frontends.tui.figures import dollars
+from inspan.frontends.tui.footer import whereabouts
 from inspan.frontends.tui.lines import Span, fit, width_of
 from inspan.frontends.tui.screens.sessions import switch
 from inspan.store.ids import short_id
 
 _STOP = "app.session.stop"
 _REFRESH_SECONDS = 1
+_NO_LOAD = SessionLoad((), None)
 _STATES = {"waiting": ("◆", "warning"), "working": ("●", "accent"), "paused": ("■", "warning"), "idle": ("○", "muted")}
 
 
-async def fleet(app: Inspan) -> None:
-    connection = app.seat.connection
-    sessions: dict[str, Running] = {}
+class Row(NamedTuple):
+    session: SessionState
+    load: SessionLoad
 
-    def find(typed: str) -> list[Running]:
+    @property
+    def id(self) -> str:
+        return self.session.id
+
+    @property
+    def state(self) -> str:
+        return "waiting" if self.load.waiting or self.session.questions else self.session.status
+
+    @property
+    def reason(self) -> str | None:
+        if questions := self.session.questions:
+            return f"Waiting for an answer: {questions[0].question.title}"
+        return self.load.waiting or self.session.settled.paused
+
+
+async def children(app: Inspan) -> None:
+    await fleet(app, app.seat.session.id)
+
+
+async def fleet(app: Inspan, parent: str | None = None) -> None:
+    """With `parent`, only the sessions that came from that one."""
+    connection = app.seat.connection
+    sessions: dict[str, Row] = {}
+
+    def find(typed: str) -> list[Row]:
         words = typed.lower().split()
         found = (row for row in sessions.values() if all(word in _handle(row) for word in words))
         return sorted(found, key=lambda row: list(_STATES).index(row.state))
 
     async def refresh() -> None:
         before = dict(sessions)
-        rows, actors = await running_sessions(connection, with_idle=True), await processes(connection)
+        loads = (await connection.coordinator.ask(DescribeFleet())).sessions
+        states, actors = await connection.store.ask(ListSessions()), [] if parent else await processes(connection)
+        rows = [
+            Row(each, loads.get(each.id, _NO_LOAD)) for each in states if parent in (None, each.header.parent_session)
+        ]
         sessions.clear()
         sessions.update((row.id, row) for row in rows)
         for row in rows:
             if row.id != app.seat.session.id and row.state != "working" == before.get(row.id, row).state:
-                app.ring(row.reason or row.last_line)
+                app.ring(row.reason or row.session.last_line)
         picker.below = [[], *([(f"{p.role:13}", ""), (f"{p.pid:>8}  {p.load}", "muted")] for p in actors)]
         under_cursor = picker.item.id if picker.item else app.seat.session.id
         picker.start = lambda row: row.id == under_cursor
@@ -48,9 +80,8 @@ async def fleet(app: Inspan) -> None:
             await refresh()
 
     keys = {CONFIRM: "attach", _STOP: "stop"}
-    picker = Picker(
-        "Fleet", find, lambda row, width: _row(row, width, app.seat.session.id), keys=keys, empty="No sessions."
-    )
+    title, empty = ("Subagents and forks", "This session has none.") if parent else ("Fleet", "No sessions.")
+    picker = Picker(title, find, lambda row, width: _row(row, width, app.seat.session.id), keys=keys, empty=empty)
     await refresh()
     refreshing = app.spawn(keep_fresh())
     try:
@@ -65,19 +96,26 @@ async def fleet(app: Inspan) -> None:
         await switch(app, picker.item.id)
 
 
-def _handle(row: Running) -> str:
-    return f"{row.state} {short_id(row.id)} {row.name or ''} {row.cwd} {row.last_line}".lower()
+def _handle(row: Row) -> str:
+    state = row.session
+    words = (row.state, short_id(row.id), state.name or "", state.config.cwd, whereabouts(state), state.last_line)
+    return " ".join(words).lower()
 
 
-def _row(row: Running, width: int, current: str) -> list[Span]:
-    mark, role = _STATES[row.state]
-    size = min(28, width // 4)
-    name = fit([(row.name or row.cwd.rpartition("/")[2], "accent" if row.id == current else "")], size).spans
-    more = [(f"{short_id(row.id):8}  {','.join(row.frontends):11} ", "muted")] if width > 110 else []
+def _row(row: Row, width: int, current: str) -> list[Span]:
+    state, (mark, role), size = row.session, _STATES[row.state], min(28, width // 4)
+    title = "↳ " * bool(state.header.parent_session) + (state.name or state.config.cwd.rpartition("/")[2])
+    name = fit([(title, "accent" if row.id == current else "")], size).spans
+    more = [(f"{short_id(row.id):8}  {','.join(row.load.frontends):11} ", "muted")] if width > 110 else []
+    away = [(f"{words}  ", "shell")] if (words := whereabouts(state)) else []
     return [
         (f"{mark} {row.state:8}", role),
         *name,
-        (" " * (size - width_of(name)) + f"{dollars(row.cost):>8} {ago(row.updated):>8}  ", "muted"),
+        (
+            " " * (size - width_of(name)) + f"{dollars(state.totals.usage.cost.total):>8} {ago(state.updated):>8}  ",
+            "muted",
+        ),
         *more,
-        (row.reason, "warning") if row.reason else (row.last_line, ""),
+        *away,
+        (row.reason, "warning") if row.reason else (state.last_line, ""),
     ]

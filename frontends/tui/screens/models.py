@@ -1,17 +1,18 @@
 """Choosing a model, and how hard it thinks."""
 
-from inspan.bus.commands import Choose, Wish
+from inspan.bus.commands import Choose, ConfigChange, Wish
 from inspan.bus.errors import InspanError
 from inspan.bus.fuzzy import best_first
 from inspan.bus.generation import ListModels
 from inspan.bus.models import Model
 from inspan.frontends.client import actions
+from inspan.frontends.client.session import Session
 from inspan.frontends.tui.app import Inspan
-from inspan.frontends.tui.dialogs import Option, Picker, menu
-from inspan.frontends.tui.figures import count
+from inspan.frontends.tui.dialogs import CONFIRM, Option, Picker, menu
+from inspan.frontends.tui.figures import count, several
 from inspan.frontends.tui.lines import Span
 
-_SAVE = "app.models.save"
+_SAVE, _TOGGLE = "app.models.save", "app.models.toggle"
 
 
 async def usable_models(app: Inspan) -> list[Model]:
@@ -57,6 +58,33 @@ async def choose(app: Inspan, models: list[Model], typed: str = "", *, first_tim
         await actions.save_setting(app.seat.session, "defaultModel", chosen.id)
         app.say(f"New sessions start with {chosen.ref}.")
     return True
+
+
+async def scope(app: Inspan) -> None:
+    def draw(name: str, _: int) -> list[Span]:
+        return [("☑ ", "success") if name in kept else ("☐ ", "muted"), (name, "")]
+
+    session, connection = app.seat.session, app.seat.connection
+    patterns = session.state.config.model_scope or session.settings.enabled_models
+    scoped = await connection.coordinator.ask(ListModels(connection.caller, scope=patterns)) if patterns else []
+    kept = [str(each.ref) for each in scoped]
+    names = list(dict.fromkeys((*kept, *(str(each.ref) for each in await usable_models(app)))))
+    picker = Picker(
+        "Models to go through",
+        lambda typed: best_first(typed, names),
+        draw,
+        about="With none ticked, it is all of them.",
+        keys={CONFIRM: "save", _TOGGLE: "tick"},
+    )
+    while (action := await app.ask(picker)) == _TOGGLE:
+        if name := picker.item:
+            picker.start = name.__eq__
+            kept = [each for each in kept if each != name] if name in kept else [*kept, name]
+    if action:
+        if session.state.config.model_scope:  # `--models` would go before the setting
+            await Session.open(connection, session.id, ConfigChange(model_scope=tuple(kept)))
+        await actions.save_setting(session, "enabledModels", kept)
+        app.flash(f"{app.keymap.name('app.model.cycleForward')} goes through {several(len(kept or names), 'model')}")
 
 
 async def use(app: Inspan, chosen: Model) -> None:

@@ -46,6 +46,12 @@ async def switch(app: Inspan, to: Session | str) -> None:
         app.say(problem.message, "error", "✗")
 
 
+async def parent(app: Inspan) -> None:
+    if not (origin := app.seat.session.state.header.parent_session):
+        raise InspanError("This session is neither a subagent's nor a fork.")
+    await switch(app, origin)
+
+
 async def name(app: Inspan, text: str) -> None:
     await _rename(app, app.seat.session.state, text)
 

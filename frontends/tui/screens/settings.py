@@ -9,13 +9,13 @@ from inspan.bus.commands import Refresh
 from inspan.bus.conversation import THINKING_LEVELS
 from inspan.bus.fuzzy import best_first
 from inspan.bus.settings import DrainMode, read_settings
-from inspan.frontends.client import actions
+from inspan.frontends.client import actions, extensions
 from inspan.frontends.tui.app import Inspan
 from inspan.frontends.tui.dialogs import CANCEL, CONFIRM, Option, Picker, menu
 from inspan.frontends.tui.keys import Keymap
 from inspan.frontends.tui.lines import Span
 from inspan.frontends.tui.preferences import TreeFilter, read_preferences
-from inspan.frontends.tui.theme import THEMES
+from inspan.frontends.tui.theme import THEMES, names
 
 
 class Setting(NamedTuple):
@@ -61,27 +61,35 @@ async def settings(app: Inspan) -> None:
 
 
 async def theme(app: Inspan) -> None:
-    picker = menu("Theme", [Option(name, value=name) for name in THEMES], current=app.preferences.theme)
+    options = [Option(name, value=name) for name in names(app.seat.session.menu.themes)]
+    picker = menu("Theme", options, current=app.theme_wanted or app.preferences.theme)
     picker.on_move = lambda option: app.wear(option.value)
     chosen = await app.pick(picker)
-    app.wear(app.preferences.theme)
-    if chosen:
-        await _save(app, "theme", chosen.value)
+    try:
+        if chosen:
+            await _save(app, "theme", chosen.value)
+    finally:
+        app.wear()
 
 
 async def reload(app: Inspan) -> None:
-    app.keymap = Keymap.read(app.home)
-    app.prefer(read_preferences(app.home))
-    await app.seat.session.do(Refresh())
-    app.flash("Read settings, keys and instructions again")
+    session, app.keymap = app.seat.session, Keymap.read(app.home)
+    app.prefer(read_preferences(app.home, session.menu.project_settings))
+    if session.state.busy:
+        await session.do(Refresh())
+        app.say("Read everything again but the extensions, which need the session to be idle.", "warning", "!")
+    else:
+        await extensions.reload(session)
+        app.flash("Read settings, keys and resources again")
 
 
 async def _save(app: Inspan, path: str, value: object) -> None:
     await actions.save_setting(app.seat.session, path, value)
-    app.prefer(read_preferences(app.home))
+    app.theme_wanted = None if path == "theme" else app.theme_wanted
+    app.prefer(read_preferences(app.home, app.seat.session.menu.project_settings))
 
 
 def _values(app: Inspan) -> dict[str, object]:
     shared, own = read_settings(app.home), read_preferences(app.home)
-    names = {each.path: sub("([A-Z])", r"_\1", each.path).lower().split(".") for each in SETTINGS}
-    return {path: reduce(getattr, parts, own if hasattr(own, parts[0]) else shared) for path, parts in names.items()}
+    paths = {each.path: sub("([A-Z])", r"_\1", each.path).lower().split(".") for each in SETTINGS}
+    return {path: reduce(getattr, parts, own if hasattr(own, parts[0]) else shared) for path, parts in paths.items()}

@@ -1,14 +1,13 @@
 """Going to another point of the session, or forking from one."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import get_args
 
 from inspan.bus.commands import Note
 from inspan.bus.entries import Entry, LabelEntry, read_entry
 from inspan.bus.errors import InspanError
-from inspan.bus.settings import read_settings
 from inspan.frontends.client import actions
 from inspan.frontends.export.parts import headline, landmarks
 from inspan.frontends.transfer import read_entries
@@ -16,11 +15,12 @@ from inspan.frontends.tui.app import Inspan
 from inspan.frontends.tui.dialogs import CONFIRM, Dialog, Option, Picker, menu
 from inspan.frontends.tui.lines import Span
 from inspan.frontends.tui.preferences import TreeFilter
+from inspan.frontends.tui.screens.rewind import require_quiet, with_files
 from inspan.frontends.tui.screens.sessions import switch
 from inspan.store.passages import passage_in
 from inspan.store.tree import Row, Tree, lineage, prompt_in
 
-_FILTER, _LABEL = "app.tree.filter.cycleForward", "app.tree.editLabel"
+_FILTER, _LABEL, _FOLD = "app.tree.filter.cycleForward", "app.tree.editLabel", "app.tree.fold"
 _FILTERS: dict[str, Callable[[Tree, str | None], set[str]]] = {
     "default": lambda tree, _: {id for id, entry in tree.entries.items() if _is_content(entry)} | set(tree.labels),
     "no-tools": landmarks,
@@ -34,14 +34,17 @@ _KIND_ROLES = {"user": "accent", "assistant": "success", "summary": "shell", "sh
 async def tree(app: Inspan) -> None:
     session, names = app.seat.session, get_args(TreeFilter)
     whole, mode, text, at = await _read(app), str(app.preferences.tree_filter_mode), "", session.state.leaf
+    folded: set[str] = set()
     while True:
-        keys = {CONFIRM: "go there", _FILTER: "filter", _LABEL: "label"}
-        picker = _picker(f"Tree · {mode}", whole, mode, session.state.leaf, at, text, keys)
+        keys = {CONFIRM: "go there", _FILTER: "filter", _LABEL: "label", _FOLD: "fold"}
+        picker = _picker(f"Tree · {mode}", whole, mode, session.state.leaf, at, text, keys, folded)
         if not (action := await app.ask(picker)):
             return
         text, at = picker.text, picker.item.entry.id if picker.item else at
         if action == _FILTER:
             mode = names[(names.index(mode) + 1) % len(names)]
+        elif picker.item and action == _FOLD:
+            folded ^= {picker.item.entry.id} if whole.children(picker.item.entry.id) else set()
         elif picker.item and action == _LABEL:
             await _label(app, whole, picker.item.entry.id)
             whole = await _read(app)
@@ -68,7 +71,14 @@ async def _read(app: Inspan) -> Tree:
 
 
 def _picker(
-    title: str, whole: Tree, mode: str, leaf: str | None, at: str | None, text: str, keys: dict[str, str]
+    title: str,
+    whole: Tree,
+    mode: str,
+    leaf: str | None,
+    at: str | None,
+    text: str,
+    keys: dict[str, str],
+    folded: Collection[str] = (),
 ) -> Picker[Row]:
     """The cursor starts at `at`, or else at the nearest entry before it that is shown."""
 
@@ -78,7 +88,7 @@ def _picker(
         return f"{label.text if label else ''} {passage.kind} {passage.text}".lower()
 
     def find(typed: str) -> list[Row]:
-        kept = shown
+        kept = shown if typed else shown - _below(whole, folded)
         for word in typed.lower().split():
             kept = {id for id in kept if word in words_of(id)}
         return list(whole.rows(kept))
@@ -87,6 +97,7 @@ def _picker(
         id, (kind, said) = row.entry.id, headline(row.entry, width)
         label = [(f"[{found.text}] ", "warning")] if (found := whole.labels.get(id)) else []
         mark = ("● " if id == here else "• ", "accent") if id in current else ("  ", "")
+        label += [("⊞ ", "warning")] if id in folded else []
         role = _KIND_ROLES.get(kind, "muted")
         plain = id in current and role != "muted"
         return [(row.guide, "muted"), mark, *label, (f"{kind}  ", role), (said, "" if plain else "muted")]
@@ -94,6 +105,15 @@ def _picker(
     shown, current = _FILTERS[mode](whole, leaf) & whole.entries.keys(), set(lineage(whole.parents, leaf))
     here, start = (next((id for id in lineage(whole.parents, end) if id in shown), None) for end in (leaf, at))
     return Picker(title, find, draw, start=lambda row: row.entry.id == start, text=text, keys=keys)
+
+
+def _below(whole: Tree, tops: Collection[str]) -> set[str]:
+    found, waiting = set[str](), list(tops)
+    while waiting:
+        children = {child.id for child in whole.children(waiting.pop())} - found
+        found |= children
+        waiting += children
+    return found
 
 
 def _is_content(entry: Entry) -> bool:
@@ -111,13 +131,14 @@ async def _label(app: Inspan, whole: Tree, id: str) -> None:
 async def _go(app: Inspan, whole: Tree, id: str) -> bool:
     """False goes back to the tree."""
     session, target = app.seat.session, whole.pick(id).leaf
-    if session.state.run or session.state.job:
-        raise InspanError("The session is busy; stop it first, or use /fork.")
+    require_quiet(app)
+    if (files := await with_files(app, id)) is None:
+        return False
     kept = set(lineage(whole.parents, target))
     left = (whole.entries[each] for each in lineage(whole.parents, session.state.leaf) if each not in kept)
     how: str | None = "plain"
     instructions = None
-    if any(map(_is_content, left)) and not read_settings(app.home).branch_summary.skip_prompt:
+    if any(map(_is_content, left)) and not session.settings.branch_summary.skip_prompt:
         options = [
             Option("No summary", "The model forgets what came after this point", "plain"),
             Option("Summarise", "Bring along a summary of the branch that you leave", "summary"),
@@ -128,6 +149,8 @@ async def _go(app: Inspan, whole: Tree, id: str) -> bool:
         instructions = await app.answer(Dialog("What should the summary keep?"))
     if how is None or (how == "instructed" and instructions is None):
         return False
-    text = await (await actions.navigate(session, id, summarise=how != "plain", instructions=instructions or None))
-    app.editor.give_back(app.editor.attachments.held(text or ""))
+    moved = await actions.navigate(
+        session, id, summarise=how != "plain", instructions=instructions or None, files=files
+    )
+    app.editor.suggest(await moved or "")
     return True

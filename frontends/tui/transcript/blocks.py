@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from inspan.bus.conversation import BashMessage, JsonObject, ToolResultMessage, text_of
+from inspan.bus.conversation import BashMessage, JsonObject, ToolResultMessage, View, text_of
 
 
 class Look(NamedTuple):
@@ -32,11 +32,13 @@ class Block:
 @dataclass(eq=False, slots=True)
 class Banner(Block):
     hints: tuple[tuple[str, str], ...] = ()
+    loaded: dict[str, list[str]] = field(default_factory=dict)  # names, by the kind of resource
 
 
 @dataclass(eq=False, slots=True)
 class Prompt(Block):
     images: int = 0
+    skill: str = ""  # what `/skill:name` put before the text
 
 
 @dataclass(eq=False, slots=True)
@@ -60,6 +62,13 @@ class Aside(Block):
     """Markdown that is folded under a title, such as a summary."""
 
     title: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Drawn(Block):
+    """An entry as its extension wants it shown."""
+
+    view: View = ()
 
 
 @dataclass(eq=False, slots=True)

@@ -5,11 +5,12 @@ from typing import Any
 
 from inspan.bus.text import printable
 from inspan.frontends.tui.figures import several
-from inspan.frontends.tui.lines import BLANK, Line, fit, indent, joined, wrap
+from inspan.frontends.tui.lines import BLANK, Line, draw_view, fit, indent, joined, wrap
 from inspan.frontends.tui.transcript import blocks, tools
 from inspan.frontends.tui.transcript.blocks import Block, Look
 
 _MARGIN = ("  ", "")
+_NAMES_SHOWN = 8
 
 
 def draw(block: Block, look: Look) -> list[Line]:
@@ -17,7 +18,7 @@ def draw(block: Block, look: Look) -> list[Line]:
     return [BLANK, *lines] if lines and block.gap else lines
 
 
-def _markdown(text: str, width: int) -> list[Line]:
+def markdown(text: str, width: int) -> list[Line]:
     from inspan.frontends.tui.transcript.markdown import render  # an empty session does not need the parser
 
     return render(printable(text), width)
@@ -25,18 +26,25 @@ def _markdown(text: str, width: int) -> list[Line]:
 
 def _banner(banner: blocks.Banner, look: Look) -> list[Line]:
     hints = joined([(key, ""), (f"\xa0{what}".replace(" ", "\xa0"), "muted")] for key, what in banner.hints if key)
-    return indent(wrap([("inspan", "heading"), (f" {banner.text}\n", "muted"), *hints], look.width - 2), _MARGIN)
+    lines = indent(wrap([("inspan", "heading"), (f" {banner.text}\n", "muted"), *hints], look.width - 2), _MARGIN)
+    for kind, names in banner.loaded.items():
+        shown = names if look.unfolded else names[:_NAMES_SHOWN]
+        more = f" and {len(names) - len(shown)} more" if len(shown) < len(names) else ""
+        lines += indent(wrap([(", ".join(shown), ""), (more, "muted")], look.width - 15), (f"  {kind:12}", "muted"))
+    return lines
 
 
 def _prompt(prompt: blocks.Prompt, look: Look) -> list[Line]:
     lines = tools.preview(prompt.text, look._replace(width=look.width - 3), 15, words=True)
     lines += [Line(((f"▣ {several(prompt.images, 'image')}", "muted"),))] if prompt.images else []
+    if prompt.skill and look.unfolded:
+        lines += [BLANK, *wrap([(prompt.skill, "muted")], look.width - 3)]
     return indent(lines, ("› ", "accent bold"), fill="band")
 
 
 def _thought(thought: blocks.Thought, look: Look) -> list[Line]:
     if look.unfolded:
-        lines = _markdown(thought.text, look.width - 3)
+        lines = markdown(thought.text, look.width - 3)
         return indent(lines, _MARGIN if thought.head else ("∴ ", "muted"), fill="thinking")
     opening = thought.text.strip().partition("\n")[0].strip("*# ")
     return [] if thought.head else [fit([("∴ Thinking  ", "muted"), (opening, "thinking")], min(look.width, 100))]
@@ -51,17 +59,18 @@ def _aside(aside: blocks.Aside, look: Look) -> list[Line]:
     title = fit([("◆ ", "shell"), (aside.title, "shell"), (hint, "muted")], look.width)
     return [
         title,
-        *(indent(_markdown(aside.text, look.width - 5), ("  │ ", "rule"), ("  │ ", "rule")) if look.unfolded else []),
+        *(indent(markdown(aside.text, look.width - 5), ("  │ ", "rule"), ("  │ ", "rule")) if look.unfolded else []),
     ]
 
 
 DRAWERS: dict[type[Block], Callable[[Any, Look], list[Line]]] = {
     blocks.Banner: _banner,
     blocks.Prompt: _prompt,
-    blocks.Prose: lambda prose, look: indent(_markdown(prose.text, look.width - 3), _MARGIN),
+    blocks.Prose: lambda prose, look: indent(markdown(prose.text, look.width - 3), _MARGIN),
     blocks.Thought: _thought,
     blocks.Note: _note,
     blocks.Aside: _aside,
+    blocks.Drawn: lambda drawn, look: indent(draw_view(drawn.view, look.width - 3), ("◇ ", "shell")),
     blocks.Call: tools.draw_call,
     blocks.Shell: tools.draw_shell,
 }

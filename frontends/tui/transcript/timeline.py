@@ -9,20 +9,22 @@ from inspan.bus import records as facts
 from inspan.bus.conversation import BashMessage, ToolResultMessage
 from inspan.bus.entries import ContextEditEntry, Entry, reply_in
 from inspan.bus.records import Record
+from inspan.bus.rewinding import Restoration
 from inspan.bus.state import SessionState
 from inspan.bus.workers import Progress
-from inspan.frontends.tui.figures import count
-from inspan.frontends.tui.transcript.blocks import Block, Call, Note, Prompt, Shell
+from inspan.frontends.tui.figures import count, several
+from inspan.frontends.tui.transcript.blocks import Banner, Block, Call, Note, Prompt, Shell
 from inspan.frontends.tui.transcript.entries import ArrivingCall, Calls, Passage, blocks_of
 from inspan.store.messages import message_in
 
 _LIVE_OUTPUT = 50_000  # characters kept of a running `!` command
+_LEVELS = {"info": ("", "·"), "warning": ("warning", "!"), "error": ("error", "✗")}
 
 
 class Timeline:
-    def __init__(self, state: SessionState, banner: Block | None = None) -> None:
+    def __init__(self, state: SessionState, banner: Banner | None = None) -> None:
         self.earlier = state.leaf  # where the next page ends; None once the start is here
-        self._since, self._banner = state.seq, banner
+        self._since, self.banner = state.seq, banner
         self._before: list[Block] = []  # latest first
         self._after: list[Block] = []
         self._live: list[Block] = []
@@ -62,8 +64,8 @@ class Timeline:
         self._calls = calls | self._calls
         self._before += reversed(made)
         self.earlier = entries[0].parent_id if more else None
-        if self._banner and not more:
-            self._before.append(self._banner)
+        if self.banner and not more:
+            self._before.append(self.banner)
 
     def take(self, record: Record, state: SessionState) -> None:
         """The records of a run under way come again after opening. Those only say when things began."""
@@ -161,6 +163,18 @@ def _note(fact: facts.Fact, state: SessionState) -> Note | None:
             return Note(f"About {count(result.estimated_tokens_after)} tokens are left in the context.", gap=False)
         case facts.Settled(paused=str(reason)):
             return Note(f"Paused. {reason} /continue goes on.", "warning", "■")
-        case facts.Warned():
-            return Note(fact.message, "warning", "!")
+        case facts.InvocationEnded(error=str(problem)):
+            return Note(problem, "error", "✗")
+        case facts.Warned() if fact.level != "draft":
+            return warning(fact)
     return None
+
+
+def warning(warned: facts.Warned) -> Note:
+    return Note(warned.message, *_LEVELS[warned.level])
+
+
+def restored(done: Restoration) -> Note:
+    text = f"Restored {several(len(done.files), 'file')}; /rewind undo takes that back."
+    kept = [f"Left as they are, as someone else has changed them: {', '.join(done.conflicts)}"] * bool(done.conflicts)
+    return Note("\n".join((text, *kept, *done.notes)), "warning" if kept or done.notes else "success", "↺")

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Callable
-from itertools import takewhile
 
-from inspan.bus.conversation import Image
+from inspan.bus.conversation import Image, View
 from inspan.bus.wire import encode
 from inspan.frontends.tui.figures import count, duration, several
-from inspan.frontends.tui.lines import Line, Span, indent, joined, marked, rows, wrap
+from inspan.frontends.tui.lines import Line, Span, draw_view, indent, joined, wrap
 from inspan.frontends.tui.transcript.blocks import Call, Look, Shell
+from inspan.frontends.tui.transcript.diffs import draw_rows, numbered
 from inspan.frontends.tui.transcript.highlight import highlighted, language_of
 
 _MAX_LINES, _MAX_COLUMNS = 5000, 2000  # even when unfolded
-_DIFF_ROW = re.compile(r"([-+ ])( *\d+) (.*)", re.DOTALL)
+_VIEW_LINES = 20
 _BAR = ("  │ ", "rule")
 _ENDINGS = {
     r"\[The command failed with exit code (\d+)\.\]\Z": r"exit \1",
@@ -31,7 +31,9 @@ def draw_call(call: Call, look: Look) -> list[Line]:
     facts = [*_facts(call), *_timer(look, result.duration_ms if result else None)]
     facts += [[(ending, "warning" if cut else "error")]] if ending else []
     heading = _heading(mark, [(call.name, "bold"), (" ", ""), *_subject(call)], facts, look)
-    body = _output if failed and call.name != "bash" else BODIES.get(call.name, _output)
+    if result and result.view is not None:
+        return heading + _drawn(result.view, look)
+    body = _output if failed and call.name != "bash" else BODIES.get(call.name, _other)
     return heading + body(call, look)
 
 
@@ -86,7 +88,13 @@ def _subject(call: Call) -> list[Span]:
     if isinstance(command := given.get("command"), str):
         return [(command.strip()[: _MAX_COLUMNS * 10], "")]
     named = [[(str(given[name])[:_MAX_COLUMNS], role)] for name, role in _SUBJECTS.items() if given.get(name)]
-    return joined(named, (" ", "")) or [(encode(given).decode()[:_MAX_COLUMNS] if given else "", "muted")]
+    others = ([(f"{name}: ", "muted"), (_gist(value), "")] for name, value in given.items())
+    return joined(named, (" ", "")) or joined(others)
+
+
+def _gist(value: object) -> str:
+    text = value.strip() if isinstance(value, str) else encode(value).decode()
+    return text.partition("\n")[0][:_MAX_COLUMNS] + " …" * _is_passage(text)
 
 
 def _facts(call: Call) -> list[list[Span]]:
@@ -132,38 +140,25 @@ def _file(text: object, call: Call, look: Look) -> list[Line]:
 def _diff(call: Call, look: Look) -> list[Line]:
     source = call.diff.split("\n") if call.diff else []
     shown = source[: _MAX_LINES if look.unfolded else 40]
-    parsed = [(found[1], found[2], found[3]) if (found := _DIFF_ROW.match(row)) else (" ", "", row) for row in shown]
-    signs = "".join(sign for sign, _, _ in parsed)
-    texts = [Line(tuple(span for part in rows([(text, "")]) for span in part)).text for _, _, text in parsed]
-    code = [
-        Line(tuple(row)) for row in rows(highlighted("\n".join(texts), language_of(str(call.arguments.get("path")))))
-    ]
-    for swap in re.finditer(r"(-+)(\++)", signs):
-        if len(swap[1]) == len(swap[2]):
-            for old in range(*swap.span(1)):
-                new = old + len(swap[1])
-                code[old], code[new] = _contrasted(code[old], code[new])
-    lines = []
-    for (sign, number, _), line in zip(parsed, code, strict=False):
-        fill, role = {"+": ("added", "success"), "-": ("removed", "error")}.get(sign, ("", "muted"))
-        gutter = f"  {number} {sign} "
-        spans = line.spans if number else ((line.text.replace("...", "⋮"), "muted"),)
-        lines += indent(wrap(spans, look.width - len(gutter), words=False), (gutter, role), fill=fill)
+    lines = draw_rows(numbered(shown), str(call.arguments.get("path")), look.width)
     return lines + indent(_more(len(source) - len(shown), "more", look), ("  ", ""))
 
 
-def _contrasted(old: Line, new: Line) -> tuple[Line, Line]:
-    """Marks the words in which two versions of a line differ, unless that is most of them."""
-    before, after = (re.findall(r"\w+|.", line.text) for line in (old, new))
-    same = len(opening := _shared(before, after))
-    start, end = len("".join(opening)), len("".join(_shared(before[same:][::-1], after[same:][::-1])))
-    if (start + end) * 3 < min(len(old.text), len(new.text)):
-        return old, new
-    return marked(old, start, len(old.text) - end, "lost"), marked(new, start, len(new.text) - end, "gained")
+def _drawn(view: View, look: Look) -> list[Line]:
+    lines = draw_view(view[:_MAX_LINES], look.width - 4)
+    shown = lines if look.unfolded else lines[:_VIEW_LINES]
+    return _barred([*shown, *_more(len(lines) - len(shown), "more", look)])
 
 
-def _shared(one: list[str], other: list[str]) -> list[str]:
-    return [word for word, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))]
+def _other(call: Call, look: Look) -> list[Line]:
+    """An extension's tool. Its longer texts, such as a plan, stand above what came of it."""
+    texts = (value for value in call.arguments.values() if _is_passage(value) and call.result)
+    inner = look._replace(width=look.width - 4)
+    return _barred([line for text in texts for line in preview(text, inner, 8, words=True)]) + _output(call, look)
+
+
+def _is_passage(value: object) -> bool:
+    return isinstance(value, str) and "\n" in value.strip()
 
 
 _SUBJECTS = {"pattern": "string", "query": "string", "path": "code", "glob": "muted"}

@@ -1,0 +1,33 @@
+"""Drafts that were in an editor when its app ended. The next app in that folder has them in its editor again."""
+
+import os
+import time
+from contextlib import suppress
+from zlib import crc32
+
+import msgspec
+
+from inspan.bus.conversation import UserMessage
+from inspan.bus.home import Home
+from inspan.bus.state import SessionState
+
+
+def keep(home: Home, state: SessionState, draft: UserMessage) -> None:
+    """Raises OSError."""
+    (folder := home.path / "drafts").mkdir(0o700, exist_ok=True)
+    (folder / f"{_folder_mark(state)} {time.time_ns()} {state.id}").write_bytes(msgspec.json.encode(draft))
+
+
+def claim(home: Home, state: SessionState) -> UserMessage | None:
+    """This session's, or else the folder's latest. Of two apps that start together, one gets it."""
+    kept = (home.path / "drafts").glob(f"{_folder_mark(state)} *")
+    for path in sorted(kept, key=lambda path: (path.name.endswith(f" {state.id}"), path.name), reverse=True):
+        with suppress(OSError, msgspec.DecodeError):
+            draft = msgspec.json.decode(path.read_bytes(), type=UserMessage)
+            path.unlink()
+            return draft
+    return None
+
+
+def _folder_mark(state: SessionState) -> str:
+    return f"{crc32(os.fsencode(state.config.cwd)):08x}"

@@ -1,0 +1,61 @@
+"""A choice with something to read first, such as a command to approve or the diff of a rewind."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from inspan.bus.conversation import JsonObject
+from inspan.frontends.tui.dialogs import Option, Picker, draw_option
+from inspan.frontends.tui.figures import several
+from inspan.frontends.tui.lines import BLANK, Line, fit, indent, wrap
+from inspan.frontends.tui.transcript import diffs
+from inspan.frontends.tui.transcript.drawing import markdown
+from inspan.frontends.tui.transcript.highlight import highlighted
+
+Body = Callable[[int], list[Line]]  # for a width
+_PAGES = {"tui.select.pageUp": -1, "tui.select.pageDown": 1}
+_CHANGE = re.compile(r"[^\n]+(?:\n- [^\n]*)*\n\+ [^\n]*(?:\n[-+] [^\n]*)*")
+_SWAP = re.compile(r"((?:\n- [^\n]*)*)((?:\n\+ [^\n]*)*)")
+_MARGIN = ("  ", "")
+
+
+class Review(Picker[Option]):
+    def __init__(self, title: str, body: Body, options: Sequence[Option]) -> None:
+        super().__init__(title, lambda _: options, draw_option(options), searchable=False)
+        self.items, self._body = options, lru_cache(maxsize=1)(body)
+        self._first = self._page = 0  # a page is 0 lines while all of the body is in view
+
+    def lines(self, width: int, height: int) -> list[Line]:
+        body = self._body(width)
+        choices = super().lines(width, max(3, height // 2) if body else height) if self.items else []
+        room = max(2, height - len(choices) - 1)
+        self._page = room - 1 if len(body) > room else 0
+        if self._page:
+            self._first = max(0, min(self._first, len(body) - self._page))
+            below = len(body) - self._first - self._page
+            where = f"↓ {several(below, 'more line')}" if below else f"↑ {several(self._first, 'earlier line')}"
+            body = [*body[self._first :][: self._page], fit([(f"  {where} (pgup, pgdn)", "warning")], width)]
+        return [*body, *[BLANK] * bool(body and choices), *choices]
+
+    def act(self, action: str) -> bool:
+        if action in _PAGES:
+            self._first += _PAGES[action] * self._page
+            return bool(self._page)
+        return super().act(action)
+
+
+def draw_message(message: str, arguments: JsonObject, width: int) -> list[Line]:
+    """A question's text. What it is shows from its form, or from the `arguments` of the call that waits for it."""
+    if not message:
+        return []
+    if isinstance(command := arguments.get("command"), str) and message.startswith(command):
+        return indent(wrap(highlighted(message, "bash"), width - 5, words=False), ("  $ ", "muted"))
+    if _CHANGE.fullmatch(message) and message not in arguments.values():
+        path = message.partition("\n")[0]
+        changes: list[diffs.Row] = []
+        for swap in filter(any, _SWAP.findall(message)):
+            changes += [diffs.Row("", "...")] if changes else []
+            changes += diffs.between(*([line[2:] for line in side.split("\n")[1:]] for side in swap))
+        return [*indent(wrap([(path, "code")], width - 3), _MARGIN), *diffs.draw_rows(changes, path, width)]
+    is_prose = "\n" in message and message in arguments.values()
+    return indent(markdown(message, width - 3) if is_prose else wrap([(message, "")], width - 3), _MARGIN)

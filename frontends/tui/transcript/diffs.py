@@ -1,0 +1,91 @@
+"""Changes to a file as tinted lines of code, with the words that differ marked."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from inspan.frontends.tui.lines import BLANK, Line, indent, marked, rows, wrap
+from inspan.frontends.tui.transcript.highlight import highlighted, language_of
+
+_NUMBERED = re.compile(r"([-+ ])( *\d+) (.*)", re.DOTALL)
+_HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
+
+
+class Row(NamedTuple):
+    sign: str  # `+`, `-` or a space; nothing for a row that is not the file's own
+    text: str
+    number: str = ""
+
+
+def draw_rows(changes: Sequence[Row], path: str, width: int) -> list[Line]:
+    signs = "".join(row.sign or " " for row in changes)
+    texts = [Line(tuple(span for part in rows([(row.text, "")]) for span in part)).text for row in changes]
+    code = [Line(tuple(row)) for row in rows(highlighted("\n".join(texts), language_of(path)))]
+    for swap in re.finditer(r"(-+)(\++)", signs):
+        if len(swap[1]) == len(swap[2]):
+            for old in range(*swap.span(1)):
+                new = old + len(swap[1])
+                code[old], code[new] = _contrasted(code[old], code[new])
+    lines = []
+    for (sign, _, number), line in zip(changes, code, strict=False):
+        fill, role = {"+": ("added", "success"), "-": ("removed", "error")}.get(sign, ("", "muted"))
+        gutter = f"  {number} {sign or ' '} "
+        spans = line.spans if sign else ((line.text.replace("...", "⋮"), "muted"),)
+        lines += indent(wrap(spans, width - len(gutter), words=False), (gutter, role), fill=fill)
+    return lines
+
+
+def numbered(source: Sequence[str]) -> list[Row]:
+    """The lines of the diff in an edit's result."""
+    return [Row(found[1], found[3], found[2]) if (found := _NUMBERED.match(row)) else Row("", row) for row in source]
+
+
+def between(old: Sequence[str], new: Sequence[str]) -> list[Row]:
+    from difflib import SequenceMatcher
+
+    changes: list[Row] = []
+    for kind, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+        changes += (Row(" " if kind == "equal" else "-", line) for line in old[start:end])
+        changes += (Row("+", line) for line in new[new_start:new_end] if kind != "equal")
+    return changes
+
+
+def draw_patch(patch: str, width: int) -> list[Line]:
+    """A patch as git writes it, file by file."""
+    lines: list[Line] = []
+    for part in re.split(r"(?m)^diff --git ", patch)[1:]:
+        heading, *source = part.removesuffix("\n").split("\n")
+        path = heading[len(heading) // 2 + 1 :].strip('"').removeprefix("b/")  # it is there twice
+        lines += [BLANK, *indent(wrap([(path, "code bold")], width - 2), ("  ", ""))]
+        lines += draw_rows(_hunks(source), path, width)
+    return lines
+
+
+def _hunks(source: Sequence[str]) -> list[Row]:
+    changes: list[Row] = []
+    old = new = -1
+    for line in source:
+        if hunk := _HUNK.match(line):
+            changes += [Row("", "  ...")] if changes else []
+            old, new = int(hunk[1]), int(hunk[2])
+        elif old >= 0 and (sign := line[:1]) in ("+", "-", " "):
+            changes.append(Row(sign, line[1:], f"{old if sign == '-' else new:4}"))
+            old, new = old + (sign != "+"), new + (sign != "-")
+        elif line.startswith(("Binary files", "new mode")):
+            changes.append(Row("", line))
+    return changes
+
+
+def _contrasted(old: Line, new: Line) -> tuple[Line, Line]:
+    """Marks the words in which two versions of a line differ, unless that is most of them."""
+    before, after = (re.findall(r"\w+|.", line.text) for line in (old, new))
+    same = len(opening := _shared(before, after))
+    start, end = len("".join(opening)), len("".join(_shared(before[same:][::-1], after[same:][::-1])))
+    if (start + end) * 3 < min(len(old.text), len(new.text)):
+        return old, new
+    return marked(old, start, len(old.text) - end, "lost"), marked(new, start, len(new.text) - end, "gained")
+
+
+def _shared(one: list[str], other: list[str]) -> list[str]:
+    return [word for word, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))]
