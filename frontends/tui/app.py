@@ -287,7 +287,9 @@ class Inspan(App[InspanError], inherit_bindings=False):
             self.emit(f"\x1b]2;{title}\x07")
         if (state.busy and not state.questions) or not self._connected:
             self.frames.at(time.monotonic() + status.SPIN_MS / 1000)
-        elif self._flash_until > time.monotonic():
+        if state.questions:  # for the timers
+            self.frames.at(time.monotonic() + 1)
+        if self._flash_until > time.monotonic():
             self.frames.at(self._flash_until)
 
     def _draw_editor(self) -> None:

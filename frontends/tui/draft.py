@@ -7,9 +7,17 @@ from inspan.bus.text import printable
 from inspan.frontends.tui.figures import several
 
 MARKER = re.compile(r"\[(?:paste #\d+: [\d,]+ \w+|image #\d+)\]")
+_SKILL = re.compile(r'<skill name="([^"]*)" location="[^"]*">\n(.*?)\n</skill>\s*', re.DOTALL)
 _PASTE_LINES, _PASTE_CHARACTERS = 10, 1000
 _EDITABLE_CHARACTERS = 20_000
 _LINE_BREAKS = "\u2028\u2029"  # the editor would turn these into line feeds
+
+
+def as_typed(text: str) -> tuple[str, str]:
+    """A prompt with its `/skill:name` back in place, and what that stood for."""
+    if skill := _SKILL.match(text):
+        return f"/skill:{skill[1]} {text[skill.end() :]}".rstrip(), skill[2]
+    return text, ""
 
 
 class Attachments:
@@ -33,7 +41,7 @@ class Attachments:
 
     def of_message(self, message: UserMessage) -> str:
         images = (self.image(part) for part in as_blocks(message.content) if isinstance(part, Image))
-        return " ".join(filter(None, (self.held(text_of(message.content)), *images)))
+        return " ".join(filter(None, (self.held(as_typed(text_of(message.content))[0]), *images)))
 
     def with_pastes(self, text: str) -> str:
         return MARKER.sub(lambda found: held if isinstance(held := self._marked.get(found[0]), str) else found[0], text)

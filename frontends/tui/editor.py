@@ -5,7 +5,7 @@ from collections.abc import Callable
 from textual.widgets import TextArea
 from textual.widgets.text_area import TextAreaTheme
 
-from inspan.frontends.tui.draft import MARKER, Attachments
+from inspan.frontends.tui.draft import MARKER, Attachments, as_typed
 from inspan.frontends.tui.theme import Theme
 
 _MOVES: dict[str, Callable[[TextArea], object]] = {
@@ -152,7 +152,7 @@ class Editor(Field):
         """It replaces an earlier suggestion that is untouched, and nothing that the person wrote."""
         if self.text == self._suggested and not self.is_lent:
             self.set("")
-        self._suggested = self.attachments.held(text)
+        self._suggested = self.attachments.held(as_typed(text)[0])
         self.give_back(self._suggested)
 
     def act(self, action: str) -> bool:

@@ -105,8 +105,10 @@ class Questions:
     @property
     def placeholder(self) -> str:
         question = self.current
-        if not (question and self.has_keys and question.method in ("input", "editor")):
+        if not (question and self.has_keys):
             return ""
+        if not self._app.editor.is_lent:
+            return "Or write a message"
         return question.text if question.method == "input" and question.text else "Your answer"
 
     def lines(self, width: int, height: int) -> list[Line]:
@@ -116,7 +118,6 @@ class Questions:
         facts: list[list[Span]] = [[(f"1 of {waiting}", "muted")]] if waiting > 1 else []
         if expires:
             facts.append([(f"{duration(expires - now_ms() + 999)} left", "warning")])
-            self._app.frames.at(time.monotonic() + 1)
         fits = len(title) < width - 30 and "\n" not in title
         heading = [status.rule(width, "warning", [(f"◆ {title if fits else 'Question'}", "bold")], joined(facts))]
         heading += [] if fits else indent(wrap([(title, "bold")], width - 3), ("  ", ""))[: height // 2]
@@ -128,7 +129,7 @@ class Questions:
         if not self.has_keys:
             return [(f"{keymap.name(TURN)} turns to the question", "warning")] if self._app.editor.text else []
         written = {"tui.input.submit": "answers", "tui.input.newLine": "new line"}
-        keys = (written if self.placeholder else {CONFIRM: "chooses"}) | {CANCEL: "dismisses"}
+        keys = (written if self._app.editor.is_lent else {CONFIRM: "chooses"}) | {CANCEL: "dismisses"}
         return joined(status.hint(keymap, action, what) for action, what in keys.items())
 
     def _open(self) -> list[Question]:
@@ -139,12 +140,11 @@ class Questions:
         app, self.current, self.has_keys, self._calm_at = self._app, question, False, 0
         app.editor.end_loan()
         if question:
-            calls = run.calls if (run := self._session.state.run) else ()
-            arguments = next((call.arguments for call in calls if call.asked.id == question.call_id), {})
+            state = self._session.state
             labels = (_YES, _NO) if question.method == "confirm" else question.options
             self._review = Review(
                 question.title,
-                lambda width: draw_message(question.message, arguments, width),
+                lambda width: draw_message(question.message, state, width),
                 [Option(label) for label in labels],
             )
             if question not in self._own:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from inspan.bus.conversation import JsonObject
+from inspan.bus.state import SessionState
 from inspan.frontends.tui.dialogs import Option, Picker, draw_option
 from inspan.frontends.tui.figures import several
 from inspan.frontends.tui.lines import BLANK, Line, fit, indent, wrap
@@ -44,18 +44,20 @@ class Review(Picker[Option]):
         return super().act(action)
 
 
-def draw_message(message: str, arguments: JsonObject, width: int) -> list[Line]:
-    """A question's text. What it is shows from its form, or from the `arguments` of the call that waits for it."""
+def draw_message(message: str, state: SessionState, width: int) -> list[Line]:
+    """A question's text. What it is shows from its form, or from the arguments of a call that is under way."""
     if not message:
         return []
-    if isinstance(command := arguments.get("command"), str) and message.startswith(command):
+    calls = [call.arguments for call in (state.run.calls if state.run else ()) if not call.finished]
+    is_argument = any(message in arguments.values() for arguments in calls)
+    if any(isinstance(command := each.get("command"), str) and message.startswith(command) for each in calls):
         return indent(wrap(highlighted(message, "bash"), width - 5, words=False), ("  $ ", "muted"))
-    if _CHANGE.fullmatch(message) and message not in arguments.values():
-        path = message.partition("\n")[0]
+    if _CHANGE.fullmatch(message) and not is_argument:
+        path = message.partition("\n")[0].removeprefix(f"{state.folder}/")
         changes: list[diffs.Row] = []
         for swap in filter(any, _SWAP.findall(message)):
             changes += [diffs.Row("", "...")] if changes else []
             changes += diffs.between(*([line[2:] for line in side.split("\n")[1:]] for side in swap))
         return [*indent(wrap([(path, "code")], width - 3), _MARGIN), *diffs.draw_rows(changes, path, width)]
-    is_prose = "\n" in message and message in arguments.values()
+    is_prose = is_argument and "\n" in message
     return indent(markdown(message, width - 3) if is_prose else wrap([(message, "")], width - 3), _MARGIN)

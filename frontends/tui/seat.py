@@ -20,6 +20,7 @@ from inspan.frontends.tui.transcript.timeline import Timeline, restored, warning
 from inspan.store.ids import now_ms
 
 KIND = "tui"
+_A_QUESTION = "It has a question"
 _FIRST_PAGE, _PAGE = 60, 300  # entries
 
 
@@ -41,7 +42,7 @@ class Seat:
         self.place: Place | None = None
         self.tokens: int | None = None  # in the context
         self.busy_since = now_ms()
-        self._waiting: str | None = None
+        self.held_up: str | None = None  # by what, apart from a question, which the log tells sooner
         self._paging, self._switching, self._weighing = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
 
     @property
@@ -59,6 +60,7 @@ class Seat:
             leaving, self.session, self.timeline = self.session, session, timeline
             self.model, self.tokens, self.busy_since = session.opened.model, None, now_ms()
             if leaving is not session:
+                self.held_up = None
                 self._screen.spawn(leaving.detach())
             session.listeners.append(lambda news: self._hear(session, news))
             session.on_presence = self._note_presence
@@ -143,7 +145,9 @@ class Seat:
             self._screen.give_up(error)
 
     def _note_presence(self, presence: Presence) -> None:
-        before, self._waiting = self._waiting, presence.waiting
-        if presence.waiting and presence.waiting != before and not self.session.state.questions:
-            self._screen.ring(presence.waiting)
+        before, self.held_up = self.held_up, presence.waiting
+        if self.held_up and self.held_up.startswith(_A_QUESTION):
+            self.held_up = None
+        elif self.held_up and self.held_up != before:
+            self._screen.ring(self.held_up)
         self._screen.redraw_soon()

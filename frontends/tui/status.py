@@ -6,6 +6,7 @@ from inspan.bus.conversation import text_of
 from inspan.bus.records import Job
 from inspan.bus.text import one_line
 from inspan.frontends.tui.dialogs import Dialog
+from inspan.frontends.tui.draft import as_typed
 from inspan.frontends.tui.figures import duration
 from inspan.frontends.tui.keys import Keymap
 from inspan.frontends.tui.lines import Line, Span, fit, indent, joined, width_of, wrap
@@ -33,8 +34,8 @@ def activity(seat: Seat, keymap: Keymap, now: int, *, connected: bool) -> list[S
     run = state.run
     if not connected:
         return [(f"{spinner} The connection to the fleet is lost; reconnecting", "error")]
-    if waiting := seat.session.presence.waiting:
-        return [(f"◆ {waiting}", "warning")]
+    if seat.held_up:
+        return [(f"◆ {seat.held_up}", "warning")]
     if not state.busy:
         return [("■ Paused", "warning"), (" · /continue goes on", "muted")] if state.settled.paused else []
     if run and run.aborted_at:
@@ -55,10 +56,10 @@ def _job(job: Job) -> str:
 
 def queued(seat: Seat, keymap: Keymap, width: int) -> list[Line]:
     waiting = [each for each in seat.session.state.queue if each.lane in _LANES]
-    lines = [
-        [(f"↳ {_LANES[each.lane]}: ", "accent"), (one_line(text_of(each.message.content), width) or "an image", "")]
-        for each in waiting[:_QUEUED_SHOWN]
-    ]
+    texts = (
+        (each.lane, one_line(as_typed(text_of(each.message.content))[0], width)) for each in waiting[:_QUEUED_SHOWN]
+    )
+    lines = [[(f"↳ {_LANES[lane]}: ", "accent"), (text or "an image", "")] for lane, text in texts]
     if len(waiting) > _QUEUED_SHOWN:
         lines.append([(f"  and {len(waiting) - _QUEUED_SHOWN} more", "muted")])
     back = hint(keymap, "app.message.dequeue", "takes back")

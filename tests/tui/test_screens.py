@@ -279,3 +279,34 @@ def test_a_newcomer_picks_a_local_server_once_it_runs(newcomer):
 
     server.shutdown()
     server.server_close()
+
+
+def test_scoped_models_limit_the_cycle(site):
+    site.offer({"id": "second"}, {"id": "third"})
+
+    @drive(site)
+    async def _(me):
+        me.send("/scoped-models")
+        await me.see("☐ test/third")
+        me.press(*"third", "tab")
+        await me.see("☑ test/third")
+        me.press("ctrl+u", *"scripted", "tab")
+        await me.see("☑ test/scripted")
+        me.press("enter")
+        await me.see("goes through 2 models")
+        me.press("ctrl+p")
+        await me.see("Model: test/third")
+
+    assert settings(site)["enabledModels"] == ["test/third", "test/scripted"]
+
+
+def test_the_tree_folds(site):
+    @drive(site)
+    async def _(me):
+        await two_turns(site, me)
+        me.send("/tree")
+        await me.see("▸ ● assistant  second answer")
+        me.press("up", "up", "ctrl+t")
+        await me.see("⊞ assistant  first answer", without=["user  second"])
+        me.press("ctrl+t")
+        await me.see("user  second", without=["⊞"])

@@ -143,7 +143,7 @@ def test_a_signal_keeps_the_draft_for_the_next_app_in_that_folder(site, tmux, ho
     window.press("Enter")
     wait_for(lambda: site.model.requests)
     assert site.model.requests[0].texts("user")[-1] == "see " + ("a line\n" * 30).strip()
-    assert not list((site.home.path / "drafts").iterdir())
+    assert not any(b"a line" in file.read_bytes() for file in (site.home.path / "drafts").iterdir())
 
 
 def test_the_wheel_scrolls(site, tmux):

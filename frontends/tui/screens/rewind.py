@@ -9,6 +9,7 @@ from inspan.frontends.client import actions
 from inspan.frontends.client import rewind as rewinding
 from inspan.frontends.tui.app import Inspan
 from inspan.frontends.tui.dialogs import CONFIRM, Option, Picker
+from inspan.frontends.tui.draft import as_typed
 from inspan.frontends.tui.figures import several
 from inspan.frontends.tui.lines import Line, Span, indent, wrap
 from inspan.frontends.tui.review import Review
@@ -28,7 +29,8 @@ async def rewind(app: Inspan, word: str) -> None:
     if word:
         raise InspanError("Use /rewind to choose a prompt, or /rewind undo.")
     options = [
-        Option(one_line(text, 300) or "An image", value=id) for id, text in await rewinding.prompts(session, _PROMPTS)
+        Option(one_line(as_typed(text)[0], 300) or "An image", value=id)
+        for id, text in await rewinding.prompts(session, _PROMPTS)
     ]
     first = options[0] if options else None
     options[:0] = [Option("↺ Undo the last rewind")] * rewinding.can_undo(session)

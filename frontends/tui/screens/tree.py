@@ -60,7 +60,7 @@ async def fork(app: Inspan) -> None:
         new, text = await actions.fork(app.seat.session, row.entry.id)
         await switch(app, new)
         app.say("This is a fork; the original is as it was.")
-        app.editor.give_back(app.editor.attachments.held(text or ""))
+        app.editor.suggest(text or "")
 
 
 async def _read(app: Inspan) -> Tree:

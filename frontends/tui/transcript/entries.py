@@ -7,13 +7,13 @@ from inspan.bus.conversation import as_blocks, text_of
 from inspan.bus.entries import CompactionEntry, Entry
 from inspan.bus.workers import Delta
 from inspan.frontends.client.extensions import view_of
+from inspan.frontends.tui.draft import as_typed
 from inspan.frontends.tui.figures import count
 from inspan.frontends.tui.transcript.blocks import Aside, Block, Call, Drawn, Note, Prompt, Prose, Shell, Thought
 from inspan.frontends.tui.transcript.pieces import Piece, split
 from inspan.store.messages import message_in
 
 _ARGUMENT = re.compile(r'"(path|command|pattern)"\s*:\s*"((?:[^"\\]|\\.)*)')
-_SKILL = re.compile(r'<skill name="([^"]*)" location="[^"]*">\n(.*?)\n</skill>\s*', re.DOTALL)
 _ARGUMENTS_READ = 1000  # characters, in which to look for what a call is about
 Calls = dict[str, Call]  # by the id that the model gave
 
@@ -28,9 +28,8 @@ def blocks_of(entry: Entry, calls: Calls) -> list[Block]:
     match message:
         case said.UserMessage():
             images = sum(isinstance(part, said.Image) for part in as_blocks(message.content))
-            if skill := _SKILL.match(text := text_of(message.content)):
-                return [Prompt(f"/skill:{skill[1]} {text[skill.end() :]}".rstrip(), images, skill[2])]
-            return [Prompt(text, images)]
+            text, skill = as_typed(text_of(message.content))
+            return [Prompt(text, images, skill)]
         case said.AssistantMessage():
             return _reply(message, calls)
         case said.BashMessage():

@@ -1,0 +1,88 @@
+"""Going back with the files."""
+
+import subprocess
+
+from inspan.frontends.scripted import call, say
+from support.fleet import bash
+from support.tui import drive
+
+
+async def two_changes(site, me):
+    (site.project / "a.txt").write_text("zero\n")
+    site.model.play(
+        call(bash("echo one > a.txt")), say("did 1"), call(bash("echo two | tee a.txt b.txt")), say("did 2")
+    )
+    await me.turn("first task", "did 1")
+    await me.turn("second task", "did 2")
+
+
+def files(site):
+    return {path.name: path.read_text().strip() for path in site.project.iterdir()}
+
+
+def test_rewind_shows_the_diff_first_and_can_be_undone(site):
+    @drive(site, size=(100, 40))
+    async def _(me):
+        me.send("/rewind undo")
+        await me.see("no rewind to undo")
+        await two_changes(site, me)
+        me.send("/rewind")
+        await me.see("▸ second task")
+        me.press("enter")
+        await me.see("modify   a.txt", "delete   b.txt", "1 - two", "1 + one", "▸ Conversation and files")
+        me.press("escape")
+        await me.see("▸ second task")
+        assert files(site) == {"a.txt": "two", "b.txt": "two"}
+        me.press("enter")
+        await me.see("▸ Conversation and files")
+        me.press("enter")
+        await me.see("Restored 2 files", "did 1", without=["did 2"])
+        await me.until(lambda: me.draft == "second task")
+        assert files(site) == {"a.txt": "one"}
+        me.press("ctrl+u")
+        me.send("/rewind undo")
+        await me.see("create   b.txt", "▸ Undo it")
+        me.press("enter")
+        await me.see("did 2")
+        assert files(site) == {"a.txt": "two", "b.txt": "two"}
+
+
+def test_the_tree_offers_the_files_and_lists_conflicts(site):
+    site.configure(branchSummary={"skipPrompt": True})
+
+    @drive(site, size=(100, 40))
+    async def _(me):
+        await two_changes(site, me)
+        (site.project / "a.txt").write_text("mine\n")
+        me.send("/tree")
+        await me.see("─ Tree")
+        me.send("user first")
+        await me.see("conflict a.txt", "delete   b.txt")
+        me.press("enter")
+        await me.see("Restored 1 file", "someone else has changed them: a.txt", without=["did 1"])
+
+    assert files(site) == {"a.txt": "mine"}
+
+
+def test_the_conversation_can_go_back_alone(site):
+    @drive(site, size=(100, 40))
+    async def _(me):
+        await two_changes(site, me)
+        me.send("/rewind")
+        await me.see("▸ second task")
+        me.press("enter")
+        await me.see("Conversation only")
+        me.press("down", "enter")
+        await me.see("did 1", without=["did 2", "Restored", "Conversation"])
+
+    assert files(site) == {"a.txt": "two", "b.txt": "two"}
+
+
+def test_the_footer_and_the_fleet_say_where_the_tools_run(site, tmux):
+    setup = "git init -q && git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m start"
+    subprocess.run(setup, shell=True, check=True, cwd=site.project, env=site.env)
+    site.model.play(call(bash("true")), say("over"))
+    window = tmux.inspan("--worktree", "go", size=(140, 30))
+    window.see("over", "in a worktree")
+    window.press("F2")
+    window.see("─ Fleet", "in a worktree  over")
