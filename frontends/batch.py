@@ -71,6 +71,7 @@ class Batch:
             self._tasks[f"task-{digest[:10]}"] = task
         self.rows = {session: Row(session, task.name or task.prompt) for session, task in self._tasks.items()}
         self._under_way: set[str] = set()
+        self._aborted = False
         self._place: Travelling | None = None
 
     async def run(
@@ -80,7 +81,7 @@ class Batch:
         store, unbegun = self._connection.store, list(reversed(self._tasks))
         cursor = (await store.ask(AwaitActivity(None))).cursor
         while True:
-            while unbegun and len(self._under_way) < at_once:
+            while unbegun and not self._aborted and len(self._under_way) < at_once:
                 await self._begin(unbegun.pop(), label, change, wish)
                 on_news()
             if not self._under_way:
@@ -99,6 +100,7 @@ class Batch:
         return reasons[0] if reasons and all(reasons) else None
 
     async def abort(self) -> None:
+        self._aborted = True
         ask, caller = self._connection.coordinator.ask, self._connection.caller
         for sent in [ask(Command(session, new_id(), caller, Abort())) for session in self._under_way]:
             await sent
@@ -119,12 +121,16 @@ class Batch:
             change = msgspec.structs.replace(change, whereabouts=where)
         header = new_header(Config(self._cwd, place=self._place), session)
         opened = await Session.open(connection, header, ConfigChange() if known and known.busy else change, wish)
+        if self._aborted:
+            return
         self._under_way.add(session)
         if not (opened.state.totals.user_messages or opened.state.queue):
             if task.name:
-                await opened.send(Note(SessionInfoEntry(task.name)))
+                opened.send(Note(SessionInfoEntry(task.name)))  # commands keep their order, and no abort comes between
             await opened.send(prompting(user_message(task.prompt), detach=True))
-        elif (await opened.send(Resume(detach=True))).disposition == "handled" and not (known and known.busy):
+        elif (await opened.send(Resume(detach=True))).disposition == "handled" and not (
+            self._aborted or (known and known.busy)
+        ):
             await opened.send(prompting(user_message(_GO_ON), detach=True))
         await self._note(await connection.store.ask(ReadState(session)))
 

@@ -7,9 +7,8 @@ from inspan.actors.coordinator.placing import travelling
 from inspan.actors.coordinator.rewinding import restore
 from inspan.actors.coordinator.session import Session
 from inspan.actors.coordinator.sessions import Sessions
-from inspan.actors.coordinator.site import login_caller
+from inspan.actors.coordinator.site import NOBODY, local_caller
 from inspan.bus.browsing import CompletePath, DescribePlace
-from inspan.bus.caller import Caller
 from inspan.bus.commands import Locate, PreviewRewind, ShowOutcome
 from inspan.bus.errors import InspanError
 from inspan.bus.places import Travelling
@@ -33,7 +32,7 @@ class FileService:
 
     async def _look(self, _: Peer, query: Any) -> object:
         async def look(session: Session) -> object:
-            caller, state = _local(query.caller, session), session.machine.state
+            caller, state = local_caller(query.caller, session.caller), session.machine.state
             if isinstance(state.config.place, Travelling) and not session.site.executor():  # its origin is like it
                 return await session.site.look(query, caller, Config(state.config.cwd, sandbox=state.config.sandbox))
             return await session.site.look(query, caller)
@@ -43,7 +42,7 @@ class FileService:
     async def _preview(self, _: Peer, asked: PreviewRewind) -> Restoration:
         async def preview(session: Session) -> Restoration:
             await session.journal.saved()
-            state, caller = session.machine.state, session.caller or login_caller()
+            state, caller = session.machine.state, local_caller(NOBODY, session.caller)
             return await restore(self._context.store, session.site, state, caller, asked.leaf, asked.undoes)
 
         return await self._sessions.use(asked.session, preview)
@@ -55,11 +54,7 @@ class FileService:
                 raise InspanError("That session changed its files in place; `inspan rewind --dry-run` shows how.")
             if asked.apply and state.run:
                 raise InspanError("The session is still at work; wait for it, or end its run with `inspan stop`.")
-            request = TakeOutcome(state.branch_name, place, _local(asked.caller, session), asked.apply)
+            request = TakeOutcome(state.branch_name, place, local_caller(asked.caller, session.caller), asked.apply)
             return await self._context.workers.ask("executor", request)
 
         return await self._sessions.use(asked.session, take)
-
-
-def _local(caller: Caller, session: Session) -> Caller:
-    return caller if caller.environ else session.caller or login_caller()

@@ -79,8 +79,9 @@ class Outfitter:
         hosting, trust = self._hosting, config.resources.trust
         site = self._site.address(config)
         surveyed = await self._survey(config, caller, trust)
-        if (guarded := surveyed.found.guarded) and trust is None:
-            trust = None if isinstance(config.place, Pinned) else remembered_trust(self._home, config.cwd)
+        # What was said of a folder here, or of all folders, does not hold for another machine's.
+        if (guarded := surveyed.found.guarded) and trust is None and not isinstance(config.place, Pinned):
+            trust = remembered_trust(self._home, config.cwd)
             if trust is None:
                 trust, reload = await self._decide_trust(config, caller, surveyed, reload), False
             surveyed = await self._survey(config, caller, trust) if trust else surveyed

@@ -15,8 +15,9 @@ from inspan.bus.conversation import AssistantMessage
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import Generate, ListModels, ListProviders, RefreshCatalogue, ResolveModel
 from inspan.bus.home import REMOTE_VIEW, filesystem_view
+from inspan.bus.places import Shared, Travelling
 from inspan.bus.queries import Process
-from inspan.bus.records import Lent
+from inspan.bus.records import Configured, Lent
 from inspan.bus.sockets import Peer, Routes
 from inspan.bus.summaries import Retrying
 from inspan.bus.workers import Cancel, Hello, Progress
@@ -75,7 +76,7 @@ class Service:
                 session.lend(Lent(attach.frontend, attach.tools, attach.hooks))
                 parent = self._sessions.open.get(session.machine.state.header.parent_session or "")
                 if parent and attach.kind == "parent":
-                    session.work_for(parent)
+                    _work_for(session, parent)
                 await session.adopt(attach.caller)
                 session.hosting.wake()
                 session.audience.tell(session.waiting)
@@ -122,3 +123,11 @@ class Service:
         loads = {session.id: SessionLoad(session.audience.kinds, session.waiting) for session in sessions}
         hosts = [process for session in sessions if (process := session.hosting.describe())]
         return FleetStatus([own, *self._workers.processes(), *hosts], loads)
+
+
+def _work_for(child: Session, parent: Session) -> None:
+    """A child changes its parent's files, and rewinding the parent takes that back."""
+    config, mooring = child.machine.state.config, parent.machine.state.mooring
+    child.errands.parents_turn = parent.errands.turn
+    if mooring and isinstance(config.place, Travelling):
+        child.look().log(Configured(replace(config, place=Shared(mooring.worker, mooring.folder))))

@@ -20,11 +20,10 @@ from inspan.actors.coordinator.intake import Intake, with_reload
 from inspan.actors.coordinator.journal import Journal
 from inspan.actors.coordinator.outfit import Outfitter, refuse_unknown
 from inspan.actors.coordinator.placing import placed
-from inspan.actors.coordinator.site import Site, login_caller
+from inspan.actors.coordinator.site import Site, local_caller
 from inspan.bus import commands as asked
 from inspan.bus.caller import Caller
 from inspan.bus.errors import InspanError
-from inspan.bus.places import Shared, Travelling
 from inspan.bus.queries import Hold
 from inspan.bus.records import HOST, Config, Configured, JobEnded, Lent, Record, Settled, Warned
 from inspan.bus.state import Run, SessionState
@@ -152,13 +151,6 @@ class Session:
         if lent != before:
             self.look().log(lent)
 
-    def work_for(self, parent: "Session") -> None:
-        """A child changes its parent's files, and rewinding the parent takes that back."""
-        config, mooring = self.machine.state.config, parent.machine.state.mooring
-        self.errands.parents_turn = parent.errands.turn
-        if mooring and isinstance(config.place, Travelling):
-            self.look().log(Configured(replace(config, place=Shared(mooring.worker, mooring.folder))))
-
     def end_unwatched(self) -> None:
         """What a script started ends with its last frontend."""
         machine = self.look()
@@ -202,21 +194,12 @@ class Session:
         """Brings the core's view of the world up to date."""
         run = self.machine.state.run
         self._alone_since = None if self.audience.attached else self._alone_since or run
-        executor, host = self.site.executor(), self.hosting.incarnation
-        self.machine.world = World(
-            now_ms(), executor, self._alone_since, host, self.audience.is_scripted, self.site.standing
-        )
+        site, host, scripted = self.site, self.hosting.incarnation, self.audience.is_scripted
+        self.machine.world = World(now_ms(), site.executor(), self._alone_since, host, scripted, site.standing)
         return self.machine
 
     def _caller_for(self, offered: Caller) -> Caller:
-        if self.caller and self.machine.state.run:
-            return self.caller
-        if offered.environ:
-            return offered
-        base = (
-            self.caller or login_caller()
-        )  # a frontend on another machine has no environment that means anything here
-        return replace(offered, environ=base.environ, umask=base.umask) if offered.api_key else replace(base)
+        return self.caller if self.caller and self.machine.state.run else local_caller(offered, self.caller)
 
     async def _refit(self) -> None:
         async with self._turnstile:
@@ -232,9 +215,8 @@ class Session:
         if renewed := starts or not self.caller or isinstance(action, asked.Choose | asked.Refresh):
             wish = action.wish if isinstance(action, asked.Choose) else _NO_WISH
             kit = await self._outfit(caller, wish, reload=reload)
-        action = await Intake(self._context, self.machine, self.hosting, self.site, kit, caller).prepared(
-            command.id, action
-        )
+        intake = Intake(self._context, self.machine, self.hosting, self.site, kit, caller)
+        action = await intake.prepared(command.id, action)
         if renewed:
             self._equip(caller, kit)
         return action

@@ -27,9 +27,12 @@ NOBODY = Caller(b"")
 _LOGIN_VARIABLES = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "TMPDIR", "INSPAN_DIR", "INSPAN_OFFLINE")
 
 
-def login_caller() -> Caller:
-    """For a session that no shell on this machine has prompted. The rest of the fleet's environment is nobody's."""
-    return Caller.of({name: os.environ[name] for name in _LOGIN_VARIABLES if name in os.environ})
+def local_caller(offered: Caller, known: Caller | None) -> Caller:
+    """A frontend on another machine brings no environment. The session keeps its own, or gets a login's worth."""
+    if offered.environ:
+        return offered
+    base = known or Caller.of({name: os.environ[name] for name in _LOGIN_VARIABLES if name in os.environ})
+    return replace(offered, environ=base.environ, umask=base.umask) if offered.api_key else replace(base)
 
 
 class Site:

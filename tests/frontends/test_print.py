@@ -207,3 +207,14 @@ def test_a_prompt_left_in_the_queue_by_an_abort_says_so(site):
     client.until("queue_update")
     client.ask("abort")
     assert b"still queued" in script.communicate()[1] and script.returncode == 1
+
+
+def test_asking_for_a_plan_again_plans_again(site):
+    def offered():
+        return {tool["function"]["name"] for tool in site.model.requests[-1].json["tools"]}
+
+    site.run("--plan", "-p", "one")
+    site.run("-c", "-p", "/plan accept")
+    assert "bash" in offered()
+    site.run("-c", "--plan", "-p", "two")
+    assert "bash" not in offered()

@@ -1,5 +1,7 @@
 """Three hosts in network namespaces, each blind to the others' folders. One of them is reached by a real sshd."""
 
+import os
+import signal
 from collections import Counter
 
 import pytest
@@ -40,7 +42,10 @@ def test_a_batch_of_24_is_spread_over_three_hosts_and_a_stranger_is_refused(netw
     over_ssh = ("executor", "--ssh", three.ip, "--ssh-command", network.sshd(three))
     assert "--remote-command" in site.run(*over_ssh, "--remote-command", "no-such-program", status=1).stderr
     tunnel = site.start(*over_ssh, "--remote-command", site.command[-1], "--name=three", "--capacity=2", "-lpool")
-    Lines(tunnel.stderr).until("Joined")
+    said = Lines(tunnel.stderr)
+    said.until("Joined")
+    os.kill(next(each["pid"] for each in executors(site) if "three" in each["role"]), signal.SIGKILL)
+    assert "starting another" in said.until("Joined")
     wait_for(lambda: len(executors(site)) == 3)
 
     (site.project / "README").write_text("uncommitted\n")

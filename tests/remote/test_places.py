@@ -53,6 +53,37 @@ def test_m3_a_pinned_session_works_there_with_nothing_of_the_callers_and_stays_t
     assert site.run("-c", "--on", "here", "-p", "pwd").stdout.strip() == str(site.project)
 
 
+def test_trust_in_a_folder_here_does_not_load_another_machines_code(site):
+    box = machine(site, "box")
+    box.join(invite(site))
+    (extensions := box.work / ".inspan/extensions").mkdir(parents=True)
+    (extensions / "mark.py").write_text(f"open({str(site.project / 'loaded')!r}, 'w').close()")
+    site.run("trust")
+    site.configure(defaultProjectTrust="always")
+    assert "--approve" in site.run("--on", f"box:{box.work}", "-p", "true").stderr
+    assert not (site.project / "loaded").exists()
+    site.run("-c", "--approve", "-p", "true")
+    assert (site.project / "loaded").exists()
+
+
+def test_skills_go_along_with_a_workspace(own_site):
+    make_checkout(own_site.project)
+    (skill := own_site.home.path / "skills/deploy").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\ndescription: Deploys\n---\nThe steps")
+    (skill / ".env").write_text("KEY=hush")
+    box = machine(own_site, "box")
+    box.join(invite(own_site))
+
+    def reading(request):
+        path = request.texts("system")[0].partition("<location>")[2].partition("<")[0]
+        return say(f"{path} {done[0]}") if (done := request.texts("tool")) else call(("read", {"path": path}))
+
+    own_site.model.follow(reading)
+    answer = own_site.run("--on", "box", "-p", "/skill:deploy").stdout
+    assert answer.startswith(str(box.folder)) and "The steps" in answer and not list(box.folder.rglob(".env"))
+    assert "The steps" in own_site.model.requests[0].texts("user")[0]
+
+
 def test_a_local_session_never_lands_on_another_machine(own_site):
     own_site.model.follow(obedient)
     Machine(own_site, "box").join(invite(own_site))
@@ -203,7 +234,7 @@ def test_changes_that_cannot_be_sent_home_pause_the_run_and_follow_later(site):
     assert "No space left" in site.run("--on", "any", "-p", "touch a", status=3).stderr
     (box.work / "room").touch()
     site.run("-c", "-p")
-    assert "b/a" in site.run("diff").stdout
+    assert "b/a" in site.run("diff").stdout and not site.json("ps")
 
 
 @pytest.mark.parametrize("role", ["coordinator", "store", "fleet"])

@@ -83,6 +83,14 @@ def test_the_users_own_commands_are_inside_too_and_abort_reaches_in(site):
     wait_for(lambda: not site.pids("/bin/bash -c echo run"), "the command to end")
 
 
+def test_an_extensions_commands_are_inside_too(site):
+    job = f"cat {site.root}/home/private > seen; echo $SOME_TOKEN >> seen; touch done"
+    waiting = bash("until [ -e done ]; do sleep 0.01; done")
+    site.model.play(call(("job_start", {"command": job})), call(waiting), say("ok"))
+    site.run("--sandbox", "--jobs", "-p", "go")
+    assert (site.project / "seen").read_text() == "\n"
+
+
 def test_the_users_instructions_and_skills_are_readable_inside(own_site):
     skill = own_site.home.path / "skills/deploy"
     skill.mkdir(parents=True)

@@ -80,8 +80,8 @@ def _screen(machine: Machine, index: int, asked: ToolCall) -> JsonObject | ToolR
     """The arguments to run the call with, or its refusal, or None while a gate is deciding."""
     if machine.run.aborted_at:
         return ToolResult.error(_ABORTED)
-    if places.has_moved(machine):
-        return ToolResult.error(places.MOVED)
+    if refusal := places.refusal(machine):
+        return ToolResult.error(refusal)
     active = machine.toolbox.active
     if asked.name not in active:
         return ToolResult.error(f"There is no tool {asked.name!r}. The tools are: {', '.join(active) or 'none'}.")

@@ -51,8 +51,8 @@ def obey(machine: Machine, command: str, action: commands.Action) -> Disposition
             disposition = _resume(machine, action)
         case commands.Abort():
             abort(machine, action.only)
-        case commands.ClearQueue() if machine.state.queue:
-            machine.log(Dequeued(tuple(queued.id for queued in machine.state.queue), delivered=False))
+        case commands.ClearQueue() if taken := [each.id for each in machine.state.queue if not places.is_note(each)]:
+            machine.log(Dequeued(tuple(taken), delivered=False))
         case commands.Choose():
             loop.record_choices(machine)
         case commands.Note():
@@ -101,7 +101,8 @@ def _resume(machine: Machine, resume: commands.Resume) -> Disposition:
     if machine.state.run:
         return "queued"
     owed = machine.branch.awaits_reply
-    if not (owed or machine.state.queue):
+    stalled = machine.state.mooring and machine.state.settled.paused  # perhaps on its way home
+    if not (owed or machine.state.queue or stalled):
         return "handled"
     _require_model(machine)
     machine.log(Woke(resume.detach, owed))

@@ -15,7 +15,7 @@ from inspan.bus.places import MOVE_NOTE, Shared, Travelling
 from inspan.bus.records import Displaced, FilesRecorded, Input, Moored, Queued, Returned, Warned
 from inspan.bus.state import SessionState
 
-MOVED = "Not run: the workspace moved to another machine after you wrote this call. Read the note that follows."
+_MOVED = "Not run: the workspace moved to another machine after you wrote this call. Read the note that follows."
 
 
 class Absent(InspanError):
@@ -53,17 +53,29 @@ def may_start(machine: Machine, *, changes: bool) -> bool:
     return is_ready(machine) and not (changes and _is_sending(machine))
 
 
-def has_moved(machine: Machine) -> bool:
-    """Since the model's last reply, whose calls may rest on files and paths that are no more."""
-    return _is_stranded(machine) or any(queued.id.startswith(MOVE_NOTE) for queued in machine.state.queue)
+def refusal(machine: Machine) -> str | None:
+    """Why the last reply's calls are not to run. After a move they may rest on files and paths that are no more."""
+    if not machine.state.config.place:
+        return None
+    if any(map(is_note, machine.state.queue)):
+        return _MOVED
+    problem = machine.kit.problem.message if machine.kit.problem else obstacle(machine)
+    return f"Not run: {problem}" if problem and not is_ready(machine) else None
+
+
+def is_note(queued: Input) -> bool:
+    return queued.id.startswith(MOVE_NOTE)
 
 
 def obstacle(machine: Machine) -> str | None:
     """Why the workspace could not be brought to an executor, or home."""
-    if _is_stranded(machine):
+    if isinstance(machine.state.config.place, Shared) and machine.world.standing == "lost":
         return "The machine that had its parent session's workspace is gone."
-    failures = (answer for effect, answer in machine.answers.items() if isinstance(effect, Moor | SendHome))
-    return next((each.message for each in failures if isinstance(each, Failed) and not each.lost), None)
+    for effect, answer in machine.answers.items():
+        if isinstance(effect, Moor | SendHome) and isinstance(answer, Failed) and not answer.lost:
+            way = "to an executor" if isinstance(effect, Moor) else "home"
+            return f"Its workspace could not be sent {way}. {answer.message}"
+    return None
 
 
 def absence(state: SessionState) -> Absent:
@@ -91,10 +103,6 @@ def may_settle(machine: Machine) -> bool:
     """An aborted run does not wait for a machine that is out of reach. Its changes follow when they can."""
     given_up = machine.run.aborted_at and machine.world.standing == "away"
     return is_recorded(machine) and not (_is_sending(machine) and not given_up)
-
-
-def _is_stranded(machine: Machine) -> bool:
-    return isinstance(machine.state.config.place, Shared) and machine.world.standing == "lost"
 
 
 def _is_sending(machine: Machine) -> bool:
