@@ -249,6 +249,18 @@ def test_m5_a_travelling_run_survives_a_killed_actor_and_its_command_runs_once(o
     assert run.wait(30) == 0 and git(own_site.project, "show", f"{branch_of(own_site)}:f") == "x\ny\n"
 
 
+def test_a_worktree_outlives_its_executor(own_site):
+    make_checkout(own_site.project)
+    own_site.model.play(
+        call(bash("touch kept")), call(bash(f"touch cut; {gated(own_site)}")), call(bash("ls")), say("")
+    )
+    run = own_site.start("--worktree", "-p", "go")
+    wait_for((own_site.project / ".git/ran").exists)
+    own_site.kill("executor")
+    assert run.wait(30) == 0 and own_site.model.requests[-1].texts("tool")[-1].split() == ["README", "kept"]
+    assert "touch cut" in own_site.model.requests[-1].texts("user")[-1]
+
+
 def test_a_batch_queues_beyond_capacity_and_goes_on_after_an_interruption(site):
     make_checkout(site.project)
     machine(site, "box").join(invite(site), "--capacity", "1")

@@ -8,7 +8,7 @@ import pytest
 
 from inspan.frontends.scripted import call, say
 from inspan.sdk import Agent, SyncAgent
-from support.fleet import bash, wait_for
+from support.fleet import GATED, bash, wait_for
 from support.hosts import git, make_checkout, obedient
 
 LINES = "".join(f"line {number}\n" for number in range(1, 21))
@@ -88,6 +88,19 @@ def test_what_the_user_saves_while_the_model_thinks_is_not_the_sessions(site):
     site.run("-p", "touch one\ntouch two")
     site.run("rewind", "--yes")
     assert list(files(site)) == ["notes"]
+
+
+def test_what_another_session_writes_during_a_command_is_not_this_ones(site):
+    (site.project / "theirs").write_text("old")
+    run = site.start("--session-id", "waiting", "-p", GATED)
+    site.wait_until_held()
+    writes = (("write", {"path": path, "content": "new"}) for path in ("theirs", "fresh"))
+    site.model.play(call(*writes), say("written"), say("waited"))
+    site.run("-p", "write")
+    site.release()
+    assert run.wait(30) == 0
+    site.run("rewind", "waiting", "--yes")
+    assert files(site) == {"theirs": (b"new", 0), "fresh": (b"new", 0)}
 
 
 def test_write_and_edit_are_taken_back_in_ignored_files_too_and_among_commands(site):

@@ -83,6 +83,14 @@ def test_the_users_own_commands_are_inside_too_and_abort_reaches_in(site):
     wait_for(lambda: not site.pids("/bin/bash -c echo run"), "the command to end")
 
 
+def test_a_sandbox_that_dies_is_replaced_by_another(site):
+    site.run("--sandbox", "-p", "kill -9 $PPID; sleep 30\necho $HOME")
+    assert [text.split(":")[0].strip() for text in site.model.requests[-1].texts("tool")] == [
+        "Outcome unknown",
+        "/tmp/home",
+    ]
+
+
 def test_an_extensions_commands_are_inside_too(site):
     job = f"cat {site.root}/home/private > seen; echo $SOME_TOKEN >> seen; touch done"
     waiting = bash("until [ -e done ]; do sleep 0.01; done")

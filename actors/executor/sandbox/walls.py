@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
+
 import inspan
 from inspan.actors.executor.workspace import find_program, require_folder
 from inspan.bus.caller import Caller
@@ -18,6 +20,7 @@ _VARIABLES = ("PATH", "LANG", "LANGUAGE", "TZ", "TERM", "USER", "LOGNAME", "NO_C
 # What would run outside, unasked, the next time that someone uses git or inspan in the folder
 _GIT_READ_ONLY = ("config", "hooks")
 _HOME = "/tmp/home"
+_PACKAGE, _LIBRARIES = Path(inspan.__file__).parent, Path(msgspec.__file__).parents[1]
 
 
 def environment_for(caller: Caller) -> Caller:
@@ -56,7 +59,8 @@ def command_for(workspace: Workspace, home: Home) -> list[str]:
         walls += ["--ro-bind", history, history]
     walls += _read_only(home.path / "carried", home.path)
     walls += ["--symlink", str(folder), workspace.cwd] if not Path(workspace.cwd).is_relative_to(top) else []
-    return [bwrap, *walls, "--remount-ro", "/", "--chdir", "/", sys.executable, "-I", "-m", __package__]
+    walls += ["--remount-ro", "/", "--chdir", "/", "--setenv", "PYTHONPATH", f"{_PACKAGE.parent}:{_LIBRARIES}"]
+    return [bwrap, *walls, sys.executable, "-sP", "-m", __package__]
 
 
 def _writable(top: Path) -> list[str]:
@@ -80,9 +84,8 @@ def _read_only(path: Path, within: Path) -> list[str]:
 
 def _own_program() -> Iterator[str]:
     """Python and inspan, wherever they are installed. In a source checkout the package is made of links."""
-    package = Path(inspan.__file__).parent
-    yield from (sys.prefix, sys.base_prefix, os.path.realpath(sys.base_prefix), str(package))
-    yield from (str(part.resolve()) for part in package.iterdir() if part.is_symlink())
+    yield from (sys.prefix, sys.base_prefix, os.path.realpath(sys.base_prefix), str(_PACKAGE), str(_LIBRARIES))
+    yield from (str(part.resolve()) for part in _PACKAGE.iterdir() if part.is_symlink())
 
 
 def _expanded(path: str, user: Path) -> str:

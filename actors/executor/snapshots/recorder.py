@@ -32,6 +32,7 @@ class _Span:
     def __init__(self, archive: Archive, recording: Recording, opening: asyncio.Task[Snapshot | None]) -> None:
         self.archive, self.recording, self.opening = archive, recording, opening
         self.steps: list[Step] = []  # by `write` and `edit`, which may touch what snapshots leave out
+        self.foreign: list[Step] = []  # by those of other sessions, meanwhile
         self.running = 0
         self.pause: asyncio.TimerHandle | None = None
 
@@ -41,6 +42,7 @@ class Recorder:
         self._home, self._travelling = home, travelling
         self._spans: dict[str, _Span] = {}  # by session
         self._closing: dict[str, asyncio.Task[None]] = {}
+        self._watching: set[_Span] = set()  # those too that are being closed
         self._problems: Recent[str, str] = Recent(1024)
         self._prune_at = 0.0
 
@@ -68,6 +70,7 @@ class Recorder:
             archive = self.archive(workspace)
             opening = asyncio.create_task(self._open(session, archive, recording))
             span = self._spans[session] = _Span(archive, recording, opening)
+            self._watching.add(span)
         if span.pause:
             span.pause.cancel()
         span.running += 1
@@ -93,6 +96,8 @@ class Recorder:
             with suppress(OSError):
                 steps = [Step(real, before, version(real))]
                 span.steps.extend(steps) if span else archive.file(recording.turn, steps)
+                for other in list(self._watching):
+                    other.foreign.extend(steps if other is not span else ())
             return result
 
         return noted
@@ -128,6 +133,7 @@ class Recorder:
             except (OSError, InspanError) as error:
                 self._note_problem(session, span.archive, error)
             finally:
+                self._watching.remove(span)
                 if self._closing.get(session) is asyncio.current_task():
                     del self._closing[session]
 
@@ -139,7 +145,7 @@ class Recorder:
     def _file(self, session: str, span: _Span, before: Snapshot | None) -> None:
         archive, steps = span.archive, span.steps
         if before and (after := self._snapshot(session, archive, span.recording)):
-            found = archive.compare(before, after)
+            found = _without(span.foreign, archive.compare(before, after))
             unseen = archive.unseen(step.path for step in steps) - {step.path for step in found} if steps else set()
             steps = [*found, *(step for step in steps if step.path in unseen)]
         archive.file(span.recording.turn, steps)
@@ -169,6 +175,18 @@ class Recorder:
         if loop.time() >= self._prune_at:
             self._prune_at = loop.time() + _PRUNE_EVERY_SECONDS
             loop.call_later(_PRUNE_DELAY_SECONDS, loop.run_in_executor, None, prune)
+
+
+def _without(foreign: list[Step], found: list[Step]) -> list[Step]:
+    """Takes what others are known to have done off the start and the end of each file's change."""
+    own = {step.path: step for step in found}
+    for step in foreign:
+        if (whole := own.get(step.path)) and whole.before == step.before:
+            own[step.path] = Step(step.path, step.after, whole.after)
+    for step in reversed(foreign):
+        if (whole := own.get(step.path)) and whole.before != whole.after == step.after:
+            own[step.path] = Step(step.path, whole.before, step.before)
+    return list(own.values())
 
 
 async def _after(task: asyncio.Task[object], start: Callable[[], Eventually[ToolResult]]) -> ToolResult:
