@@ -49,6 +49,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _FLASH_SECONDS, _WATCHED_SECONDS = 3, 10
+_WHEEL = (events.MouseScrollUp, events.MouseScrollDown)
 _READ_AHEAD = 20  # blocks above the view
 
 
@@ -247,6 +248,9 @@ class Inspan(App[InspanError], inherit_bindings=False):
             self.keyboard.press(event)
         elif isinstance(event, events.Paste):
             self.keyboard.paste(event.text)
+        elif isinstance(event, _WHEEL) and event.screen_y >= self.transcript.size.height:
+            if under := self.dialog or self.questions.review:
+                under.scroll(1 if isinstance(event, events.MouseScrollDown) else -1)
         else:
             return await super().on_event(event)
         self.app_focus = True
@@ -258,6 +262,9 @@ class Inspan(App[InspanError], inherit_bindings=False):
 
     def redraw_soon(self) -> None:
         self.frames.soon()
+
+    def redraw_stream(self) -> None:
+        self.frames.paced()
 
     def _repaint(self, _: object) -> None:
         """Another program has had the terminal."""
@@ -271,7 +278,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
             viewport.timeline, viewport.top = seat.timeline, None
             self.transcript.deselect()
         self.questions.follow()
-        self.transcript.update()
+        self.frames.note_scroll(self.transcript.update())
         first = self.transcript.rows[0][0][0] if self.transcript.rows else seat.timeline.places.start
         if seat.timeline.earlier and not seat.is_paging and first - seat.timeline.places.start < _READ_AHEAD:
             self.spawn(seat.read_earlier())
@@ -286,7 +293,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
             self._window_title = title
             self.emit(f"\x1b]2;{title}\x07")
         if (state.busy and not state.questions) or not self._connected:
-            self.frames.at(time.monotonic() + status.SPIN_MS / 1000)
+            self.frames.paced(status.SPIN_MS / 1000)
         if state.questions:  # for the timers
             self.frames.at(time.monotonic() + 1)
         if self._flash_until > time.monotonic():

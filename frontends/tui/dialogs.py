@@ -9,6 +9,7 @@ from inspan.frontends.tui.lines import BLANK, Line, Span, fit
 
 T = TypeVar("T")
 CONFIRM, CANCEL = "tui.select.confirm", "tui.select.cancel"
+WHEEL_LINES = 3
 Draw = Callable[[T, int], Sequence[Span]]  # an item, and the width that it has
 Finder = Callable[[str], Sequence[T] | Awaitable[Sequence[T]]]
 
@@ -37,6 +38,9 @@ class Dialog:
     def typed(self, text: str) -> Awaitable[object] | None:
         self.text = text
         return None
+
+    def scroll(self, step: int) -> None:
+        """The wheel was turned over it."""
 
     def act(self, action: str) -> bool:
         """Says whether the action is one of its own."""
@@ -114,6 +118,10 @@ class Picker(Dialog, Generic[T]):
         elif self.items or action != CONFIRM:
             return super().act(action)
         return True
+
+    def scroll(self, step: int) -> None:
+        if 0 <= self.cursor + step < len(self.items):
+            self.act("tui.select.down" if step > 0 else "tui.select.up")
 
     def _offer(self, items: Sequence[T]) -> None:
         starts = (place for place, item in enumerate(items) if self.start and self.start(item))

@@ -35,7 +35,7 @@ class Questions:
         self.has_keys = False
         self._own: dict[Question, asyncio.Future[str | bool | None]] = {}
         self._answered: set[str] = set()  # here, though the log may not say so yet
-        self._review: Review | None = None
+        self.review: Review | None = None
         self._calm_at = 0.0
 
     async def ask(self, question: Question) -> str | bool | None:
@@ -67,12 +67,12 @@ class Questions:
 
     def press(self, actions: list[str], text: str) -> bool:
         """Says whether the key is used up."""
-        if not (question := self.current) or not self._review:
+        if not (question := self.current) or not self.review:
             return False
         if not self.has_keys:
             self._take_keys() if TURN in actions else self._wait()
             return TURN in actions
-        editor, written = self._app.editor, not self._review.items
+        editor, written = self._app.editor, not self.review.items
         if written and (self._app.completion.offers or ("tui.input.submit" in actions and editor.continues)):
             return False
         if TURN in actions and not written and editor.text:
@@ -83,9 +83,9 @@ class Questions:
             self._answer(question, None)
         elif written and not {"tui.input.submit", "app.message.followUp"}.isdisjoint(actions):
             self._answer(question, editor.attachments.with_pastes(editor.text))
-        elif CONFIRM in actions and (chosen := self._review.item):
+        elif CONFIRM in actions and (chosen := self.review.item):
             self._answer(question, chosen.label == _YES if question.method == "confirm" else chosen.label)
-        elif not any(self._review.act(each) for each in actions if "page" in each or not written):
+        elif not any(self.review.act(each) for each in actions if "page" in each or not written):
             if text:
                 self.note_typing()
             return False
@@ -98,7 +98,7 @@ class Questions:
             self._app.flash("The question was closed" if value is None else f"Answered elsewhere: {value}")
 
     def note_typing(self) -> None:
-        if self._review and self._review.items:
+        if self.review and self.review.items:
             self.has_keys = False
         self._wait()
 
@@ -112,7 +112,7 @@ class Questions:
         return question.text if question.method == "input" and question.text else "Your answer"
 
     def lines(self, width: int, height: int) -> list[Line]:
-        if not (self.current and self._review):
+        if not (self.current and self.review):
             return []
         title, expires, waiting = self.current.title, self.current.expires, len(self._open())
         facts: list[list[Span]] = [[(f"1 of {waiting}", "muted")]] if waiting > 1 else []
@@ -121,8 +121,8 @@ class Questions:
         fits = len(title) < width - 30 and "\n" not in title
         heading = [status.rule(width, "warning", [(f"◆ {title if fits else 'Question'}", "bold")], joined(facts))]
         heading += [] if fits else indent(wrap([(title, "bold")], width - 3), ("  ", ""))[: height // 2]
-        self._review.active = self.has_keys
-        return [*heading, *self._review.lines(width, height - len(heading))]
+        self.review.active = self.has_keys
+        return [*heading, *self.review.lines(width, height - len(heading))]
 
     def hints(self) -> list[Span]:
         keymap = self._app.keymap
@@ -139,10 +139,11 @@ class Questions:
     def _show(self, question: Question | None) -> None:
         app, self.current, self.has_keys, self._calm_at = self._app, question, False, 0
         app.editor.end_loan()
+        self.review = None
         if question:
             state = self._session.state
             labels = (_YES, _NO) if question.method == "confirm" else question.options
-            self._review = Review(
+            self.review = Review(
                 question.title,
                 lambda width: draw_message(question.message, state, width),
                 [Option(label) for label in labels],

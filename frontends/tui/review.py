@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
+import msgspec
+
 from inspan.bus.state import SessionState
-from inspan.frontends.tui.dialogs import Option, Picker, draw_option
+from inspan.frontends.tui.dialogs import WHEEL_LINES, Option, Picker, draw_option
 from inspan.frontends.tui.figures import several
 from inspan.frontends.tui.lines import BLANK, Line, fit, indent, wrap
 from inspan.frontends.tui.transcript import diffs
@@ -37,6 +40,10 @@ class Review(Picker[Option]):
             body = [*body[self._first :][: self._page], fit([(f"  {where} (pgup, pgdn)", "warning")], width)]
         return [*body, *[BLANK] * bool(body and choices), *choices]
 
+    def scroll(self, step: int) -> None:
+        """The wheel never moves the choice."""
+        self._first += step * WHEEL_LINES
+
     def act(self, action: str) -> bool:
         if action in _PAGES:
             self._first += _PAGES[action] * self._page
@@ -50,7 +57,7 @@ def draw_message(message: str, state: SessionState, width: int) -> list[Line]:
         return []
     calls = [call.arguments for call in (state.run.calls if state.run else ()) if not call.finished]
     is_argument = any(message in arguments.values() for arguments in calls)
-    if any(isinstance(command := each.get("command"), str) and message.startswith(command) for each in calls):
+    if any(message.startswith(command) for each in calls if (command := str(each.get("command", "")))):
         return indent(wrap(highlighted(message, "bash"), width - 5, words=False), ("  $ ", "muted"))
     if _CHANGE.fullmatch(message) and not is_argument:
         path = message.partition("\n")[0].removeprefix(f"{state.folder}/")
@@ -59,5 +66,9 @@ def draw_message(message: str, state: SessionState, width: int) -> list[Line]:
             changes += [diffs.Row("", "...")] if changes else []
             changes += diffs.between(*([line[2:] for line in side.split("\n")[1:]] for side in swap))
         return [*indent(wrap([(path, "code")], width - 3), _MARGIN), *diffs.draw_rows(changes, path, width)]
+    with suppress(msgspec.DecodeError):  # formatting leaves its escapes as they are, so it hides nothing
+        if message.startswith("{"):
+            code = highlighted(msgspec.json.format(message) if len(message) > width // 2 else message, "json")
+            return indent(wrap(code, width - 3), _MARGIN)
     is_prose = is_argument and "\n" in message
     return indent(markdown(message, width - 3) if is_prose else wrap([(message, "")], width - 3), _MARGIN)

@@ -238,7 +238,7 @@ def test_a_theme_from_a_file(site, tmux):
 
 def test_a_subagent_is_attached_to_and_left_again(site):
     def script(request):
-        is_child, is_over = "dig here" in request.texts("user")[0], bool(request.texts("tool"))
+        is_child, is_over = "dig here" in request.texts("user"), bool(request.texts("tool"))
         if is_over:
             return say("child done" if is_child else "parent done")
         return call(bash(GATED) if is_child else ("subagent", {"task": "dig here"}))

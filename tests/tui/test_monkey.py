@@ -16,13 +16,19 @@ LEAVING = ("talk:leave", "talk:clear", "desktop:suspend", "desktop:edit_outside"
 
 @pytest.mark.parametrize("seed", range(3))
 def test_random_use(site, monkeypatch, seed):
-    for name in ("login", "export", "quit"):  # these would reach beyond the site, or end the test
+    for name in ("login", "export", "quit", "trust"):  # these would reach beyond the site, or end the test
         monkeypatch.delitem(COMMANDS, name)
     for name, action in ACTIONS.items():
         monkeypatch.setitem(ACTIONS, name, action._replace(does="") if action.does in LEAVING else action)
     dice, answer = random.Random(seed), "# a\n\n- b\n\n```py\na = 1\n```\n" * 9
+    site.configure(extensions=["approvals", "plan"][:seed])
+    monkeypatch.setattr("inspan.frontends.tui.questions.PAUSE_SECONDS", 0)
     site.offer({"id": "other", "reasoning": True})
-    site.model.follow(lambda _: say(answer) if len(site.model.requests) % 2 else call(bash("seq 30")))
+    site.model.follow(
+        lambda _: (
+            say(answer) if len(site.model.requests) % 2 else call(bash("seq 30 >a"), ("submit_plan", {"plan": answer}))
+        )
+    )
     (site.project / "a b").mkdir()
     keys = [key for action in ACTIONS.values() for key in action.keys.split()] + [*"ab @漢", "enter", "escape"] * 8
 

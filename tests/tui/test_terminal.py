@@ -154,6 +154,10 @@ def test_the_wheel_scrolls(site, tmux):
     window.see("› go", without=["line 39."])
     window.type("\x1b[<65;10;5M" * 30)
     window.see("line 39.", without=["ctrl+end"])
+    window.press("F1")
+    window.see("▸ Choose a model")
+    window.type("\x1b[<65;10;28M")
+    window.see("▸ Choose the models")
 
 
 def test_the_demo_plays_in_the_app(tmux):

@@ -9,12 +9,12 @@ from textual import events
 from textual.geometry import Region
 from textual.strip import Strip
 
+from inspan.frontends.tui.dialogs import WHEEL_LINES
 from inspan.frontends.tui.lines import Line, marked
 from inspan.frontends.tui.panel import Panel
 from inspan.frontends.tui.transcript.viewport import Row, Spot, Viewport
 
 Point = tuple[Spot, int]  # a line, and a character of it
-_WHEEL_LINES = 3
 
 
 class Transcript(Panel):
@@ -27,8 +27,11 @@ class Transcript(Panel):
         self._pressed: Point | None = None
         self._selection: tuple[Point, Point] | None = None
 
-    def update(self) -> None:
+    def update(self) -> int:
+        """Says how many lines have come in at the end."""
+        end = self.rows[-1][0] if self.rows else None
         self.show(self._in_view())
+        return sum(spot > end for spot, _ in self.rows) if end else 0
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """A new size is seen here first, and lines for the old one would flicker."""
@@ -43,11 +46,11 @@ class Transcript(Panel):
         self._redraw()
 
     def on_mouse_scroll_up(self) -> None:
-        self.viewport.scroll(-_WHEEL_LINES)
+        self.viewport.scroll(-WHEEL_LINES)
         self._redraw()
 
     def on_mouse_scroll_down(self) -> None:
-        self.viewport.scroll(_WHEEL_LINES)
+        self.viewport.scroll(WHEEL_LINES)
         self._redraw()
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
