@@ -10,14 +10,14 @@ import msgspec
 from inspan.bus.state import SessionState
 from inspan.frontends.tui.dialogs import WHEEL_LINES, Option, Picker, draw_option
 from inspan.frontends.tui.figures import several
-from inspan.frontends.tui.lines import BLANK, Line, fit, indent, wrap
+from inspan.frontends.tui.lines import BLANK, Line, Span, fit, indent, wrap
 from inspan.frontends.tui.transcript import diffs
 from inspan.frontends.tui.transcript.drawing import markdown
 from inspan.frontends.tui.transcript.highlight import highlighted
 
 Body = Callable[[int], list[Line]]  # for a width
 _PAGES = {"tui.select.pageUp": -1, "tui.select.pageDown": 1}
-_CHANGE = re.compile(r"[^\n]+(?:\n- [^\n]*)*\n\+ [^\n]*(?:\n[-+] [^\n]*)*")
+_CHANGE = re.compile(r"/[^\n]+(?:\n+[-+] [^\n]*)+\n*")
 _SWAP = re.compile(r"((?:\n- [^\n]*)*)((?:\n\+ [^\n]*)*)")
 _MARGIN = ("  ", "")
 
@@ -52,23 +52,35 @@ class Review(Picker[Option]):
 
 
 def draw_message(message: str, state: SessionState, width: int) -> list[Line]:
-    """A question's text. What it is shows from its form, or from the arguments of a call that is under way."""
+    """A question's text. What it is shows from its form, or from the calls that are under way.
+
+    Markdown leaves some characters out, so it is only for a plan, and never for what is about to run.
+    """
+    calls = [call for call in (state.run.calls if state.run else ()) if not call.finished]
     if not message:
         return []
-    calls = [call.arguments for call in (state.run.calls if state.run else ()) if not call.finished]
-    is_argument = any(message in arguments.values() for arguments in calls)
-    if any(message.startswith(command) for each in calls if (command := str(each.get("command", "")))):
+    if any(
+        call.asked.name == "submit_plan" and call.dispatched and call.arguments.get("plan") == message for call in calls
+    ):
+        return indent(markdown(message, width - 3), _MARGIN)
+    if any(message.startswith(command) for call in calls if (command := str(call.arguments.get("command", "")))):
         return indent(wrap(highlighted(message, "bash"), width - 5, words=False), ("  $ ", "muted"))
-    if _CHANGE.fullmatch(message) and not is_argument:
-        path = message.partition("\n")[0].removeprefix(f"{state.folder}/")
-        changes: list[diffs.Row] = []
-        for swap in filter(any, _SWAP.findall(message)):
-            changes += [diffs.Row("", "...")] if changes else []
-            changes += diffs.between(*([line[2:] for line in side.split("\n")[1:]] for side in swap))
-        return [*indent(wrap([(path, "code")], width - 3), _MARGIN), *diffs.draw_rows(changes, path, width)]
+    if _CHANGE.fullmatch(message):
+        return _change(message.removeprefix(f"{state.folder}/"), width)
+    return indent(wrap(_plain(message, width), width - 3), _MARGIN)
+
+
+def _change(message: str, width: int) -> list[Line]:
+    """A path, then each old text after `- ` and its new one after `+ `. Empty lines only stand between them."""
+    path, changes = message.partition("\n")[0], list[diffs.Row]()
+    for swap in filter(any, _SWAP.findall(re.sub(r"\n+", "\n", message))):
+        changes += [diffs.Row("", "...")] if changes else []
+        changes += diffs.between(*([line[2:] for line in side.split("\n")[1:]] for side in swap))
+    return [*indent(wrap([(path, "code")], width - 3), _MARGIN), *diffs.draw_rows(changes, path, width)]
+
+
+def _plain(message: str, width: int) -> list[Span]:
     with suppress(msgspec.DecodeError):  # formatting leaves its escapes as they are, so it hides nothing
         if message.startswith("{"):
-            code = highlighted(msgspec.json.format(message) if len(message) > width // 2 else message, "json")
-            return indent(wrap(code, width - 3), _MARGIN)
-    is_prose = is_argument and "\n" in message
-    return indent(markdown(message, width - 3) if is_prose else wrap([(message, "")], width - 3), _MARGIN)
+            return highlighted(msgspec.json.format(message) if len(message) > width // 2 else message, "json")
+    return [(message, "")]

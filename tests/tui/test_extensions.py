@@ -119,7 +119,7 @@ def test_a_late_app_sees_a_pending_approval_and_the_first_answer_counts(site, tm
 def test_an_edit_is_approved_from_its_diff_and_a_long_one_scrolls(site):
     site.configure(approvals={})
     put(site.project / "a.py", "keep = 1\nold = 2\n")
-    edit = {"path": "a.py", "edits": [{"oldText": "keep = 1\nold = 2", "newText": "keep = 1\nnew = 2"}]}
+    edit = {"path": "a.py", "edits": [{"oldText": "keep = 1\nold = 2\n", "newText": "keep = 1\nnew = 2\n"}]}
     write = {"path": "b.txt", "content": "".join(f"row {number}.\n" for number in range(40))}
     site.model.play(call(("edit", edit)), call(("write", write)), say("over"))
 
@@ -128,7 +128,7 @@ def test_an_edit_is_approved_from_its_diff_and_a_long_one_scrolls(site):
         me.send("go")
         await me.see("\n  a.py\n     keep = 1\n   - old = 2\n   + new = 2", "Allow edit?", "enter chooses")
         me.press("enter")
-        await me.see("Allow write?", "+ row 0.", "more lines (pgup", "enter chooses", without=["row 39."])
+        await me.see("Allow write?", "  b.txt\n   + row 0.", "more lines (pgup", "enter chooses", without=["row 39."])
         me.press(*["pagedown"] * 4, "up")
         await me.see("+ row 39.", "▸ Deny")
         me.press("enter")
