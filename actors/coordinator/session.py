@@ -25,7 +25,7 @@ from inspan.bus import commands as asked
 from inspan.bus.caller import Caller
 from inspan.bus.errors import InspanError
 from inspan.bus.queries import Hold
-from inspan.bus.records import HOST, Config, Configured, JobEnded, Lent, Record, Settled, Warned
+from inspan.bus.records import HOST, Answered, Asked, Config, Configured, JobEnded, Lent, Record, Settled, Warned
 from inspan.bus.state import Run, SessionState
 from inspan.store.branch import Branch
 from inspan.store.ids import now_ms
@@ -92,6 +92,8 @@ class Session:
         self.errands.reconcile()
         self.site.keep_seat()
         self.hosting.hear(records)
+        if any(isinstance(record.fact, Asked | Answered) for record in records):
+            self.audience.tell(self.waiting)
 
     async def open(self, request: asked.Open) -> asked.Opened:
         async with self._turnstile:

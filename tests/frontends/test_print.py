@@ -218,3 +218,12 @@ def test_asking_for_a_plan_again_plans_again(site):
     assert "bash" in offered()
     site.run("-c", "--plan", "-p", "two")
     assert "bash" not in offered()
+
+
+def test_a_call_outlives_a_change_of_the_active_tools(site):
+    site.model.play(call(("submit_plan", {"plan": "Do it"})), say("done"))
+    client = site.rpc("--plan")
+    client.ask("prompt", message="go")
+    client.send("extension_ui_response", id=client.until("extension_ui_request", method="select")["id"], value="Accept")
+    client.until("agent_settled")
+    assert "is accepted" in site.model.requests[-1].texts("tool")[0]

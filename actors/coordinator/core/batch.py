@@ -38,9 +38,10 @@ def advance(machine: Machine, *, cut_short: bool) -> None:
     active = machine.toolbox.active
     tools = [active[call.asked.name].tool for call in calls if call.asked.name in active]
     one_by_one = machine.kit.settings.tool_execution == "sequential" or any(tool.sequential for tool in tools)
-    # A read that ran ahead of a write in the same batch would see the file as it was.
-    durable = not all(tool.read_only for tool in tools) or len(tools) < len(calls)
     _start(machine, one_by_one, cut_short)
+    # A read that ran ahead of a write in the same batch would see the file as it was. This is part of each call's
+    # effect, so it comes from the log: the active tools may change while a call runs.
+    durable = any(call.dispatched and call.dispatched.changes for call in machine.run.calls)
     for index, call in enumerate(machine.run.calls):
         if call.dispatched and not call.finished and (result := _result(machine, call.dispatched, durable)):
             _finish(machine, index, result, one_by_one)
