@@ -3,7 +3,7 @@
 Nothing here imports Textual, so that the first prompt is on its way while that loads.
 
 seat         the attached session, and all that the screen shows of it
-app          the widgets, the frames, and where a key goes
+app          the widgets, the frames, and where a key goes; `layout` fills the lines around the editor
 keys         every action and its keys; `commands` has the slash commands, and `footer` the footer's parts
 talk         sending, steering and stopping
 questions    what extensions ask; `extensions` has the rest of what they show

@@ -23,26 +23,23 @@ from inspan.bus.records import Answered, Fact, Warned
 from inspan.bus.resources import Menu
 from inspan.bus.text import one_line, printable
 from inspan.frontends.client.session import Session
-from inspan.frontends.tui import desktop, extensions, status, talk
+from inspan.frontends.tui import desktop, extensions, layout, status, talk
 from inspan.frontends.tui.completion import Completion
 from inspan.frontends.tui.dialogs import CANCEL, Dialog, Picker
 from inspan.frontends.tui.driver import Background, Driver
 from inspan.frontends.tui.editor import Editor, Field
-from inspan.frontends.tui.footer import footer
 from inspan.frontends.tui.frames import Frames
 from inspan.frontends.tui.keyboard import Keyboard
 from inspan.frontends.tui.keys import Keymap
-from inspan.frontends.tui.lines import BLANK, Line, Span
 from inspan.frontends.tui.panel import Panel
 from inspan.frontends.tui.preferences import Preferences, read_preferences
 from inspan.frontends.tui.questions import Questions
 from inspan.frontends.tui.seat import Seat
-from inspan.frontends.tui.theme import Theme, named
 from inspan.frontends.tui.transcript.blocks import Banner, Note
 from inspan.frontends.tui.transcript.viewport import Viewport
 from inspan.frontends.tui.transcript.widget import Transcript
 from inspan.frontends.tui.trust import trust
-from inspan.store.ids import now_ms
+from inspan.frontends.tui.wardrobe import Wardrobe
 
 if TYPE_CHECKING:
     from inspan.frontends.tui import Flow
@@ -87,24 +84,22 @@ class Inspan(App[InspanError], inherit_bindings=False):
         self.above, self.marker, self.below = Panel("above"), Panel("marker"), Panel("below")
         self.dialog: Dialog | None = None
         self.lent_out = False  # another program has the terminal
-        self._entry = Horizontal(self.marker, self.editor, self.field)
+        self.entry = Horizontal(self.marker, self.editor, self.field)
         self.keyboard, self.frames = Keyboard(self), Frames(lambda: self.call_next(self._draw))
-        self.questions, self.theme_wanted = Questions(self), theme
+        self.questions, self.wardrobe = Questions(self), Wardrobe(self, theme)
         self.deciding_trust: asyncio.Future[object] | None = None
         self._asked_for_trust: set[str] = set()  # in these sessions
-        self._theme_problem = ""
         self._works: set[asyncio.Future[object]] = set()
         self._flash_until = 0.0
         self._flash = self._window_title = ""
-        self._background: str | None = None
         self._connected = True
 
     def compose(self) -> ComposeResult:
-        yield from (self.transcript, self.above, self._entry, self.below)
+        yield from (self.transcript, self.above, self.entry, self.below)
 
     def on_mount(self) -> None:
         self._show_dialog(None)
-        self.prefer(self.preferences, quietly=True)
+        self.prefer(self.preferences)
         self.app_resume_signal.subscribe(self, self._repaint)
         self.set_interval(0.5, self._watch_connection)
         self.spawn(talk.begin(self, self._first))
@@ -115,30 +110,14 @@ class Inspan(App[InspanError], inherit_bindings=False):
         for work in self._works:
             work.cancel()
 
-    def prefer(self, preferences: Preferences, *, quietly: bool = False) -> None:
+    def prefer(self, preferences: Preferences) -> None:
         self.preferences, self.viewport.thinking_unfolded = preferences, not preferences.hide_thinking_block
         self.viewport.expand_key = self.keymap.name("app.tools.expand")
-        self.wear(quietly=quietly)
-
-    def wear(self, name: str | None = None, *, quietly: bool = False) -> None:
-        """With no name, the one that was asked for. One that cannot be had is reported once."""
-        name, tints = name or self.theme_wanted or self.preferences.theme, self.console.color_system == "truecolor"
-        try:
-            theme = named(name, self.seat.session.menu.themes, self._background, tints=tints)
-        except InspanError as error:
-            theme = Theme("system", self._background, tints=tints)
-            if not quietly and self._theme_problem != str(error):
-                self._theme_problem = str(error)
-                self.say(self._theme_problem, "warning", "!")
-        for part in (self.transcript, self.above, self.marker, self.below, self.editor, self.field):
-            part.wear(theme)
-        for widget in (self._entry, self.editor, self.field):
-            widget.styles.background, widget.styles.color = theme.paper or "ansi_default", theme.ink or "ansi_default"
-        self.redraw()
+        self.wardrobe.wear()
 
     def on_background(self, message: Background) -> None:
-        self._background = message.colour
-        self.wear(quietly=True)
+        self.wardrobe.background = message.colour
+        self.wardrobe.wear()
 
     def note_menu(self) -> None:
         session = self.seat.session
@@ -147,7 +126,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
         with self.reporting():
             if (preferences := read_preferences(self.home, session.menu.project_settings)) != self.preferences:
                 self.prefer(preferences)
-        self.wear()
+        self.wardrobe.wear_or_explain()
         if session.menu.undecided and session.id not in self._asked_for_trust:
             self._asked_for_trust.add(session.id)
             self.deciding_trust = self.spawn(trust(self))
@@ -283,9 +262,10 @@ class Inspan(App[InspanError], inherit_bindings=False):
         if seat.timeline.earlier and not seat.is_paging and first - seat.timeline.places.start < _READ_AHEAD:
             self.spawn(seat.read_earlier())
         if self.dialog:
-            self._draw_dialog(self.dialog)
+            layout.around_dialog(self, self.dialog)
         else:
-            self._draw_editor()
+            flash = self._flash if self._flash_until > time.monotonic() else ""
+            layout.around_editor(self, flash, connected=self._connected)
         state = seat.session.state
         name = seat.session.display.title or f"{state.name or state.config.cwd.rpartition('/')[2]} - inspan"
         title = one_line(f"{'◆ ' if state.questions else '● ' * state.busy}{name}", 80)
@@ -298,35 +278,6 @@ class Inspan(App[InspanError], inherit_bindings=False):
             self.frames.at(time.monotonic() + 1)
         if self._flash_until > time.monotonic():
             self.frames.at(self._flash_until)
-
-    def _draw_editor(self) -> None:
-        seat, (width, height), display = self.seat, self.size, self.seat.session.display
-        shell = self.editor.document[0].startswith("!") and not self.editor.is_lent
-        question = self.questions.lines(width, min(height * 2 // 3, height - 7))
-        role = "warning" if question else "shell" if shell else status.level(seat)
-        doing = status.activity(seat, self.keymap, now_ms(), connected=self._connected)
-        doing = self.questions.hints() if question and self._connected else doing
-        over, under = (
-            extensions.widgets(display, side, width, max(2, height // (8 if question else 4)))
-            for side in ("aboveEditor", "belowEditor")
-        )
-        news: list[Span] = (
-            [(one_line(self._flash, width // 2), "accent")] if self._flash_until > time.monotonic() else []
-        )
-        news = news or (status.hint(self.keymap, "app.transcript.bottom", "↓") if self.viewport.top else [])
-        queued = status.queued(seat, self.keymap, width)
-        self.above.fill([BLANK, *over, *queued, *question, status.rule(width, role, doing, news)])
-        self.marker.fill([Line((("›", "shell" if shell else "accent bold"),))])
-        bottom = self.completion.lines(width) or [*under, *footer(seat, width), *extensions.statuses(display, width)]
-        self.below.fill([status.rule(width, role), *bottom])
-        self.editor.placeholder = talk.placeholder(self)
-
-    def _draw_dialog(self, dialog: Dialog) -> None:
-        width, heading = self.size.width, status.heading(dialog, self.size.width)
-        self.above.fill([BLANK, *heading])
-        self.marker.fill([Line((("›", "accent bold"),))] if dialog.field == "text" else [])
-        lines = dialog.lines(width, max(3, min(self.size.height * 3 // 5, self.size.height - len(heading) - 4)))
-        self.below.fill([*lines, status.rule(width, "accent", status.hints(dialog, self.keymap))])
 
     def _watch_connection(self) -> None:
         if self._connected != self.seat.connection.is_up:

@@ -35,7 +35,7 @@ class Keyboard:
         if app.dialog:
             if not any(map(app.dialog.act, actions)):
                 self._edit_answer(app.dialog, actions, text)
-        elif app.questions.press(actions, text):
+        elif app.questions.press(actions):
             return
         elif shortcut := app.keymap.shortcut(event.key, app.seat.session.menu.shortcuts):
             perform(app, "extensions:invoke", shortcut.key)
@@ -50,7 +50,6 @@ class Keyboard:
             )
         else:
             self._app.completion.close()
-            self._app.questions.note_typing()
             desktop.take_paste(self._app, text)
 
     def _edit_answer(self, dialog: Dialog, actions: list[str], text: str) -> None:

@@ -37,6 +37,7 @@ class Questions:
         self._answered: set[str] = set()  # here, though the log may not say so yet
         self.review: Review | None = None
         self._calm_at = 0.0
+        self._draft = ""  # when it took the keys
 
     async def ask(self, question: Question) -> str | bool | None:
         """One that only this app shows. It ends unanswered if the app goes to another session."""
@@ -54,6 +55,7 @@ class Questions:
                 self._own.pop(question).set_result(None)
         if (first := next(iter(self._open()), None)) != self.current:
             self._show(first)
+        self._yield_keys()
         if not first or self.has_keys:
             return
         if app.dialog or app.lent_out or app.editor.text:
@@ -65,12 +67,13 @@ class Questions:
         else:
             app.frames.at(self._calm_at)
 
-    def press(self, actions: list[str], text: str) -> bool:
+    def press(self, actions: list[str]) -> bool:
         """Says whether the key is used up."""
         if not (question := self.current) or not self.review:
             return False
+        self._yield_keys()
         if not self.has_keys:
-            self._take_keys() if TURN in actions else self._wait()
+            (self._take_keys if TURN in actions else self._wait)()
             return TURN in actions
         editor, written = self._app.editor, not self.review.items
         if written and (self._app.completion.offers or ("tui.input.submit" in actions and editor.continues)):
@@ -85,10 +88,8 @@ class Questions:
             self._answer(question, editor.attachments.with_pastes(editor.text))
         elif CONFIRM in actions and (chosen := self.review.item):
             self._answer(question, chosen.label == _YES if question.method == "confirm" else chosen.label)
-        elif not any(self.review.act(each) for each in actions if "page" in each or not written):
-            if text:
-                self.note_typing()
-            return False
+        else:
+            return any(self.review.act(each) for each in actions if "page" in each or not written)
         return True
 
     def note_answer(self, answered: Answered) -> None:
@@ -96,11 +97,6 @@ class Questions:
         if self.current and self.current.id == answered.question and answered.question not in self._answered:
             value = {True: _YES, False: _NO}[answered.value] if isinstance(answered.value, bool) else answered.value
             self._app.flash("The question was closed" if value is None else f"Answered elsewhere: {value}")
-
-    def note_typing(self) -> None:
-        if self.review and self.review.items:
-            self.has_keys = False
-        self._wait()
 
     @property
     def placeholder(self) -> str:
@@ -155,8 +151,14 @@ class Questions:
         self._calm_at = time.monotonic() + PAUSE_SECONDS
         self._app.frames.at(self._calm_at)
 
+    def _yield_keys(self) -> None:
+        """However the draft has changed, the next Enter is meant for it."""
+        app = self._app
+        if self.has_keys and not app.editor.is_lent and (app.dialog or app.lent_out or app.editor.text != self._draft):
+            self.has_keys, self._calm_at = False, 0
+
     def _take_keys(self) -> None:
-        self.has_keys = True
+        self.has_keys, self._draft = True, self._app.editor.text
         self._app.completion.close()
         if self.current and self.current.method in ("input", "editor"):
             self._app.editor.lend(self.current.text if self.current.method == "editor" else "")

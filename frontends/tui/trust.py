@@ -25,7 +25,9 @@ async def trust(app: "Inspan") -> None:
         "Trust it for this session only": (True, "session"),
         "Do not trust it": (False, "folder"),
     }
-    if isinstance(config.place, Pinned):  # `trust.json` speaks of this machine's folders
+    if (
+        isinstance(config.place, Pinned) or session.connection.is_remote
+    ):  # `trust.json` speaks of this machine's folders
         decisions = {"Trust it for this session": (True, "session"), "Do not trust it": (False, "session")}
     what = ", ".join(path.removeprefix(f"{session.state.folder}/") for path in guarded)
     about = f"has {what}" if what else "may have its own settings, skills and extensions"

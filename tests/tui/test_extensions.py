@@ -78,6 +78,9 @@ def test_keys_that_were_meant_for_the_editor_answer_nothing(site):
         me.press(*" y", "enter", "enter", "enter")
         await me.see("› yes, and y", "enter chooses")
         assert me.state.questions
+        me.press("ctrl+_", "enter")  # an undo brings text back without a letter being typed
+        await me.until(lambda: len(site.model.requests) == 2)
+        await me.see("enter chooses")
         me.type("no")
         await me.see("f3 turns")
         me.press("f3", "enter")

@@ -62,19 +62,20 @@ async def settings(app: Inspan) -> None:
 
 async def theme(app: Inspan) -> None:
     options = [Option(name, value=name) for name in names(app.seat.session.menu.themes)]
-    picker = menu("Theme", options, current=app.theme_wanted or app.preferences.theme)
-    picker.on_move = lambda option: app.wear(option.value)
+    picker = menu("Theme", options, current=app.wardrobe.wanted)
+    picker.on_move = lambda option: app.wardrobe.wear_or_explain(option.value)
     chosen = await app.pick(picker)
     try:
         if chosen:
             await _save(app, "theme", chosen.value)
     finally:
-        app.wear()
+        app.wardrobe.wear()
 
 
 async def reload(app: Inspan) -> None:
     session, app.keymap = app.seat.session, Keymap.read(app.home)
     app.prefer(read_preferences(app.home, session.menu.project_settings))
+    app.wardrobe.wear_or_explain()
     if session.state.busy:
         await session.do(Refresh())
         app.say("Read everything again but the extensions, which need the session to be idle.", "warning", "!")
@@ -85,7 +86,7 @@ async def reload(app: Inspan) -> None:
 
 async def _save(app: Inspan, path: str, value: object) -> None:
     await actions.save_setting(app.seat.session, path, value)
-    app.theme_wanted = None if path == "theme" else app.theme_wanted
+    app.wardrobe.by_flag = None if path == "theme" else app.wardrobe.by_flag
     app.prefer(read_preferences(app.home, app.seat.session.menu.project_settings))
 
 

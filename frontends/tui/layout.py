@@ -1,0 +1,45 @@
+"""What stands above and below the place where people type."""
+
+from typing import TYPE_CHECKING
+
+from inspan.bus.text import one_line
+from inspan.frontends.tui import extensions, status, talk
+from inspan.frontends.tui.dialogs import Dialog
+from inspan.frontends.tui.footer import footer
+from inspan.frontends.tui.lines import BLANK, Line, Span
+from inspan.store.ids import now_ms
+
+if TYPE_CHECKING:
+    from inspan.frontends.tui.app import Inspan
+
+_EDITOR_AND_FOOTER = 7  # lines
+
+
+def around_editor(app: "Inspan", flash: str, *, connected: bool) -> None:
+    seat, (width, height), display = app.seat, app.size, app.seat.session.display
+    shell = app.editor.document[0].startswith("!") and not app.editor.is_lent
+    question = app.questions.lines(width, min(height * 2 // 3, height - _EDITOR_AND_FOOTER))
+    role = "warning" if question else "shell" if shell else status.level(seat)
+    if question and connected:
+        doing = app.questions.hints()
+    else:
+        doing = status.activity(seat, app.keymap, now_ms(), connected=connected)
+    news: list[Span] = [(one_line(flash, width // 2), "accent")] if flash else []
+    news = news or (status.hint(app.keymap, "app.transcript.bottom", "↓") if app.viewport.top else [])
+    room = max(2, height // (8 if question else 4))
+    over, under = (extensions.widgets(display, side, width, room) for side in ("aboveEditor", "belowEditor"))
+    queued = status.queued(seat, app.keymap, width)
+    app.above.fill([BLANK, *over, *queued, *question, status.rule(width, role, doing, news)])
+    app.marker.fill([Line((("›", "shell" if shell else "accent bold"),))])
+    bottom = app.completion.lines(width) or [*under, *footer(seat, width), *extensions.statuses(display, width)]
+    app.below.fill([status.rule(width, role), *bottom])
+    app.editor.placeholder = talk.placeholder(app)
+
+
+def around_dialog(app: "Inspan", dialog: Dialog) -> None:
+    width, height = app.size
+    heading = status.heading(dialog, width)
+    app.above.fill([BLANK, *heading])
+    app.marker.fill([Line((("›", "accent bold"),))] if dialog.field == "text" else [])
+    lines = dialog.lines(width, max(3, min(height * 3 // 5, height - len(heading) - 4)))
+    app.below.fill([*lines, status.rule(width, "accent", status.hints(dialog, app.keymap))])
