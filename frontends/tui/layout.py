@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from inspan.bus.text import one_line
 from inspan.frontends.tui import extensions, status, talk
+from inspan.frontends.tui.commands import offered
 from inspan.frontends.tui.dialogs import Dialog
 from inspan.frontends.tui.footer import footer
 from inspan.frontends.tui.lines import BLANK, Line, Span
@@ -25,6 +26,7 @@ def around_editor(app: "Inspan", flash: str, *, connected: bool) -> None:
     else:
         doing = status.activity(seat, app.keymap, now_ms(), connected=connected)
     news: list[Span] = [(one_line(flash, width // 2), "accent")] if flash else []
+    news = news or _usage(app)
     news = news or (status.hint(app.keymap, "app.transcript.bottom", "↓") if app.viewport.top else [])
     room = max(2, height // (8 if question else 4))
     over, under = (extensions.widgets(display, side, width, room) for side in ("aboveEditor", "belowEditor"))
@@ -34,6 +36,15 @@ def around_editor(app: "Inspan", flash: str, *, connected: bool) -> None:
     bottom = app.completion.lines(width) or [*under, *footer(seat, width), *extensions.statuses(display, width)]
     app.below.fill([status.rule(width, role), *bottom])
     app.editor.placeholder = talk.placeholder(app)
+
+
+def _usage(app: "Inspan") -> list[Span]:
+    """What a command takes, once its name has been typed."""
+    name, space, _ = app.editor.document[0].partition(" ")
+    command = offered(app.seat.session.menu).get(name[1:]) if name.startswith("/") and space else None
+    return (
+        [(one_line(f"{name} {command.argument}", app.size.width // 2), "muted")] if command and command.argument else []
+    )
 
 
 def around_dialog(app: "Inspan", dialog: Dialog) -> None:

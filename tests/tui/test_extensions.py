@@ -201,7 +201,9 @@ def test_skills_and_templates_are_listed_completed_and_sent(site):
         await me.see("› /skill:tidy the desk", without=["SKILL BODY"])
         me.press("ctrl+o")
         await me.see("SKILL BODY")
-        await me.turn("/fix.it a.py", "  two")
+        me.type("/fix.it ")
+        await me.see("─ /fix.it FILE ─")
+        await me.turn("a.py", "  two")
         await me.turn(" /fix.it a.py", "  three")
 
     skill, *others = site.model.requests[-1].texts("user")

@@ -4,6 +4,7 @@ import subprocess
 
 from inspan.frontends.scripted import call, say
 from support.fleet import bash
+from support.hosts import Machine, invite
 from support.tui import drive
 
 
@@ -86,3 +87,23 @@ def test_the_footer_and_the_fleet_say_where_the_tools_run(site, tmux):
     window.see("over", "in a worktree")
     window.press("F2")
     window.see("─ Fleet", "in a worktree  over")
+
+
+def test_a_session_says_which_machine_it_waits_for(site, tmux):
+    far = Machine(site, "far")
+    executor = far.join(invite(site))
+    site.model.play(say("over"), call(bash("true")))
+    window = tmux.inspan("--on", f"far:{far.folder}", "go", size=(140, 30))
+    window.see("over", "on far", "machines/far")
+    window.press("F2")
+    window.see("executor@far")
+    window.press("Escape")
+    window.see("% of")
+    executor.terminate()
+    executor.wait()
+    window.send("more")
+    window.see("◆ It is waiting for the executor on far")
+    window.press("F2")
+    window.see("◆ waiting", "on far  It is waiting")
+    site.run("stop", "--all")
+    site.run("revoke", "--all")

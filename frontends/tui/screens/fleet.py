@@ -68,7 +68,9 @@ async def fleet(app: Inspan, parent: str | None = None) -> None:
         for row in rows:
             if row.id != app.seat.session.id and row.state != "working" == before.get(row.id, row).state:
                 app.ring(row.reason or row.session.last_line)
-        picker.below = [[], *([(f"{p.role:13}", ""), (f"{p.pid:>8}  {p.load}", "muted")] for p in actors)]
+        actors.sort(key=lambda actor: "@" not in actor.role)  # other machines first, as a short screen cuts the list
+        size = max((len(actor.role) for actor in actors), default=0)
+        picker.below = [[], *([(p.role.ljust(size), ""), (f"{p.pid:>10}  {p.load}", "muted")] for p in actors)]
         under_cursor = picker.item.id if picker.item else app.seat.session.id
         picker.start = lambda row: row.id == under_cursor
         picker.typed(picker.text)
