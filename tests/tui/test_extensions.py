@@ -263,3 +263,15 @@ def test_a_subagent_is_attached_to_and_left_again(site):
         await me.see("child done")
         me.send("/parent")
         await me.see("› delegate", "parent done")
+
+
+def test_a_plan_is_read_as_markdown_and_accepted(site):
+    site.configure(extensions=["plan"])
+    site.model.play(call(("submit_plan", {"plan": "## Steps\n\n- mend **it**"})), say("carried out"))
+
+    @drive(site)
+    async def _(me):
+        me.send("go")
+        await me.see("Accept this plan?", "• mend it", "  planning", "enter chooses")
+        me.press("enter")
+        await me.see("The plan is accepted", "◇ Planning is over.", "carried out", without=["  planning"])
