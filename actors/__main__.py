@@ -13,8 +13,6 @@ from inspan.bus.home import Home, lock
 
 def main(arguments: list[str]) -> None:
     if arguments[0] == "--locked":
-        if os.fork():  # whoever started the fleet has no child to wait for
-            os._exit(0)
         home = Home(arguments[2])
         _set_up(logging.StreamHandler())
         Supervisor(home, "auto", int(arguments[1]), [f"{role}.0" for role in fleet.ROLES]).run()
@@ -47,4 +45,6 @@ def _take_over(home: Home) -> int:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    if not os.fork():  # whoever spawned this has no child to wait for
+        main(sys.argv[1:])
+    os._exit(0)

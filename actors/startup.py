@@ -19,6 +19,7 @@ from inspan.actors.runtime import Actor
 from inspan.bus import fleet
 from inspan.bus.home import Home, lock
 
+SHARED_MODULES = ("inspan.bus.commands", "inspan.bus.generation", "inspan.bus.ledger", "inspan.store.fold")
 _SINGLE_ROLES = ("store", "coordinator", "gateway", "compactor")
 _ORPHAN_SECONDS = 2
 _HUB_DESCRIPTORS = 8192

@@ -12,11 +12,12 @@ import signal
 import socket
 import time
 from contextlib import suppress
+from importlib import import_module
 
 from setproctitle import setproctitle
 
-from inspan.actors.groups import kill_group, kill_session
-from inspan.actors.startup import run_actor
+from inspan.actors.groups import kill_group, kill_orphans, kill_session
+from inspan.actors.startup import SHARED_MODULES, run_actor
 from inspan.bus import fleet
 from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
@@ -25,6 +26,7 @@ from inspan.bus.settings import Settings, read_settings
 _SILENT_TICKS = 10  # a tick is a second
 _STOP_TICKS = 2
 _STEADY_SECONDS = 5  # an actor that lived this long is restarted at once
+_STARTED_SECONDS = 0.25  # or this long, if it did not fail but was killed
 _MAX_DELAY_SECONDS = 10
 _MAX_LOG_BYTES = 4 << 20
 log = logging.getLogger(__name__)
@@ -73,7 +75,9 @@ class Supervisor:
 
     def run(self) -> None:
         setproctitle("inspan fleet")
-        gc.freeze()  # what is imported so far stays shared with the actors
+        for name in SHARED_MODULES:
+            import_module(name)
+        gc.freeze()  # what is imported so far is loaded once, and its memory stays shared with the actors
         next_tick = time.monotonic() + 1
         while self._restarting or self._living:
             waiting = [child for child in self._children if self._restarting and not child.pid]
@@ -121,14 +125,17 @@ class Supervisor:
         while child.groups:
             kill_group(group := child.groups.pop())
             kill_session(group)
+        kill_orphans(self._home.run)
         if self._restarting:
-            child.quick_deaths = child.quick_deaths + 1 if time.monotonic() < child.started_at + _STEADY_SECONDS else 0
+            steady = _STARTED_SECONDS if code == -signal.SIGKILL else _STEADY_SECONDS
+            child.quick_deaths = child.quick_deaths + 1 if time.monotonic() < child.started_at + steady else 0
             child.due_at = time.monotonic() + (delay := restart_delay(child.quick_deaths))
             how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
             log.warning("%s %s; restarting it in %.2f s", child.slot, how, delay)
 
     def _tick(self) -> None:
         self._stop_ticks += self._stopping
+        kill_orphans(self._home.run)
         for child in self._living:
             child.silent_ticks += 1
             if child.silent_ticks > _SILENT_TICKS or self._stop_ticks > _STOP_TICKS:

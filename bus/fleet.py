@@ -32,8 +32,19 @@ def was_stopped(home: Home) -> bool:
 def start_if_absent(home: Home, *, by_fork: bool = False) -> None:
     """A fork shares the caller's imports, which is quicker. It is only safe before any thread or socket exists."""
     home.prepare()
-    if (held := lock(home.run / "fleet.lock")) is None:
-        return
+    try:
+        if (held := lock(home.run / "fleet.lock")) is not None:
+            try:
+                _start(home, held, by_fork)
+            finally:
+                os.close(held)
+    except OSError as error:
+        cure = "make room there or make it writable, or set INSPAN_DIR to another folder"
+        raise InspanError(f"Cannot start the fleet in {home.path} ({error.strerror}); {cure}.") from error
+
+
+def _start(home: Home, held: int, by_fork: bool) -> None:
+    os.pwrite(held, b"\n", 0)  # each actor has to write to a lock of its own, and could tell nobody of a full disk
     (home.run / "down").unlink(missing_ok=True)
     log = os.open(home.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     arguments = ["--locked", str(held), str(home.path)]
@@ -44,7 +55,6 @@ def start_if_absent(home: Home, *, by_fork: bool = False) -> None:
             _spawn(arguments, held, log)
     finally:
         os.close(log)
-        os.close(held)
 
 
 def _fork(arguments: list[str], held: int, log: int) -> None:
@@ -53,6 +63,8 @@ def _fork(arguments: list[str], held: int, log: int) -> None:
         return
     try:
         os.setsid()
+        if os.fork():  # at once, so that the caller has no child to wait for
+            return
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(log, 1)
         os.dup2(log, 2)

@@ -110,6 +110,7 @@ class ListSessions(Request[list[SessionState]], frozen=True):
     cwd: str | None = None
     active: bool = False  # only those working or paused
     limit: int | None = None
+    children: bool = True  # also those that extensions started
 
 
 class Cursor(Shape, frozen=True):

@@ -99,6 +99,7 @@ class Created(_Fact, frozen=True, tag="created"):
     config: Config
     parent_session: str | None = None
     ephemeral: bool = False  # kept in memory only
+    child: bool = False  # an extension started it, to work for its parent
 
 
 class Configured(_Fact, frozen=True, tag="configured"):

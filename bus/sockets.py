@@ -9,6 +9,7 @@ idempotent, and whatever a notice sets up must be set up again on each greeting.
 import os
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import cache
 from inspect import iscoroutine
 from itertools import count
 from typing import Any, TypeVar
@@ -36,6 +37,7 @@ from inspan.bus.wire import (
 
 BEAT_SECONDS = 1.0
 QUEUE_LIMIT = 10_000  # messages per peer and direction
+_MAX_SOCKETS = 8192  # a program takes two for each session that it attaches to
 _BURST = 200  # messages handled before timers and other sockets get a turn
 DIAL = b""  # ZeroMQ sends this on each new connection; a link also sends it to start over
 
@@ -156,12 +158,19 @@ class Peer:
             self._put(kind, number, body)
 
 
+@cache
+def context() -> "zmq.Context[zmq.Socket[bytes]]":
+    shared = zmq.Context()
+    shared.set(zmq.MAX_SOCKETS, _MAX_SOCKETS)
+    return shared
+
+
 class Socket:
     """A ZeroMQ socket on an event loop, which beats once a second."""
 
     def __init__(self, loop: Loop, kind: "int | zmq.Socket[bytes]") -> None:
         self._loop = loop
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind) if isinstance(kind, int) else kind
+        self._socket: zmq.Socket[bytes] = context().socket(kind) if isinstance(kind, int) else kind
         self._socket.setsockopt(zmq.LINGER, 0)
         self._socket.setsockopt(zmq.MAXMSGSIZE, MAX_FRAME_BYTES)
         self._socket.setsockopt(zmq.SNDHWM, QUEUE_LIMIT)

@@ -2,11 +2,16 @@
 
 import re
 
+from inspan.bus.errors import InspanError
+from inspan.bus.limits import MAX_LOGGED_BYTES
 from inspan.bus.resources import Skill
 
 _FRONTMATTER = r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?"
 _ARGUMENT = r""""([^"]*)"|'([^']*)'|(\S+)"""
-_PLACEHOLDER = r"\$(?:\{(\d+|@|ARGUMENTS)(?::-([^}]*))?\}|\{@:(\d+)(?::(\d+))?\}|(\d+|@|ARGUMENTS))"
+_PLACEHOLDER = (
+    r"\$(?:\{(\d{1,9}|@|ARGUMENTS)(?::-((?:(?!\$\{)[^}])*+))?\}|\{@:(\d{1,9})(?::(\d{1,9}))?\}"
+    r"|(\d{1,9}(?!\d)|@|ARGUMENTS))"
+)
 
 
 def split_frontmatter(text: str) -> tuple[str, str]:
@@ -32,6 +37,8 @@ def filled(template: str, arguments: str) -> str:
         chosen = words[int(name) - 1 : int(name)] if name.isdigit() else words
         return " ".join(chosen) or default or ""
 
+    if len(re.findall(_PLACEHOLDER, template)) * len(arguments) > MAX_LOGGED_BYTES:
+        raise InspanError(f"The template could grow past {MAX_LOGGED_BYTES >> 20} MiB; give it shorter arguments.")
     return re.sub(_PLACEHOLDER, value, template)
 
 

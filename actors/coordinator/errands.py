@@ -23,6 +23,7 @@ from inspan.bus.entries import read_entry
 from inspan.bus.errors import InspanError
 from inspan.bus.extensions import RunCommand
 from inspan.bus.generation import Forget, Generate
+from inspan.bus.limits import refuse_deep
 from inspan.bus.queries import Live, ReadAbandoned, ReadBranch, Recall
 from inspan.bus.records import HOST
 from inspan.bus.rewinding import Recording, Turn
@@ -220,7 +221,9 @@ class Errands:
             if effects.Stop(work) in self._machine.wanted:
                 asyncio.get_running_loop().call_soon(self._workers.cancel, work)
             try:
-                return await self._workers.assign(peer, work, request, self._show_masked)
+                answer = await self._workers.assign(peer, work, request, self._show_masked)
+                refuse_deep(answer, "The result")
+                return answer
             except InspanError as error:
                 if error.code != "gone":
                     raise

@@ -1,6 +1,7 @@
 """The open sessions: loading one when it is needed, and letting it go when it is not."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
@@ -25,6 +26,7 @@ class Sessions:
     def __init__(self, context: Context) -> None:
         self.open: dict[str, Session] = {}
         self._context = context
+        self._unloaded = 0
         self._loading: dict[str, asyncio.Task[Session]] = {}
         self._background: set[asyncio.Task[None]] = set()
 
@@ -61,6 +63,10 @@ class Sessions:
         for session in [session for session in list(self.open.values()) if not session.tick()]:
             self.open.pop(session.id).close()
             self._let_go(session.id)
+            self._unloaded += 1
+        if self._unloaded > len(self.open):  # a session's parts refer to each other, so only a full pass frees it
+            self._unloaded = 0
+            gc.collect()
 
     def _let_go(self, session: str) -> None:
         self._context.workers.unbind(session)

@@ -21,6 +21,7 @@ from inspan.bus.wire import Answer, Notice, Request
 from inspan.bus.workers import Cancel, Hello, Progress
 
 _GRACE_SECONDS = 5
+_PATIENCE_TICKS = 20
 _REMEMBERED_WORKERS = 4096
 Listener = Callable[[Any], object]
 
@@ -34,6 +35,7 @@ class Workers:
         self._arrival = asyncio.Event()
         self._away: Recent[str, int] = Recent(_REMEMBERED_WORKERS)  # for how many ticks
         self._undelivered: Recent[str, list[Notice]] = Recent(_REMEMBERED_WORKERS)
+        self._ticks = 0
         self.lost_after = 0  # ticks, for a guest
 
     def hello(self, peer: Peer, hello: Hello) -> None:
@@ -61,6 +63,7 @@ class Workers:
         await self._arrival.wait()
 
     def tick(self) -> None:
+        self._ticks += 1
         for incarnation in list(self._away):
             self._away[incarnation] += 1
         self.announce()
@@ -102,17 +105,23 @@ class Workers:
         return self._bound[session] if executors else None
 
     async def await_executor(self, session: str) -> str:
-        while not (executor := self.executor_for(session)):
-            await self._arrival.wait()
-        return executor
+        return await self._await("executor", lambda: self.executor_for(session))
 
     def unbind(self, session: str) -> None:
         self._bound.pop(session, None)
 
     async def any(self, role: str) -> Peer:
-        while not (available := self.available(role)):
+        incarnation = await self._await(role, lambda: next(iter(self.available(role)), None))
+        return self._peers[incarnation]
+
+    async def _await(self, role: str, find: Callable[[], str | None]) -> str:
+        """A restart takes a moment. A worker that cannot start at all must not leave anyone waiting in silence."""
+        since = self._ticks
+        while not (found := find()):
+            if self._ticks > since + _PATIENCE_TICKS:
+                raise InspanError(f"The fleet has no {role}; `inspan logs` says why.")
             await self._arrival.wait()
-        return self._peers[available[0]]
+        return found
 
     async def reach(self, incarnation: str) -> Peer | None:
         """None if that worker is lost."""

@@ -1,6 +1,5 @@
 """Answers a frontend's questions about a workspace, as someone types. No program of the project's is run."""
 
-import asyncio
 import os
 import time
 from contextlib import suppress
@@ -10,19 +9,13 @@ from pathlib import Path
 
 from inspan.actors.executor.walking import walk
 from inspan.actors.executor.workspace import absolute
-from inspan.bus.browsing import CompletePath, DescribePlace, Place
+from inspan.bus.browsing import CompletePath
 from inspan.bus.fuzzy import best_first
-from inspan.bus.sockets import Routes
 from inspan.bus.text import printable, well_formed
 from inspan.bus.tools import Workspace
 
 _MAX_PATHS = 100_000
 _LISTING_SECONDS = 5
-
-
-def listen(routes: Routes) -> None:
-    routes.on(DescribePlace, lambda _, request: Place(os.uname().nodename, git_branch(Path(request.cwd))))
-    routes.on(CompletePath, lambda _, request: asyncio.to_thread(complete, request))
 
 
 def git_branch(folder: Path) -> str | None:

@@ -17,8 +17,9 @@ from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from inspan.actors.groups import kill_group, kill_session
+from inspan.actors.groups import MARK_VARIABLE, kill_group, kill_session, marked
 from inspan.actors.runtime import Actor
 from inspan.bus.errors import InspanError
 from inspan.bus.loop import Future, resolve
@@ -61,6 +62,11 @@ class Processes:
     async def run(self, command: Command, sink: Sink, cancelled: Future[None]) -> Exit:
         if cancelled.done():
             return Exit(-signal.SIGKILL, "cancelled")
+        with marked(self._actor.home.run) as mark:
+            environment = {**command.environment, MARK_VARIABLE: mark}
+            return await self._run(replace(command, environment=environment), sink, cancelled)
+
+    async def _run(self, command: Command, sink: Sink, cancelled: Future[None]) -> Exit:
         loop = asyncio.get_running_loop()
         child = _Child(command, sink)
         self._actor.watch_group(child.process.pid)

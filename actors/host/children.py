@@ -53,7 +53,7 @@ async def run_child(
     if any(lent.hooks for lent in parent.state.lenders if lent.lender != HOST):
         raise InspanError("A program checks this session's tool calls, and it could not check a child session's.")
     config = _inherited(parent, tools, flags)
-    header = new_header(config, parent=host.session, ephemeral=parent.state.header.ephemeral)
+    header = replace(new_header(config, parent=host.session, ephemeral=parent.state.header.ephemeral), child=True)
     same = commands.Wish(parent.model.id, parent.model.provider, thinking_level(parent.state))
     connection = HostConnection(host.loop, host.home, parent.caller)
     try:

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -46,11 +47,13 @@ SUBCOMMANDS = {
     "serve": ("fleet", "Supervise actors in the foreground, as the Procfile does"),
     "demo": ("demo", "Watch a task being done, with no key and no network"),
 }
+_WITHOUT_THIS_FLEET = {"-h", "--help", "-v", "--version", "--agent-dir", "--join"}
 
 
 def main() -> NoReturn:
     gc.disable()  # imports make no garbage; a command that runs for long turns it on again
     try:
+        _start_fleet_early(sys.argv[1:])
         status = run(sys.argv[1:])
     except SystemExit as leaving:
         status = leaving.code if isinstance(leaving.code, int) else 1 if leaving.code else 0
@@ -61,6 +64,18 @@ def main() -> NoReturn:
     except BrokenPipeError:
         status = 141
     os._exit(status)  # tearing the interpreter down would take longer than a short command does
+
+
+def _start_fleet_early(arguments: list[str]) -> None:
+    """A fleet that is sure to be needed loads on another core while this process does."""
+    from inspan.bus.errors import InspanError
+    from inspan.bus.fleet import start_if_absent
+    from inspan.bus.home import Home
+
+    flags = {argument.partition("=")[0] for argument in arguments}
+    if not (SUBCOMMANDS.keys() & arguments[:1] or flags & _WITHOUT_THIS_FLEET or "INSPAN_JOIN" in os.environ):
+        with suppress(InspanError):  # it is reported when the fleet is asked for
+            start_if_absent(Home(), by_fork=True)
 
 
 def run(arguments: list[str]) -> int:
@@ -92,6 +107,10 @@ def run(arguments: list[str]) -> int:
         return 130
     except InspanError as error:
         print(printable(str(error)), file=sys.stderr)
+        return 1
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        print(printable(well_formed(f"{error.strerror or error}{place}.")), file=sys.stderr)
         return 1
     return status if isinstance(status, int) else 0
 

@@ -51,7 +51,7 @@ class Listed(Shape, frozen=True):
 async def meant(connection: Connection, handle: str | None) -> str:
     if handle is not None:
         return await find(connection, handle)
-    if latest := await connection.store.ask(ListSessions(current_folder(), limit=1)):
+    if latest := await connection.store.ask(ListSessions(current_folder(), limit=1, children=False)):
         return latest[0].id
     raise InspanError("This folder has no sessions; name one from `inspan sessions list --all`.")
 

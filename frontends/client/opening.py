@@ -29,15 +29,18 @@ async def locate(connection: Connection, target: Target) -> str | Created:
     if target.session_id is not None and not re.fullmatch(SESSION_ID, target.session_id):
         raise InspanError("A session id has up to 128 letters, digits and `._-`, and a letter or digit at each end.")
     source = target.fork if target.fork is not None else target.session
-    if target.latest and (
-        latest := await connection.store.ask(ListSessions(None if connection.is_remote else target.cwd, limit=1))
-    ):
-        source = latest[0].id
+    if target.latest:
+        source = await latest_in(connection, target.cwd)
     if source is None:
         return new_header(Config(target.cwd), target.session_id, ephemeral=target.ephemeral)
     if target.fork is None and not target.ephemeral:
         return await find(connection, source)
     return await _copy(connection, source, target)
+
+
+async def latest_in(connection: Connection, cwd: str) -> str | None:
+    found = await connection.store.ask(ListSessions(None if connection.is_remote else cwd, limit=1, children=False))
+    return found[0].id if found else None
 
 
 def new_header(

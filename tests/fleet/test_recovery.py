@@ -1,3 +1,4 @@
+import os
 import signal
 import threading
 
@@ -104,3 +105,15 @@ def test_a_suspended_script_keeps_its_run(own_site):
     wait_for((own_site.project / "survived").exists)
     client.process.send_signal(signal.SIGCONT)
     assert not client.until("agent_settled")["aborted"]
+
+
+def test_a_command_does_not_outlive_its_executor_and_supervisor_dying_together(own_site):
+    own_site.model.play(call(bash("(sleep 982 &); echo left running")), call(bash("sleep 983")))
+    own_site.run("--detach", "task")
+    wait_for(lambda: own_site.pids("sleep 983"))
+    for how in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in own_site.pids("inspan"):
+            os.kill(pid, how)
+    own_site.run("status")
+    wait_for(lambda: not own_site.pids("sleep 983"))
+    assert own_site.pids("sleep 982")

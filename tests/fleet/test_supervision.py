@@ -143,3 +143,10 @@ def test_a_frontend_in_another_mount_namespace_is_refused(own_site):
 def test_restarts_back_off_within_a_bound():
     delays = [restart_delay(deaths) for deaths in range(2000)]
     assert delays == sorted(delays) and delays[0] == 0 and 1 < delays[-1] <= 10
+
+
+def test_an_actor_that_cannot_start_is_named_instead_of_waited_for(own_site):
+    broken = "import sys; sys.modules['inspan.actors.executor'] = None; from inspan.frontends.cli import main; main()"
+    own_site.command = [sys.executable, "-c", broken]
+    assert "has no executor" in own_site.refused("-p", "hi")
+    assert "ModuleNotFoundError" in own_site.home.log.read_text() and not own_site.model.requests

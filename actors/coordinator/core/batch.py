@@ -14,8 +14,10 @@ from inspan.actors.coordinator.core.hooks import lenders_of
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.actors.coordinator.core.masking import holds_mask, masked
 from inspan.bus.conversation import JsonObject, ToolCall, ToolResultMessage
+from inspan.bus.limits import MAX_CALLS, MAX_LOGGED_BYTES
 from inspan.bus.records import HOST, CallDispatched, CallFinished, CallOpened
 from inspan.bus.tools import AfterTool, BeforeTool, ToolResult
+from inspan.bus.wire import encode
 
 _CUT_SHORT = (
     "Not run: your reply hit the output limit, so this call may be incomplete. Send it again, in smaller pieces."
@@ -24,6 +26,10 @@ _ABORTED = "Not run: the user aborted the run."
 _UNKNOWN = (
     "Outcome unknown: the process running this call was lost. It may have run in part, in full or not at all. "
     "Check its effects before you repeat it."
+)
+_TOO_MUCH = (
+    f"The call ran, but its result was dropped: those of one reply are limited to {MAX_LOGGED_BYTES >> 20} MiB in all. "
+    "Ask for less at a time."
 )
 _MASKED = (
     "Not run: the arguments hold the placeholder of a hidden key, and writing that would destroy the real key. "
@@ -127,6 +133,9 @@ def _result(machine: Machine, sent: CallDispatched, durable: bool) -> ToolResult
 
 def _finish(machine: Machine, index: int, result: ToolResult, one_by_one: bool) -> None:
     run, result = machine.run, masked(result, machine.kit.secrets)
+    size = len(encode(result))
+    if size > MAX_LOGGED_BYTES // MAX_CALLS and size + len(encode(run.calls)) > MAX_LOGGED_BYTES:
+        result = ToolResult.error(_TOO_MUCH)
     asked = run.calls[index].asked
     message = ToolResultMessage(
         asked.id,

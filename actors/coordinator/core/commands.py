@@ -10,6 +10,7 @@ from inspan.actors.coordinator.core.effects import RestoreFiles
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.bus import commands, entries
 from inspan.bus.errors import InspanError
+from inspan.bus.limits import MAX_LOGGED_BYTES, refuse_excess
 from inspan.bus.records import (
     AbortAsked,
     Accepted,
@@ -27,6 +28,7 @@ from inspan.bus.records import (
 from inspan.bus.resources import Resources
 from inspan.bus.rewinding import Turn
 from inspan.bus.state import SessionState
+from inspan.bus.wire import encode
 from inspan.store.messages import EDITABLE, edited, message_in
 
 MAX_QUEUED = 1000
@@ -43,6 +45,7 @@ _NOTES = (
 def obey(machine: Machine, command: str, action: commands.Action) -> Disposition:
     if command in machine.state.accepted:
         return "handled" if not isinstance(action, commands.Submit) else _disposition(machine.state, command)
+    refuse_excess(action, "That")
     disposition: Disposition = "handled"
     match action:
         case commands.Submit():
@@ -85,6 +88,8 @@ def _submit(machine: Machine, command: str, submit: commands.Submit) -> Disposit
         raise InspanError("The session is busy; send the message as steering or as a follow-up.")
     if len(state.queue) >= MAX_QUEUED:
         raise InspanError(f"The session already has {MAX_QUEUED} queued messages; wait, or clear the queue.")
+    if state.queue and len(encode((state.queue, submit.message))) > MAX_LOGGED_BYTES:
+        raise InspanError(f"The queue would pass its limit of {MAX_LOGGED_BYTES >> 20} MiB; wait, or clear it.")
     if lane == "prompt":
         _require_model(machine)
     machine.log(Queued(Input(command, lane, submit.message, submit.detach and lane != "steer")))
