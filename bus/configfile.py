@@ -2,68 +2,89 @@
 
 import json
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
+from inspan.bus import jsonc
 from inspan.bus.conversation import JsonObject
 from inspan.bus.errors import InspanError
 from inspan.bus.home import lock
-from inspan.bus.text import well_formed
+from inspan.bus.limits import MAX_NESTING, is_too_deep
+from inspan.bus.text import saved_text, well_formed
 
 T = TypeVar("T")
-
-_STRING = r'("(?:[^"\\\n]|\\.)*")'
-_COMMENT = _STRING + r"|//[^\n]*|/\*[\s\S]*?\*/"
-_TRAILING_COMMA = _STRING + r"|,(?=\s*[\]}])"
+_MAX_BYTES = 4 << 20
 
 
 def read_config(path: Path, shape: type[T]) -> T:
     """A missing or blank file reads as `{}`. Comments, trailing commas and a BOM are allowed."""
-    try:
-        return msgspec.convert(_parse(path), shape)
-    except msgspec.ValidationError as error:
-        raise InspanError(f"{path} has a wrong value: {error}. Correct it and try again.") from error
+    return _parsed(path, _text_of(path), shape)
 
 
 def update_config(path: Path, change: Callable[[JsonObject], object]) -> None:
     """Applies `change` to the file's current content, so concurrent writers keep each other's keys."""
-    held = lock(path.with_name(f".{path.name}.lock"), wait=True)
-    assert held is not None
+    from inspan.bus.saving import replace_file
+
+    held = None
     try:
-        content = read_config(path, JsonObject)
-        change(content)
-        target = path.resolve()  # a link into a dotfiles repository stays a link
-        draft = target.with_name(f".{target.name}.new")
-        with open(draft, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(json.dumps(content, indent=2, ensure_ascii=False) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        held = lock(path.with_name(f".{path.name}.lock"), wait=True)
+        change(content := _parsed(path, text := _text_of(path), JsonObject))
+        replace_file(path, [well_formed(jsonc.rewritten(text, content)).encode()])
     except OSError as error:
         raise InspanError(f"Cannot save {path}: {error.strerror}.") from error
     finally:
-        os.close(held)
+        if held is not None:
+            os.close(held)
 
 
-def _parse(path: Path) -> Any:
+def converted(given: object, shape: type[T]) -> T:
+    """Raises ValueError. Unknown fields may be another program's, and are skipped. A near miss is a mistake."""
+    _check_spelling(given, value := msgspec.convert(given, shape))
+    return value
+
+
+def check_names(given: JsonObject, shape: type[msgspec.Struct]) -> None:
+    known = {field.lower(): field for field in shape.__struct_encode_fields__}
+    for field in given:
+        if (meant := known.get(field.lower().replace("_", "").replace("-", "").strip(), field)) != field:
+            raise ValueError(f'"{field}" should be "{meant}"')
+
+
+def _check_spelling(given: Any, value: object) -> None:
+    if isinstance(value, msgspec.Struct):
+        check_names(given, type(value))
+        value = dict(zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True))
+    if isinstance(value, dict) and value is not given:
+        for name in value.keys() & given.keys():
+            _check_spelling(given[name], value[name])
+
+
+def _text_of(path: Path) -> str:
     try:
-        text = path.read_text("utf-8-sig")
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+            data = file.read(_MAX_BYTES + 1) or b""
     except FileNotFoundError:
-        return {}
+        return ""
     except OSError as error:
         raise InspanError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InspanError(f"{path} is not UTF-8 text; save it as UTF-8.") from error
-    for pattern in (_COMMENT, _TRAILING_COMMA):  # blanked in place, so errors keep their line and column
-        text = re.sub(pattern, lambda match: match[1] or re.sub(r"\S", " ", match[0]), text)
+    if len(data) > _MAX_BYTES:
+        raise InspanError(f"{path} is over the limit of {_MAX_BYTES >> 20} MiB; shorten it.")
+    return saved_text(data, str(path))
+
+
+def _parsed(path: Path, text: str, shape: type[T]) -> T:
     try:
-        return json.loads(well_formed(json.dumps(json.loads(text), ensure_ascii=False))) if text.strip() else {}
+        given = json.loads(jsonc.plain(text).rstrip() or "{}")
+        if is_too_deep(given):
+            raise RecursionError
+        return converted(json.loads(well_formed(json.dumps(given, ensure_ascii=False))), shape)
     except json.JSONDecodeError as error:
-        raise InspanError(
-            f"{path} is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}. "
-            "Correct it and try again."
-        ) from error
+        problem = f"is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}"
+    except RecursionError:
+        problem = f"is nested over {MAX_NESTING} deep"
+    except ValueError as error:
+        problem = f"has a wrong value: {str(error).partition('; use sys.')[0]}"
+    raise InspanError(f"{path} {problem}. Correct it and try again.")

@@ -3,6 +3,7 @@
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 JsonObject = dict[str, Any]
 ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -10,6 +11,7 @@ THINKING_LEVELS: tuple[ThinkingLevel, ...] = get_args(ThinkingLevel)
 StopReason = Literal["pending", "stop", "toolUse", "length", "error", "aborted", "deferred"]
 # Only `rateLimit` and `transient` are worth retrying; `overflow` calls for compaction.
 ErrorKind = Literal["overflow", "rateLimit", "transient", "quota", "auth", "refusal", "other"]
+_IMPLAUSIBLE = 1e12
 
 
 class Shape(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -89,6 +91,12 @@ class Usage(Shape, frozen=True, omit_defaults=False):
     @property
     def context_tokens(self) -> int:
         return self.total_tokens or self.prompt_tokens + self.output
+
+    @property
+    def is_plausible(self) -> bool:
+        """Others are left out of totals, which they could take past what JSON or SQLite can hold."""
+        figures: tuple[float, ...] = (*astuple(self)[:-1], *astuple(self.cost))
+        return min(figures) > -_IMPLAUSIBLE and max(figures) < _IMPLAUSIBLE
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(

@@ -133,14 +133,14 @@ def read_entry(raw: bytes | msgspec.Raw) -> Entry:
         fields = msgspec.json.decode(raw)
         try:
             entry = msgspec.convert(_completed(fields), KnownEntry, strict=False)
-        except (msgspec.ValidationError, TypeError, AttributeError):
+        except (msgspec.ValidationError, TypeError, AttributeError, KeyError):
             entry = OpaqueEntry(str(fields.get("type")), id=fields.get("id", ""), parent_id=fields.get("parentId"))
     return entry
 
 
 def usage_of(entry: Entry) -> Usage | None:
     usage: Usage | None = getattr(entry.message if isinstance(entry, MessageEntry) else entry, "usage", None)
-    return usage
+    return usage if usage and usage.is_plausible else None
 
 
 def reply_in(entry: Entry) -> AssistantMessage | None:

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from inspan.bus.errors import InspanError
+
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 _CONTROLS = (
     r"\x1b\[[0-?]*[ -/]*[@-~]"  # CSI: colours and cursor movement
@@ -16,6 +18,17 @@ _CONTROLS = (
 def well_formed(text: str) -> str:
     """Replaces lone surrogates, which UTF-8 cannot hold and msgspec refuses."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def saved_text(data: bytes, name: str) -> str:
+    """What a person saved as UTF-8, with line feeds whatever their editor ends lines with."""
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InspanError(f"{name} is not UTF-8 text (byte {error.start}); save it as UTF-8.") from error
+    if "\0" in text[:2]:  # UTF-16 without a mark
+        raise InspanError(f"{name} is not UTF-8 text; save it as UTF-8.")
+    return text.replace("\r\n" if "\n" in text else "\r", "\n")
 
 
 def loads_lenient(data: str | bytes) -> Any:

@@ -14,6 +14,7 @@ from inspan.bus.library import CancelUpload, Import, ReadOutline, Upload
 from inspan.bus.loop import Future
 from inspan.bus.queries import ReadEntries, ReadState
 from inspan.bus.records import Config, Created
+from inspan.bus.saving import replace_file
 from inspan.bus.sockets import Link
 from inspan.bus.state import SessionState
 from inspan.bus.text import printable, well_formed
@@ -158,10 +159,9 @@ async def export_session(store: Link, session: str, path: str | None, kind: Form
     path = os.path.expanduser(path or ".")
     if os.path.isdir(path):
         path = os.path.join(path, f"inspan-{session}{SUFFIXES[kind]}")
-    content = b"".join(render(*await read_session(store, session), kind))
+    content = render(*await read_session(store, session), kind)
     try:
-        with open(path, "wb", opener=partial(os.open, mode=0o600)) as file:
-            file.write(content)
+        replace_file(path, content)
     except OSError as error:
         raise InspanError(f"Cannot write {well_formed(path)} ({error.strerror}); choose another path.") from error
     return os.path.abspath(path)

@@ -17,9 +17,13 @@ from inspan.bus.conversation import (
     SystemMessage,
     ToolResultMessage,
 )
-from inspan.bus.entries import CompactionEntry, ContextEditEntry, Entry, MessageEntry, reply_in
+from inspan.bus.entries import CompactionEntry, ContextEditEntry, Entry, MessageEntry, OpaqueEntry, read_entry, reply_in
+from inspan.bus.wire import encode
+from inspan.store.bulk import within_bounds
 from inspan.store.messages import edited, entry_time, estimate_tokens, for_model, message_in
 from inspan.store.prompt import SystemPrompt
+
+_UNCHECKED_BYTES = 32 << 20
 
 
 class Item(NamedTuple):
@@ -31,11 +35,16 @@ class Item(NamedTuple):
 class Branch:
     def __init__(self, path: Iterable[Entry] = ()) -> None:
         """`path` may start anywhere at or before the first entry that its latest compaction keeps."""
+        self._unchecked = 0  # bytes added since the path was last brought within bounds
         self._project(list(path))
 
     def add(self, entry: Entry) -> None:
         self.entries.append(entry)
-        if isinstance(entry, CompactionEntry | ContextEditEntry):
+        self._unchecked += len(encode(entry))
+        if self._unchecked > _UNCHECKED_BYTES:
+            self._unchecked = 0
+            self._project(_bounded(self.entries))
+        elif isinstance(entry, CompactionEntry | ContextEditEntry):
             self._project(self.entries)
         elif message := message_in(entry):
             self._show(entry.id, message)
@@ -103,8 +112,14 @@ class Branch:
             self.stamps[message.file_stamp.path] = message.file_stamp.stamp
 
     def _note_reply(self, message: Message) -> None:
-        if isinstance(message, AssistantMessage) and not message.failed and (counted := message.usage.context_tokens):
-            self._correction = counted - self.estimated
+        if isinstance(message, AssistantMessage) and not message.failed and message.usage.is_plausible:
+            counted = message.usage.context_tokens
+            self._correction = counted - self.estimated if counted else self._correction
+
+
+def _bounded(path: list[Entry]) -> list[Entry]:
+    kept = zip(reversed(path), within_bounds(map(encode, reversed(path))), strict=False)
+    return [entry if isinstance(entry, OpaqueEntry) else read_entry(raw) for entry, raw in kept][::-1]
 
 
 def messages_left(entries: list[Entry]) -> tuple[Message, ...]:

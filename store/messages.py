@@ -1,5 +1,6 @@
 """What an entry says to the model, and roughly how many tokens that takes."""
 
+import re
 from datetime import datetime
 
 import msgspec
@@ -90,9 +91,7 @@ def _tagged(summary: str) -> str:
 
 
 def _command_report(ran: BashMessage) -> str:
-    fence = "```"
-    while fence in ran.output:
-        fence += "`"
+    fence = "`" + max(re.findall("```+", ran.output), key=len, default="``")
     lines = [f"I ran `{ran.command}`", f"{fence}\n{ran.output}\n{fence}" if ran.output else "It printed nothing."]
     if ran.cancelled:
         lines.append("I cancelled it.")
@@ -114,6 +113,8 @@ def _characters(message: Message) -> int:
             return len(message.content) + sections + sum(len(encode(tool)) for tool in message.tools_added)
         case BashMessage():
             return 0 if message.exclude_from_context else len(message.command) + len(message.output)
+        case AssistantMessage() if message.failed:  # it is never sent
+            return 0
         case BranchSummaryMessage() | CompactionSummaryMessage():
             return len(message.summary)
     content = message.content

@@ -6,16 +6,19 @@ from contextlib import suppress
 
 import msgspec
 from msgspec import Raw
+from msgspec.json import decode
 
 from inspan.bus.conversation import JsonObject, Shape
 from inspan.bus.entries import CustomEntry, Entry, OpaqueEntry, read_entry
 from inspan.bus.errors import InspanError
+from inspan.bus.limits import MAX_NESTING, is_too_deep
 from inspan.bus.state import SessionState
 from inspan.bus.text import loads_lenient
 from inspan.bus.wire import encode
 from inspan.store.ids import SESSION_ID, iso_time, long_entry_id
 
 MAX_LINE_BYTES = 128 << 20
+_MAX_DEPTH = 2 * MAX_NESTING  # an entry has levels of its own around what was logged
 _BOM = b"\xef\xbb\xbf"
 _FOR_THE_MODEL = ("message", "custom_message", "compaction", "branch_summary", "context_edit")
 _LEAF_MARK = "inspan.leaf"
@@ -47,6 +50,8 @@ class SessionFile:
         for number, line in self._lines:
             try:
                 if not (current and line.startswith(b"{") and (line.isascii() or line.decode())):
+                    raise ValueError
+                if line.count(b"{") + line.count(b"[") > _MAX_DEPTH and is_too_deep(decode(line), _MAX_DEPTH):
                     raise ValueError
                 entry, raw = read_entry(line), line
             except (ValueError, RecursionError, msgspec.DecodeError):
@@ -95,9 +100,10 @@ class SessionFile:
 
     def _parse(self, number: int, line: bytes) -> JsonObject | None:
         try:
-            fields = loads_lenient(line)
+            if is_too_deep(fields := loads_lenient(line), _MAX_DEPTH):
+                raise RecursionError
         except RecursionError as error:
-            raise self.fault("its JSON is nested too deeply", number) from error
+            raise self.fault(f"its JSON is nested too deeply (the limit is {_MAX_DEPTH})", number) from error
         except ValueError:
             return None
         try:

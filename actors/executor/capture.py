@@ -4,6 +4,7 @@ Output stays bytes until someone looks at it, so a flood costs a count of its li
 """
 
 import codecs
+import errno
 import os
 import re
 from contextlib import suppress
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 
 from inspan.actors.executor.truncation import WINDOW_BYTES, Truncation, keep_tail
 from inspan.actors.executor.workspace import explain
+from inspan.bus.spill import MAX_FILE_BYTES, open_spill
 from inspan.bus.text import well_formed
 from inspan.bus.tools import Workspace
 
@@ -72,9 +74,10 @@ class Capture:
             return
         try:
             if not self._spill:
-                path = os.path.join(self._folder, f"inspan-bash-{os.urandom(8).hex()}.log")
-                self._spill = open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
-                self.spill_path = well_formed(path)
+                self._spill = open_spill(self._folder, "bash")
+                self.spill_path = well_formed(self._spill.name)
+            if self._size > MAX_FILE_BYTES:
+                raise OSError(errno.EFBIG, f"it is over the limit of {MAX_FILE_BYTES >> 30} GiB")
             self._spill.write(data)
             self._spill.flush()
         except OSError as error:

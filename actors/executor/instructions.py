@@ -1,12 +1,14 @@
 """Finds the instruction files that apply to a folder, from the most general to the most particular."""
 
+import codecs
 import os
 from pathlib import Path
 
 from inspan.actors.executor.files import open_regular
 from inspan.actors.executor.truncation import size_in_words, with_notices
 from inspan.actors.executor.workspace import explain
-from inspan.bus.text import well_formed
+from inspan.bus.errors import InspanError
+from inspan.bus.text import saved_text, well_formed
 from inspan.bus.tools import Instructions
 
 NAMES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
@@ -35,12 +37,22 @@ def _first_readable(folder: Path, warnings: list[str]) -> tuple[Path, str] | Non
         except OSError as error:
             warnings.append(f"Instructions were skipped: {explain(error)}")
             continue
-        text = data[:_MAX_BYTES].decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        try:
+            text = saved_text(data if len(data) <= _MAX_BYTES else _whole_characters(data[:_MAX_BYTES]), path)
+        except InspanError as error:
+            warnings.append(well_formed(str(error)))
+            if b"\0" in data:
+                continue
+            text = data[:_MAX_BYTES].decode("utf-8-sig", "replace")  # a stray byte must not cost the user's rules
         if len(data) > _MAX_BYTES:
             warnings.append(well_formed(f"Only the first {size_in_words(_MAX_BYTES)} of {path} were loaded."))
             text = with_notices(text, "The rest of this file was cut.")
         return Path(path), text
     return None
+
+
+def _whole_characters(data: bytes) -> bytes:
+    return data[: codecs.utf_8_decode(data, "replace", False)[1]]
 
 
 def _main_checkout(folder: Path) -> Path | None:

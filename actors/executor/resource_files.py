@@ -9,11 +9,13 @@ from inspan.actors.executor.truncation import size_in_words
 from inspan.bus.configfile import read_config
 from inspan.bus.conversation import JsonObject, Shape
 from inspan.bus.errors import InspanError
+from inspan.bus.limits import MAX_NESTING
 from inspan.bus.resources import Entry, Scope, Skill, Template, Theme
 from inspan.bus.templates import split_frontmatter
-from inspan.bus.text import one_line, well_formed
+from inspan.bus.text import one_line, saved_text, well_formed
 
 _MAX_BYTES = 4 << 20
+_MAX_FRONTMATTER = 64 << 10
 _MAX_DESCRIPTION = 1024
 _SKILL_NAME = r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*"
 
@@ -30,10 +32,7 @@ def read_text(path: Path | str) -> str:
         data = file.read(_MAX_BYTES + 1)
     if len(data) > _MAX_BYTES:
         raise InspanError(f"It is over the limit of {size_in_words(_MAX_BYTES)}.")
-    try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError as error:
-        raise InspanError("It is not UTF-8 text; save it as UTF-8.") from error
+    return saved_text(data, "It")
 
 
 def read_skill(path: Path, scope: Scope, warnings: list[str]) -> Skill | None:
@@ -64,7 +63,7 @@ def read_template(path: Path, scope: Scope, _warnings: list[str]) -> Template:
 def read_theme(path: Path, _scope: Scope, _warnings: list[str]) -> Theme:
     theme = read_config(path, _ThemeFile)
     colors = theme.colors
-    for _ in theme.vars:  # a variable may name another
+    for _ in range(min(len(theme.vars), MAX_NESTING)):  # a variable may name another
         colors = {role: theme.vars.get(str(value), value) for role, value in colors.items()}
     for role, value in colors.items():
         if not (0 <= value <= 255 if isinstance(value, int) else re.fullmatch(r"|#[\da-fA-F]{3,8}|ok\w+\(.*\)", value)):
@@ -76,19 +75,21 @@ def read_theme(path: Path, _scope: Scope, _warnings: list[str]) -> Theme:
 def _fields(frontmatter: str) -> JsonObject:
     if not frontmatter.strip():
         return {}
+    if len(frontmatter) > _MAX_FRONTMATTER:
+        raise InspanError(f"Its frontmatter is over the limit of {size_in_words(_MAX_FRONTMATTER)}.")
     import yaml
 
     # A hint such as `[file] [line]` is how people write it, though it is not YAML.
     frontmatter = re.sub(r"(?m)^(argument-hint:)[ \t]*(\[.*)$", r"\1 |-\n  \2", frontmatter)
     try:
         fields = yaml.load(frontmatter, yaml.BaseLoader)  # every scalar stays text, so a skill may be called `no`
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 2}" if mark else ""
         raise InspanError(f"Its frontmatter is not valid YAML{where}; quote any value that holds a colon.") from error
     if not isinstance(fields, dict | None):
         raise InspanError("Its frontmatter is not a list of `key: value` lines.")
-    return fields or {}
+    return {name.lower(): value for name, value in (fields or {}).items()}
 
 
 def _text(fields: JsonObject, name: str) -> str:

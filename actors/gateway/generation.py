@@ -155,13 +155,15 @@ class Generation:
         reader = adapter(model.api).reader(reply)
         async for chunk in chunks:
             reader.read(splitter.feed(chunk))
+            grew = size != (size := reply.measure())
             if reply.closed:
                 return
-            if size != (size := reply.size):
+            if grew:
                 if patience:
                     deadline.reschedule(self._loop.time() + patience)
                 self._flush_soon()
         reader.read(splitter.finish())
+        reply.measure()
 
     def _options_for(self, directory: Directory, target: Target, model: Model) -> Options:
         request, settings = self._request, directory.settings

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from inspan.actors.gateway.specs import Compat, ModelSpec, ProviderSpec
-from inspan.bus.configfile import read_config
+from inspan.bus.configfile import check_names, read_config
 from inspan.bus.conversation import JsonObject
 from inspan.bus.errors import InspanError
 from inspan.bus.models import Prices
@@ -25,7 +25,7 @@ def read_providers(path: Path, vendors: dict[str, JsonObject]) -> dict[str, Json
 def checked_providers(content: JsonObject, vendors: dict[str, JsonObject], origin: str) -> dict[str, JsonObject]:
     place = "it"
     try:
-        _check_spelling(content, _File)
+        check_names(content, _File)
         providers = msgspec.convert(content, _File).providers
         for name, provider in providers.items():
             place = f'the provider "{name}"'
@@ -36,13 +36,14 @@ def checked_providers(content: JsonObject, vendors: dict[str, JsonObject], origi
 
 
 def _check(given: JsonObject, vendor: JsonObject) -> None:
+    """Skipping `baseURL` as an unknown field would send prompts to the wrong host."""
     provider = msgspec.convert(overlay(vendor, given), ProviderSpec)
-    _check_spelling(given, ProviderSpec)
-    _check_spelling(given.get("compat", {}), Compat)
+    check_names(given, ProviderSpec)
+    check_names(given.get("compat", {}), Compat)
     for model in (*given.get("models", ()), *given.get("modelOverrides", {}).values()):
-        _check_spelling(model, ModelSpec)
-        _check_spelling(model.get("cost", {}), Prices)
-        _check_spelling(model.get("compat", {}), Compat)
+        check_names(model, ModelSpec)
+        check_names(model.get("cost", {}), Prices)
+        check_names(model.get("compat", {}), Compat)
     for model in provider.models:
         needed = {
             "id": model.id,
@@ -51,11 +52,3 @@ def _check(given: JsonObject, vendor: JsonObject) -> None:
         }
         if missing := [field for field, value in needed.items() if not value]:
             raise ValueError(f'a model has no "{missing[0]}"')
-
-
-def _check_spelling(given: JsonObject, shape: type[Struct]) -> None:
-    """Unknown fields may be Pi's, and are skipped. But skipping `baseURL` would send prompts to the wrong host."""
-    known = {field.lower(): field for field in shape.__struct_encode_fields__}
-    for field in given:
-        if (meant := known.get(field.lower().replace("_", "").replace("-", "").strip(), field)) != field:
-            raise ValueError(f'"{field}" should be "{meant}"')

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from typing import Literal
 
 from inspan.actors.gateway.arguments import parse_arguments
+from inspan.actors.gateway.failures import Failure
 from inspan.bus.conversation import ReplyBlock, Text, Thinking, ToolCall, Usage
+from inspan.bus.limits import reply_excess
 from inspan.bus.workers import Delta
 
 Kind = Literal["text", "thinking", "toolcall"]
@@ -20,12 +22,21 @@ class Block:
         self.signature: str | None = None
         self.redacted = False
         self.shown: int | None = None  # how many pieces have gone out as deltas
+        self._counted = self._characters = 0
+
+    def size(self) -> int:
+        """Each piece is counted once."""
+        if self._counted != len(self.pieces):
+            self._characters += sum(map(len, self.pieces[self._counted :]))
+            self._counted = len(self.pieces)
+        return 1 + self._characters + len(self.signature or "") + len(self.call_id) + len(self.name)
 
     def settle(self, whole: str) -> None:
         """Takes the provider's final word on the text. What the deltas left out becomes one more."""
         so_far = "".join(self.pieces)
         if not whole.startswith(so_far):
             self.pieces, self.shown = [whole], None if self.shown is None else 1
+            self._counted = self._characters = 0
         elif rest := whole[len(so_far) :]:
             self.pieces.append(rest)
 
@@ -40,9 +51,14 @@ class Reply:
         self.raw_stop: str | None = None
         self.response_id: str | None = None
         self.response_model: str | None = None
+        self.unshown = 0  # characters that an adapter holds outside the blocks
+        self._calls = 0
         self._tool_names = tool_names or {}  # the real names of tools that went out under another
 
     def open(self, kind: Kind, call_id: str | None = None, name: str | None = None) -> Block:
+        self._calls += kind == "toolcall"
+        if excess := reply_excess(blocks=len(self.blocks) + 1, calls=self._calls):
+            raise Failure("other", excess)
         if kind == "toolcall" and not call_id:
             call_id = os.urandom(5).hex()[:9]
         self.blocks.append(block := Block(kind, call_id or "", name or ""))
@@ -61,10 +77,12 @@ class Reply:
         total = fresh + cache_read + cache_write + output
         self.usage = Usage(fresh, output, cache_read, cache_write, reasoning, total)
 
-    @property
-    def size(self) -> int:
-        """Grows with content, and not with keep-alives."""
-        return sum(1 + len(block.pieces) for block in self.blocks)
+    def measure(self) -> int:
+        """Grows with content, and not with keep-alives. A stream that never ends fails here."""
+        size = self.unshown + sum(map(Block.size, self.blocks))
+        if excess := reply_excess(size):
+            raise Failure("other", excess)
+        return size
 
     def take_deltas(self) -> tuple[Delta, ...]:
         """What is new since the last call, as one delta for each block."""

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from itertools import count
 from typing import Any
 
+from msgspec.json import decode
 from msgspec.structs import replace
 
 from inspan.actors.host.attempts import fault_of, place_of
@@ -13,6 +14,7 @@ from inspan.actors.host.host import Host
 from inspan.bus.conversation import AssistantMessage, ErrorKind, ReplyBlock, StopReason, Text, Thinking, ToolCall, Usage
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import StreamReply
+from inspan.bus.limits import refuse_deep, reply_excess
 from inspan.bus.text import well_formed
 from inspan.bus.wire import encode
 from inspan.bus.workers import Delta, Progress
@@ -37,7 +39,7 @@ async def stream_reply(host: Host, asked: StreamReply) -> AssistantMessage:
     model = asked.model
     if not (extension := host.owners("apis").get(model.api)):
         raise InspanError(f"No extension speaks the API {model.api} any more.")
-    function, blocks, parts = extension.apis[model.api], list[ReplyBlock](), count()
+    function, blocks, parts = extension.apis[model.api], _Blocks(), count()
     reply = AssistantMessage((), model.api, model.provider, model.id, Usage(), "stop", timestamp=now_ms())
     try:
         async for piece in _pieces(function(asked)):
@@ -46,15 +48,14 @@ async def stream_reply(host: Host, asked: StreamReply) -> AssistantMessage:
             elif isinstance(piece, CutShort):
                 reply = replace(reply, stop_reason="length")
             elif piece != "":
-                host.coordinator.send(Progress(asked.work, next(parts), (_add(blocks, piece),)))
+                host.coordinator.send(Progress(asked.work, next(parts), (blocks.add(piece),)))
     except ProviderError as error:
         reply = replace(reply, stop_reason="error", error_message=well_formed(str(error)), error_kind=error.kind)
     except (Exception, SystemExit) as error:
         fault = fault_of(error, host.roots[extension.path], place_of(function))
         reply = replace(reply, stop_reason="error", error_message=str(fault), error_kind="other")
-    calls = any(isinstance(block, ToolCall) for block in blocks)
-    stop: StopReason = "toolUse" if calls and reply.stop_reason == "stop" else reply.stop_reason
-    return replace(reply, content=tuple(blocks), stop_reason=stop)
+    stop: StopReason = "toolUse" if blocks.calls and reply.stop_reason == "stop" else reply.stop_reason
+    return replace(reply, content=blocks.joined(), stop_reason=stop)
 
 
 async def _pieces(generator: Any) -> AsyncIterator[Any]:
@@ -66,18 +67,41 @@ async def _pieces(generator: Any) -> AsyncIterator[Any]:
             yield piece
 
 
-def _add(blocks: list[ReplyBlock], piece: object) -> Delta:
-    """Text and thinking run on in the block before, if that is of their kind."""
-    last = blocks[-1] if blocks else None
-    match Text(well_formed(piece)) if isinstance(piece, str) else piece:
-        case Text(text) as block:
-            blocks[len(blocks) - isinstance(last, Text) :] = [replace(block, text=getattr(last, "text", "") + text)]
-            return Delta(len(blocks) - 1, "text", text)
-        case Thinking(text) as block:
-            joined = replace(block, thinking=getattr(last, "thinking", "") + text)
-            blocks[len(blocks) - isinstance(last, Thinking) :] = [joined]
-            return Delta(len(blocks) - 1, "thinking", text)
-        case ToolCall() as call:
-            blocks.append(call)
-            return Delta(len(blocks) - 1, "toolcall", encode(call.arguments).decode(), call.id, call.name)
-    raise TypeError(f"an API cannot yield a {type(piece).__name__}")
+class _Blocks:
+    def __init__(self) -> None:
+        self.calls = self._characters = 0
+        self._blocks: list[ReplyBlock] = []  # the latest piece of each, which has its signature
+        self._texts: list[list[str]] = []
+
+    def add(self, piece: object) -> Delta:
+        """Text and thinking run on in the block before, if that is of their kind."""
+        match Text(well_formed(piece)) if isinstance(piece, str) else piece:
+            case Text(text) as block:
+                return Delta(self._keep(block, text), "text", text)
+            case Thinking(text) as block:
+                return Delta(self._keep(block, text), "thinking", text)
+            case ToolCall() as call:
+                text = encode(call.arguments).decode()
+                refuse_deep(decode(text), "A call")
+                self.calls += 1
+                return Delta(self._keep(call, text), "toolcall", text, call.id, call.name)
+        raise TypeError(f"an API cannot yield a {type(piece).__name__}")
+
+    def _keep(self, block: ReplyBlock, text: str) -> int:
+        runs_on = bool(self._blocks) and type(self._blocks[-1]) is type(block) is not ToolCall
+        self._characters += len(text)
+        if excess := reply_excess(self._characters, len(self._blocks) + (not runs_on), self.calls):
+            raise ProviderError(excess)
+        self._blocks[len(self._blocks) - runs_on :] = [block]
+        self._texts += [] if runs_on else [[]]
+        self._texts[-1].append(text)
+        return len(self._blocks) - 1
+
+    def joined(self) -> tuple[ReplyBlock, ...]:
+        return tuple(map(_with_text, self._blocks, map("".join, self._texts)))
+
+
+def _with_text(block: ReplyBlock, text: str) -> ReplyBlock:
+    if isinstance(block, ToolCall):
+        return block
+    return replace(block, text=text) if isinstance(block, Text) else replace(block, thinking=text)

@@ -5,6 +5,8 @@ import os
 from msgspec.structs import replace
 
 from inspan.bus.conversation import Image, Text, text_of
+from inspan.bus.spill import open_spill
+from inspan.bus.text import well_formed
 from inspan.bus.tools import ToolResult
 
 MAX_CHARACTERS = 50_000
@@ -14,13 +16,10 @@ def fitted(result: ToolResult) -> ToolResult:
     """Long text loses its middle, and is kept whole in a file."""
     if len(text := text_of(result.content)) <= MAX_CHARACTERS:
         return result
-    from tempfile import mkstemp
-
     try:
-        descriptor, path = mkstemp(".txt", "inspan-result-")
-        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-        whole = f"all of it is in {path}"
+        with open_spill(os.environ.get("TMPDIR") or "/tmp", "result") as file:
+            file.write(text.encode())
+        whole = f"all of it is in {well_formed(file.name)}"
     except OSError as error:
         whole = f"it could not be saved: {error.strerror}"
     half, images = MAX_CHARACTERS // 2, (block for block in result.content if isinstance(block, Image))

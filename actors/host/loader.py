@@ -15,6 +15,7 @@ from inspan.actors.host.extension import Extension
 from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
 from inspan.bus.resources import Source
+from inspan.bus.spill import note_use
 
 _GATE = r"""["']tool_(call|result)["']"""
 
@@ -30,6 +31,7 @@ def local_path(source: Source, home: Home) -> str:
         copy = Path(root + os.path.normpath(f"/{file}"))
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_text(text, "utf-8")
+    note_use(Path(root))
     return root + source.path
 
 

@@ -106,7 +106,7 @@ class Intake:
             if made.state.header.parent_session == fork.session:
                 return
             raise InspanError(f"There is a session {fork.new!r} already; choose another id.")
-        log, (key, source, _) = shelf.find(fork.session)
+        log, (key, source, *_) = shelf.find(fork.session)
         ephemeral = fork.ephemeral or source.header.ephemeral
         config = replace(source.config, cwd=fork.cwd or source.config.cwd)
         copy = Copy.into_new(Created(fork.new, iso_time(now), config, source.id, ephemeral), now, now)

@@ -80,7 +80,7 @@ class Library:
         heads = [head for session, log in logs.items() if (head := log.head(session))]
         if busy := next((head.state.id for head in heads if head.state.busy), None):
             raise InspanError(f"Session {busy} is at work; stop it or let it finish, then delete it.")
-        for key, state, _last in heads:
+        for key, state, *_rest in heads:
             logs[state.id].condemn(key, "deleted")
             shelf.changed(state.id)
             shelf.let_go(state.id)

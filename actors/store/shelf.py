@@ -13,7 +13,7 @@ from inspan.bus.errors import InspanError
 from inspan.bus.queries import Changed, ListSessions
 from inspan.bus.sockets import Peer
 from inspan.store.db import reads
-from inspan.store.db.log import Head, Log, missing
+from inspan.store.db.log import Head, Log
 from inspan.store.ids import now_ms
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class Shelf:
         log = self.log_of(session)
         if head := log.head(session):
             return log, head
-        raise missing(session)
+        raise reads.missing(session)
 
     async def read(self, log: Log, query: Callable[[sqlite3.Connection], T]) -> T:
         """For a query that may take long: it runs on a thread, in one snapshot, and holds up no append."""

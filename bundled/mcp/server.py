@@ -37,6 +37,7 @@ class Server:
         while True:
             self._lost = False
             with tempfile.TemporaryFile("w+", errors="replace") as complaints:
+                trimming = ctx.spawn(_keep_short(complaints))
                 try:
                     await self._stay_connected(complaints)
                 except Exception as error:
@@ -47,6 +48,7 @@ class Server:
                         return self.settled.set()
                 finally:
                     self.client = None
+                    trimming.cancel()
 
     async def _stay_connected(self, complaints: IO[str]) -> None:
         async with AsyncExitStack() as stack:
@@ -151,6 +153,15 @@ def _explained(error: BaseException) -> str:
         return f"HTTP {error.response.status_code}."
     said = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
     return " ".join(said.split())[:300].rstrip(".") + "."
+
+
+async def _keep_short(complaints: IO[str]) -> None:
+    """Only its last line is ever wanted, and a server may log for weeks."""
+    while True:
+        await asyncio.sleep(5)
+        if os.fstat(complaints.fileno()).st_size > 1 << 20:
+            os.ftruncate(complaints.fileno(), 0)
+            os.lseek(complaints.fileno(), 0, os.SEEK_SET)  # the server shares this position
 
 
 def _last_line(complaints: IO[str]) -> str:

@@ -16,11 +16,13 @@ from inspan.bus.commands import Choose, ConfigChange, Wish
 from inspan.bus.errors import InspanError
 from inspan.bus.generation import ListModels
 from inspan.bus.home import Home
+from inspan.bus.limits import MAX_LINE_BYTES
 from inspan.bus.queries import FindSession, ListSessions, ReadState
 from inspan.bus.records import Config
 from inspan.bus.resources import Resources
 from inspan.bus.wire import encode
 from inspan.frontends.acp import content
+from inspan.frontends.acp.lines import Lines
 from inspan.frontends.acp.seat import Seat
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.opening import new_header
@@ -34,8 +36,9 @@ _LISTED = 200
 async def serve(change: ConfigChange, wish: Wish) -> None:
     """Until stdin ends. `change` applies to every session, and `wish` to new ones."""
     agent = Agent(change, wish)
+    lines = Lines(*await acp.stdio_streams(MAX_LINE_BYTES))
     try:
-        await acp.run_agent(agent)  # type: ignore[arg-type]  # what it leaves out is answered "method not found"
+        await acp.run_agent(agent, lines)  # type: ignore[arg-type]  # what it leaves out is "method not found"
     finally:
         await agent.close()
 

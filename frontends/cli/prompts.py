@@ -12,6 +12,7 @@ from inspan.bus.conversation import Image, UserMessage, text_of
 from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
 from inspan.bus.media import sniff_image
+from inspan.bus.text import saved_text
 from inspan.frontends.client.session import MAX_PROMPT_BYTES, user_message
 from inspan.frontends.terminal import warn
 
@@ -30,7 +31,7 @@ def gather(words: Sequence[str], *, piped: bool) -> list[UserMessage]:
             from base64 import b64encode
 
             images.append(Image(b64encode(data).decode(), mime_type))
-        body = "" if mime_type else f"\n{_as_text(data, path).removesuffix(chr(10))}\n"
+        body = "" if mime_type else f"\n{saved_text(data, path).removesuffix(chr(10))}\n"
         name = path.replace("&", "&amp;").replace('"', "&quot;").replace("<", "&lt;")
         parts.append(f'<file name="{name}">{body}</file>')
     first = "\n\n".join(filter(None, (*parts, *texts[:1])))
@@ -38,7 +39,7 @@ def gather(words: Sequence[str], *, piped: bool) -> list[UserMessage]:
 
 
 def read_text(path: str) -> str:
-    return _as_text(_read(path), path)
+    return saved_text(_read(path), path)
 
 
 @contextmanager
@@ -57,13 +58,14 @@ def kept_on_failure(home: Home, unsent: list[UserMessage]) -> Iterator[None]:
 
 
 def _save(home: Home, text: str) -> str:
+    from inspan.bus.saving import replace_file
+
     folder = home.path / "unsent"
     folder.mkdir(0o700, exist_ok=True)
     for old in sorted(folder.iterdir())[: 1 - _KEPT_PROMPTS]:
         old.unlink(missing_ok=True)
     path = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.txt"
-    path.touch(0o600)
-    path.write_text(text, "utf-8")
+    replace_file(path, [text.encode()])
     return str(path)
 
 
@@ -77,7 +79,7 @@ def _piped_input() -> str:
         return ""
     if not select.select([sys.stdin], (), (), _SILENCE_SECONDS)[0]:
         warn("Waiting for piped input to end; if there is none, add `</dev/null`.")
-    return _as_text(_bounded(sys.stdin.buffer, "The piped input"), "The piped input")
+    return saved_text(_bounded(sys.stdin.buffer, "The piped input"), "The piped input")
 
 
 def _read(path: str) -> bytes:
@@ -93,10 +95,3 @@ def _bounded(stream: BinaryIO, name: str) -> bytes:
     if len(data) > MAX_PROMPT_BYTES:
         raise InspanError(f"{name} is over the limit of {MAX_PROMPT_BYTES >> 20} MiB; give the model its path instead.")
     return data
-
-
-def _as_text(data: bytes, name: str) -> str:
-    try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError as error:
-        raise InspanError(f"{name} is not UTF-8 text (byte {error.start}); convert it and try again.") from error

@@ -10,6 +10,7 @@ Commands take effect in the order they came. One that takes time lets the next b
 
 from collections import deque
 from collections.abc import Awaitable, Iterable
+from contextlib import suppress
 from inspect import isawaitable
 from typing import Any
 
@@ -18,6 +19,7 @@ from msgspec.structs import replace
 
 from inspan.bus.commands import Reply
 from inspan.bus.errors import InspanError
+from inspan.bus.limits import MAX_NESTING, is_too_deep
 from inspan.bus.loop import Future, resolve
 from inspan.bus.resources import Display
 from inspan.bus.text import loads_lenient
@@ -104,8 +106,8 @@ class _Server:
                 _respond(Response(fields["type"], success=False, id=fields.get("id"), error=str(error)))
 
         try:
-            fields = loads_lenient(line)
-        except (ValueError, RecursionError):
+            fields = _parsed(line)
+        except ValueError:
             return False
         if is_answer := isinstance(fields, dict) and fields.get("type") == "extension_ui_response":
             self._run(reply())
@@ -128,10 +130,10 @@ class _Server:
 
     async def _obey(self, line: bytes) -> None:
         try:
-            fields = loads_lenient(line.removeprefix(b"\xef\xbb\xbf"))
+            fields = _parsed(line)
             if not (isinstance(fields, dict) and isinstance(kind := fields.get("type"), str)):
                 raise ValueError("it is not an object with a `type`")
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             return _respond(Response("parse", success=False, error=f"The line could not be read: {error}"))
         failure = Response(kind, success=False, id=fields.get("id"))
         if kind not in COMMANDS:
@@ -153,6 +155,13 @@ class _Server:
         if isawaitable(data):
             return self._run(self._answer(failure, data))
         return _respond(replace(failure, success=True, data=data))
+
+
+def _parsed(line: bytes) -> Any:
+    with suppress(RecursionError):
+        if not is_too_deep(fields := loads_lenient(line.removeprefix(b"\xef\xbb\xbf"))):
+            return fields
+    raise ValueError(f"it is nested over {MAX_NESTING} deep")
 
 
 def _respond(response: Response) -> None:

@@ -4,9 +4,8 @@ import os
 from collections.abc import Callable
 
 from inspan.bus.errors import InspanError
+from inspan.bus.limits import MAX_LINE_BYTES
 from inspan.bus.loop import Loop
-
-MAX_LINE_BYTES = 64 << 20
 
 
 def read_lines(loop: Loop, take: Callable[[bytes | InspanError | None], object]) -> None:

@@ -1,4 +1,8 @@
-"""Writes the log. Each append is one transaction: its records, and the state row that they fold to."""
+"""Writes the log. Each append is one transaction: its records, and the state row that they fold to.
+
+A state that holds much, such as a long queued message, would be written again with every append. Its row is abridged
+instead, which is enough for a list of sessions, and the whole is folded from the records if it is needed again.
+"""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -6,18 +10,23 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from msgspec import Raw
+from msgspec import Raw, to_builtins
 
 from inspan.bus.errors import InspanError
 from inspan.bus.library import RecordRow
 from inspan.bus.records import Added, Record
 from inspan.bus.state import SessionState
 from inspan.bus.wire import decoder, encode
+from inspan.store.bulk import characters, shortened
+from inspan.store.db.reads import missing
 from inspan.store.db.schema import migrate
+from inspan.store.db.upkeep import refold
 from inspan.store.fold import fold
 
 Fate = Literal["deleted", "abandoned"]  # by its owner; by an import or a fork that failed
 _UNFINISHED = "id IS NULL AND status IS NULL"  # an import or a fork that a crash cut short
+_MAX_ROW_BYTES = 1 << 20
+_ABRIDGED = '{"abridged":true,'
 
 
 class Head(NamedTuple):
@@ -26,6 +35,7 @@ class Head(NamedTuple):
     key: int
     state: SessionState
     last_append: str
+    abridged: bool = False
 
 
 class Log:
@@ -61,6 +71,8 @@ class Log:
         if head := self._heads.get(session):
             return head
         row = self.sql.execute("SELECT key, state, last_append FROM sessions WHERE id = ?", (session,)).fetchone()
+        if row and row[1].startswith(_ABRIDGED) and (state := refold(self.sql, row[0])):
+            return self._heads.setdefault(session, Head(row[0], state, row[2], abridged=True))
         return Head(row[0], decoder(SessionState).decode(row[1]), row[2]) if row else None
 
     def append(self, session: str, append_id: str, records: list[Record], *, sync: bool) -> SessionState:
@@ -77,8 +89,8 @@ class Log:
         with self.transaction(sync=sync):
             key = head.key if head else self.reserve_key()
             self.insert(key, map(_row, records))
-            self.save_state(key, state, append_id)
-        self._heads[session] = Head(key, state, append_id)
+            abridged = self.save_state(key, state, append_id)
+        self._heads[session] = Head(key, state, append_id, abridged)
         return state
 
     @contextmanager
@@ -115,14 +127,19 @@ class Log:
             rows,
         )
 
-    def save_state(self, key: int, state: SessionState, append_id: str = "") -> None:
-        self._heads.pop(state.id, None)
+    def save_state(self, key: int, state: SessionState, append_id: str = "") -> bool:
+        """Says whether the row was abridged."""
+        before = self._heads.pop(state.id, None)
+        still_large = before and before.abridged and characters(to_builtins(state)) > _MAX_ROW_BYTES
+        if abridged := bool(still_large) or len(row := encode(state)) > _MAX_ROW_BYTES:
+            row = _ABRIDGED.encode() + encode(shortened(to_builtins(state), 1024))[1:]
         status = "blank" if state.blank and not state.busy else state.status
         self.sql.execute(
             "UPDATE sessions SET id = ?, cwd = ?, updated = ?, status = ?, last_append = ?, state = CAST(? AS TEXT)"
             " WHERE key = ?",
-            (state.id, state.config.cwd, state.updated, status, append_id, encode(state), key),
+            (state.id, state.config.cwd, state.updated, status, append_id, row, key),
         )
+        return abridged
 
     def restate(self, key: int, state: SessionState) -> None:
         """Replaces a state row, which may be unreadable, unless the session has been deleted."""
@@ -172,10 +189,6 @@ def _row(record: Record) -> RecordRow:
     if isinstance(fact := record.fact, Added):
         return record.seq, record.at, fact.entry.id, fact.entry.parent_id, Raw(encode(fact))
     return record.seq, record.at, None, None, Raw(encode(fact))
-
-
-def missing(session: str) -> InspanError:
-    return InspanError(f"There is no session {session!r}; `inspan sessions list --all` shows them.", "missing")
 
 
 def explain(path: Path | None, error: sqlite3.Error | OSError) -> InspanError:

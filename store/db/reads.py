@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import takewhile
 from sqlite3 import Connection
 
 from msgspec import Raw
@@ -11,8 +12,8 @@ from inspan.bus.errors import InspanError
 from inspan.bus.queries import Activity, EntryPage, ListSessions
 from inspan.bus.state import SessionState
 from inspan.bus.wire import decoder
+from inspan.store.bulk import within_bounds
 from inspan.store.copying import ENTRY_OPENING
-from inspan.store.db.log import missing
 
 PAGE_BYTES = 2 << 20
 _FACT = "CAST(fact AS BLOB)"
@@ -30,6 +31,10 @@ def _climb(value: str) -> str:
     """
 
 
+def missing(session: str) -> InspanError:
+    return InspanError(f"There is no session {session!r}; `inspan sessions list --all` shows them.", "missing")
+
+
 def entry_in(fact: bytes) -> bytes:
     return fact[len(ENTRY_OPENING) : -1]
 
@@ -43,15 +48,17 @@ def ancestors(sql: Connection, key: int, leaf: str | None) -> Iterator[tuple[str
 
 def kept_path(sql: Connection, key: int, leaf: str | None) -> list[Raw]:
     """The path to `leaf` from the first entry that its latest compaction keeps."""
-    path: list[Raw] = []
+    return list(map(Raw, within_bounds(_back_to_first_kept(sql, key, leaf))))[::-1]
+
+
+def _back_to_first_kept(sql: Connection, key: int, leaf: str | None) -> Iterator[bytes]:
     first_kept = None
     for entry_id, raw in ancestors(sql, key, leaf):
-        path.append(Raw(raw))
+        yield raw
         if first_kept is None and b'"compaction"' in raw and isinstance(entry := read_entry(raw), CompactionEntry):
             first_kept = entry.first_kept_entry_id
         if entry_id == first_kept:
             break
-    return path[::-1]
 
 
 def branch(sql: Connection, key: int, leaf: str | None) -> list[Raw]:
@@ -62,12 +69,8 @@ def branch(sql: Connection, key: int, leaf: str | None) -> list[Raw]:
 
 def abandoned(sql: Connection, key: int, old: str | None, new: str | None) -> list[Raw]:
     shared = {entry_id for entry_id, _ in ancestors(sql, key, new)}
-    left = []
-    for entry_id, raw in ancestors(sql, key, old):
-        if entry_id in shared:
-            break
-        left.append(Raw(raw))
-    return left[::-1]
+    left = takewhile(lambda found: found[0] not in shared, ancestors(sql, key, old))
+    return list(map(Raw, within_bounds(raw for _, raw in left)))[::-1]
 
 
 def entry(sql: Connection, key: int, entry_id: str) -> Raw:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from inspan.actors.executor.walking import walk
+from inspan.bus.spill import note_use
 from inspan.bus.travel import PackSkills, UnpackSkills
 from inspan.bus.wire import encode
 
@@ -40,4 +41,5 @@ def unpack(request: UnpackSkills, carried: Path) -> str:
         with suppress(OSError):  # another session got there first
             draft.rename(folder)
         shutil.rmtree(draft, ignore_errors=True)
+    note_use(folder)
     return str(folder)

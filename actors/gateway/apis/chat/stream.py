@@ -1,5 +1,6 @@
 """The events of Chat Completions, and the reply that they add up to."""
 
+from itertools import groupby
 from typing import Any
 
 from inspan.actors.gateway.apis.base import json_text
@@ -137,6 +138,7 @@ class ChatReader(Reader[Chunk]):
         if not any(block.kind == "thinking" for block in self.reply.blocks):
             self.reply.open("thinking")
         self._details += details
+        self.reply.unshown += len(json_text(details))
 
     def _take_call(self, call: CallDelta) -> None:
         """Some servers give every call index 0, or none, or the same id. So both have to match."""
@@ -195,11 +197,12 @@ def _begins_again(block: Block, function: Function) -> bool:
 def _merged(fragments: list[JsonObject]) -> list[JsonObject]:
     """Readable fragments of one index are one entry. Encrypted entries stay apart."""
     entries: list[JsonObject] = []
-    for fragment in fragments:
-        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(str(fragment.get("type")))
-        if field and entries and all(entries[-1].get(name) == fragment.get(name) for name in ("type", "index")):
-            text = f"{entries[-1].get(field) or ''}{fragment.get(field) or ''}"
-            entries[-1] |= {name: value for name, value in fragment.items() if value} | {field: text}
+    for (kind, _), group in groupby(fragments, lambda fragment: (fragment.get("type"), fragment.get("index"))):
+        first, *rest = group
+        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(str(kind))
+        if field and rest:
+            later = {name: value for fragment in rest for name, value in fragment.items() if value}
+            entries.append(first | later | {field: "".join(str(each.get(field) or "") for each in (first, *rest))})
         else:
-            entries.append(dict(fragment))
+            entries += first, *rest
     return entries
