@@ -11,7 +11,7 @@ from inspan.bus.home import Home
 from inspan.bus.models import Model
 from inspan.bus.rewinding import SnapshotSettings
 
-Count = Annotated[int, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=0, le=10**12)]
 DrainMode = Literal["one-at-a-time", "all"]
 _USER_ONLY = ("httpProxy", "defaultProjectTrust", "fleetIdleSeconds", "executorLostSeconds", "sandbox")
 

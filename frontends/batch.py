@@ -52,7 +52,7 @@ def parse_tasks(text: str, source: str) -> list[Task]:
     for number, line in enumerate((line.strip() for line in text.split("\n")), 1):
         try:
             task = msgspec.json.decode(line, type=Task) if line.startswith("{") else Task(line)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, RecursionError) as error:
             raise InspanError(f'Line {number} of {source} is not like {{"prompt": "..."}}: {error}.') from error
         tasks += [task] if task.prompt.strip() and not line.startswith("#") else []
     if not 0 < len(tasks) <= MAX_TASKS:

@@ -122,7 +122,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         headers = {name.lower(): value for name, value in self.headers.items()}
-        received = Received(self.path, headers, self.rfile.read(int(headers.get("content-length", 0))))
+        length = int(headers.get("content-length", 0))
+        received = Received(self.path, headers, self.rfile.read(length))
+        if len(received.body) < length:
+            raise ConnectionAbortedError
         self.server.requests.append(received)
         response = self.server.script(received)
         self.send_response(response.status)
