@@ -63,7 +63,7 @@ class SessionFile:
             if isinstance(entry, OpaqueEntry):
                 if entry.type == "session":
                     raise self.fault("a second session begins here; give each its own file", number)
-                if entry.type in _FOR_THE_MODEL:
+                if entry.type.lower() in _FOR_THE_MODEL or b'"role"' in raw:
                     self._warn(f"{self.name}, line {number}: this {entry.type} is kept, but cannot be read or sent.")
             if not (entry.id and isinstance(entry.id, str) and isinstance(entry.parent_id, str | None)):
                 raise self.fault("an entry needs an `id` and a `parentId` that are text; mend or remove it", number)

@@ -80,7 +80,7 @@ def _fields(frontmatter: str) -> JsonObject:
     import yaml
 
     # A hint such as `[file] [line]` is how people write it, though it is not YAML.
-    frontmatter = re.sub(r"(?m)^(argument-hint:)[ \t]*(\[.*)$", r"\1 |-\n  \2", frontmatter)
+    frontmatter = re.sub(r"(?m)^(argument-hint:)[ \t]*(\[.*)$", r"\1 |-\n  \2", frontmatter.replace("\xa0", " "))
     try:
         fields = yaml.load(frontmatter, yaml.BaseLoader)  # every scalar stays text, so a skill may be called `no`
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:

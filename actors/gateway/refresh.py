@@ -1,7 +1,6 @@
 """Current limits and prices from models.dev, saved beside the settings and laid over the snapshot."""
 
 import asyncio
-import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,6 +17,7 @@ from inspan.bus.errors import InspanError
 from inspan.bus.generation import Refreshed
 from inspan.bus.home import Home
 from inspan.bus.models import Prices, PriceTier, Rate
+from inspan.bus.saving import replace_file
 from inspan.bus.wire import encode
 
 if TYPE_CHECKING:
@@ -91,9 +91,7 @@ async def refresh(home: Home, directory: Directory, connections: "Connections", 
     added = sum(spec.id not in directory.catalogue.models(name) for name, specs in fresh.items() for spec in specs)
     path = refreshed_path(home)
     try:
-        draft = path.with_name(f".{path.name}.new")
-        draft.write_bytes(encode(fresh))
-        os.replace(draft, path)
+        replace_file(path, [encode(fresh)])
     except OSError as error:
         raise InspanError(f"Cannot save {path}: {error.strerror}.") from error
     return Refreshed(sum(map(len, fresh.values())), added)

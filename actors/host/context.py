@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import os
 from collections.abc import Callable, Coroutine, Sequence
 from itertools import count
 from typing import Any, Literal
@@ -23,6 +24,7 @@ from inspan.bus.errors import InspanError
 from inspan.bus.extensions import Exec, Snapshot
 from inspan.bus.generation import Generate, ResolveModel
 from inspan.bus.queries import Cursor, Follow, ReadBranch
+from inspan.bus.secret_commands import printed_by
 from inspan.bus.state import SessionState
 from inspan.bus.text import well_formed
 from inspan.bus.tools import Peek, ShellResult
@@ -54,6 +56,10 @@ class Context(Dialogs):
     def user_file(self, name: str) -> JsonObject:
         """A JSON file in the agent directory, which may have comments. One that is missing reads as `{}`."""
         return read_config(self.agent_dir / name, JsonObject)
+
+    async def secret(self, command: str, purpose: str) -> str:
+        """What a command, such as a password manager's, prints on the fleet's machine. It is never logged."""
+        return await printed_by(command, os.environ, purpose)
 
     def progress(self, text: str) -> None:
         """In a tool: what to show while it runs, in place of what was shown before."""

@@ -7,8 +7,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from inspan.bundled.mcp.config import Spec
 from inspan.extension import Context, Extension, InspanError, ToolError, ToolResult
 
@@ -107,7 +105,7 @@ def _specs(ctx: Context) -> dict[str, Spec]:
             ctx.notify('An mcp.json was skipped: it needs an object called "mcpServers".', "warning")
     for name, given in listed.items():
         try:
-            specs[name] = msgspec.convert(given, Spec)
-        except msgspec.ValidationError as error:
+            specs[name] = Spec.of(given)
+        except ValueError as error:
             ctx.notify(f"The MCP server {name} was skipped: {error}.", "warning")
     return {name: spec for name, spec in specs.items() if spec.enabled and not spec.disabled}

@@ -1,17 +1,15 @@
 """A server as `mcp.json` describes it."""
 
-import asyncio
 import os
 import re
 import zlib
 from collections.abc import Container
-from typing import Annotated
+from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, convert
 
-from inspan.extension import InspanError
+from inspan.extension import Context, InspanError
 
-_COMMAND_SECONDS = 10
 _MAX_NAME = 64
 
 
@@ -36,13 +34,22 @@ class Spec(Struct, frozen=True, rename="camel"):
         if (self.command is None) == (self.url is None):
             raise ValueError('it needs either a "command" or a "url"')
 
+    @classmethod
+    def of(cls, given: Any) -> "Spec":
+        """Raises ValueError. Unknown fields may be another program's, but `Env` or `read_only` is a slip."""
+        known = {name.lower(): name for name in cls.__struct_encode_fields__}
+        for name in given if isinstance(given, dict) else ():
+            if (meant := known.get(name.lower().replace("_", "").strip(), name)) != name:
+                raise ValueError(f'"{name}" should be "{meant}"')
+        return convert(given, cls)
+
     def text(self, text: str) -> str:
         return text if self.verbatim else _interpolated(text)
 
-    async def values(self, given: dict[str, str]) -> dict[str, str]:
+    async def values(self, given: dict[str, str], ctx: Context) -> dict[str, str]:
         """One that starts with `!` is what that command prints."""
         return {
-            name: await _output(name, text[1:]) if text[:1] == "!" and not self.verbatim else self.text(text)
+            name: await ctx.secret(text[1:], name) if text[:1] == "!" and not self.verbatim else self.text(text)
             for name, text in given.items()
         }
 
@@ -63,15 +70,3 @@ def tool_name(server: str, tool: str, taken: Container[str]) -> str:
     if len(name) <= _MAX_NAME and name not in taken:
         return name
     return f"{name[: _MAX_NAME - 9]}_{zlib.crc32(ascii((server, tool)).encode()):08x}"
-
-
-async def _output(name: str, command: str) -> str:
-    process = await asyncio.create_subprocess_shell(command, stdout=asyncio.subprocess.PIPE)
-    try:
-        output, _ = await asyncio.wait_for(process.communicate(), _COMMAND_SECONDS)
-    except TimeoutError:
-        process.kill()
-        raise InspanError(f"the command for {name} took over {_COMMAND_SECONDS} s") from None
-    if process.returncode:
-        raise InspanError(f"the command for {name} ended with status {process.returncode}")
-    return output.decode(errors="replace").strip()

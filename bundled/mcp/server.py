@@ -39,7 +39,7 @@ class Server:
             with tempfile.TemporaryFile("w+", errors="replace") as complaints:
                 trimming = ctx.spawn(_keep_short(complaints))
                 try:
-                    await self._stay_connected(complaints)
+                    await self._stay_connected(complaints, ctx)
                 except Exception as error:
                     if not self._lost:
                         self.state = f"failed: {_explained(error)}{_last_line(complaints)}"
@@ -50,10 +50,10 @@ class Server:
                     self.client = None
                     trimming.cancel()
 
-    async def _stay_connected(self, complaints: IO[str]) -> None:
+    async def _stay_connected(self, complaints: IO[str], ctx: Context) -> None:
         async with AsyncExitStack() as stack:
             async with asyncio.timeout(self._spec.timeout):
-                transport = await self._transport(stack, complaints)
+                transport = await self._transport(stack, complaints, ctx)
                 client = await stack.enter_async_context(Client(transport, message_handler=self._hear, cache=None))
             while not self._lost:
                 self._stale.clear()
@@ -64,17 +64,17 @@ class Server:
                 self.settled.set()
                 await self._stale.wait()
 
-    async def _transport(self, stack: AsyncExitStack, complaints: Any) -> Any:
+    async def _transport(self, stack: AsyncExitStack, complaints: Any, ctx: Context) -> Any:
         spec = self._spec
         if spec.url is not None:
             http = httpx2.AsyncClient(
-                headers=await spec.values(spec.headers), timeout=httpx2.Timeout(spec.timeout, read=None)
+                headers=await spec.values(spec.headers, ctx), timeout=httpx2.Timeout(spec.timeout, read=None)
             )
             return streamable_http_client(spec.text(spec.url), http_client=await stack.enter_async_context(http))
         parameters = StdioServerParameters(
             command="/bin/sh",
             args=["-c", _TETHER, "sh", os.path.expanduser(spec.text(spec.command or "")), *map(spec.text, spec.args)],
-            env={**os.environ, **await spec.values(spec.env)},
+            env={**os.environ, **await spec.values(spec.env, ctx)},
             cwd=os.path.expanduser(spec.text(spec.cwd)) if spec.cwd else None,
         )
         return stdio_client(parameters, complaints)

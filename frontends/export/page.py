@@ -140,7 +140,7 @@ def _content(content: str | Content, tag: str = "pre") -> str:
 
 
 def _diff(diff: str) -> str:
-    tags = ((line, {"+": "ins", "-": "del"}.get(line[:1], "span")) for line in diff.splitlines())
+    tags = ((line, {"+": "ins", "-": "del"}.get(line[:1], "span")) for line in diff.removesuffix("\n").split("\n"))
     return '<pre class="diff">' + "".join(f"<{tag}>{_text(line)}\n</{tag}>" for line, tag in tags) + "</pre>"
 
 

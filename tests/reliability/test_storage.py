@@ -1,4 +1,4 @@
-"""A disk that fills up, a folder that cannot be written and a database that cannot be read, through the real command."""
+"""A full disk, a read-only folder and a database that cannot be read, through the real command."""
 
 import os
 import sqlite3
