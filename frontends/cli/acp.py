@@ -16,7 +16,11 @@ from inspan.frontends.client.opening import resource_path
 @click.option("-e", "--extension", metavar="PATH|NAME", multiple=True, help="Such as approvals.")
 @click.option("-a/-na", "--approve/--no-approve", default=None, help="Trust projects or not, instead of asking.")
 def acp(model: str | None, extension: tuple[str, ...], approve: bool | None) -> None:
-    """Serve an editor over the Agent Client Protocol, on stdin and stdout. See docs/editors.md."""
+    """Serve an editor over the Agent Client Protocol, on stdin and stdout. See docs/editors.md.
+
+    \b
+      inspan acp --model sonnet -e approvals
+    """
     resources = Resources(tuple(resource_path(path, bundled=True) for path in extension), trust=approve)
     fleet.start_if_absent(Home())  # it starts while the SDK is imported
     from inspan.frontends.acp.agent import serve

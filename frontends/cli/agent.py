@@ -44,9 +44,10 @@ class _WithSubcommands(click.Command):
         ctx.params["extension_flags"] = others
         return rest
 
-    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, line) for name, (_, line) in SUBCOMMANDS.items()])
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from inspan.frontends.cli.help import write_overview
+
+        write_overview(ctx, formatter)
 
 
 @click.command(cls=_WithSubcommands)
@@ -56,6 +57,7 @@ def agent(**given: Any) -> int:
     """A coding agent for the terminal.
 
     \b
+      inspan
       inspan -p "make config loading async, then run the tests"
       git diff | inspan -p "review this"
       inspan -c -p @notes.md "now do these"
@@ -158,6 +160,6 @@ def _refuse_near_miss(flags: Flags) -> None:
     if len(flags.words) == 1 and len(word := flags.words[0]) < 20 and not forced:
         from difflib import get_close_matches
 
-        for name in get_close_matches(word.lower(), [*SUBCOMMANDS, "help", "version"], 1, 0.8):
+        for name in get_close_matches(word.lower(), [*SUBCOMMANDS, "version"], 1, 0.8):
             meant = name if name in SUBCOMMANDS else f"--{name}"
             raise InspanError(f"Did you mean `inspan {meant}`? To send {word!r} as a prompt, put `--` before it.")

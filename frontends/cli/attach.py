@@ -9,7 +9,7 @@ from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
 from inspan.bus.queries import ListSessions
 from inspan.bus.records import Config
-from inspan.frontends.cli.flags import current_folder
+from inspan.frontends.cli.flags import current_folder, offer_sessions
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.opening import find, new_header
 from inspan.frontends.client.session import Session
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=offer_sessions)
 def attach(session: str | None) -> int:
     """Open a session in the terminal UI, beside whoever else has it. Attaching changes nothing about it.
 

@@ -7,15 +7,19 @@ import click
 
 from inspan.bus.errors import InspanError
 from inspan.bus.library import Backup
+from inspan.frontends.cli.flags import offer_files
 from inspan.frontends.terminal import connected, show
 
 
 @click.command()
-@click.argument("path", default=".")
+@click.argument("path", default=".", shell_complete=offer_files)
 def backup(path: str) -> None:
     """Copy the database of all sessions to a new file, or into a folder. It is safe while sessions are at work.
 
     To restore it: `inspan down`, move inspan.db* out of the agent directory, and put the copy there as inspan.db.
+
+    \b
+      inspan backup ~/inspan-copy.db
     """
     if os.path.isdir(path) or path.endswith(os.sep):
         path = os.path.join(path, time.strftime("inspan-%Y%m%d-%H%M%S.db"))

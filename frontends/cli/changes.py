@@ -10,7 +10,7 @@ from inspan.bus.places import Travelling
 from inspan.bus.queries import FindSession, ListSessions
 from inspan.bus.rewinding import Restoration
 from inspan.bus.text import one_line, printable
-from inspan.frontends.cli.flags import current_folder
+from inspan.frontends.cli.flags import current_folder, offer_sessions
 from inspan.frontends.cli.tables import json_flag, show_json
 from inspan.frontends.client import rewind as rewinding
 from inspan.frontends.client.connection import Connection
@@ -22,7 +22,7 @@ _CONFLICTS = 3
 
 
 @click.command()
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=offer_sessions)
 @click.option("-n", "--prompts", "back", type=click.IntRange(1), default=1, metavar="N", help="How many to go back.")
 @click.option("--to", metavar="ENTRY", help="Go to this entry instead, on any branch.")
 @click.option("--undo", is_flag=True, help="Take the last rewind back.")
@@ -60,7 +60,7 @@ def rewind(session: str | None, back: int, to: str | None, undo: bool, yes: bool
 
 
 @click.command()
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=offer_sessions)
 @json_flag
 def diff(session: str | None, as_json: bool) -> None:
     """Show what a session started with --on LABEL or --worktree has changed. With no SESSION, this folder's latest.
@@ -78,7 +78,7 @@ def diff(session: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=offer_sessions)
 def apply(session: str | None) -> None:
     """Merge such a session's changes into your files, uncommitted. If any conflicts with yours, none is made.
 

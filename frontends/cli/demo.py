@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 @click.command()
 def demo() -> int:
-    """Watch inspan do a small task in a scratch project. It needs no key and no network."""
+    """Watch inspan do a small task in a scratch project. It needs no key and no network.
+
+    \b
+      inspan demo
+    """
     if os.isatty(0) and os.isatty(1):
         with staged(seconds_per_word=0.06) as stage:
             return _play_on_screen(stage)

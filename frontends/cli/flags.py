@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, Final, Literal, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, Final, Literal, TypeVar
 
 import click
 from msgspec import Struct
@@ -15,6 +16,9 @@ from inspan.bus.resources import BUNDLED, Resources
 from inspan.bus.text import well_formed
 from inspan.frontends.cli.prompts import read_text
 from inspan.frontends.client.opening import Target, resource_path
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 F = TypeVar("F", bound=Callable[..., Any])
 _SEARCHED: Final = ("extensions", "skills", "prompts", "themes", "mcp")
@@ -142,14 +146,28 @@ def _text_or_file(value: str) -> str:
     return read_text(value) if os.path.isfile(value) else value
 
 
+def offer_sessions(ctx: click.Context, param: click.Parameter, typed: str) -> "list[CompletionItem]":
+    from inspan.frontends.cli.completion import recent_sessions
+
+    return offer_files(ctx, param, typed) if "/" in typed else recent_sessions(typed, ctx.params.get("agent_dir"))
+
+
+def offer_files(ctx: click.Context, param: click.Parameter, typed: str) -> "list[CompletionItem]":
+    return click.Path().shell_complete(ctx, param, typed)
+
+
 def with_flags(function: F) -> F:
+    """In the order of the help, whose headings are in help.py."""
     option = click.option
+    session, path = partial(option, shell_complete=offer_sessions), partial(option, shell_complete=offer_files)
     for decorate in reversed(
         [
             click.argument("words", nargs=-1, metavar="[@FILE]... [MESSAGE]..."),
             option("-p", "--print", "print_mode", is_flag=True, help="Print the answer and exit."),
             option("--mode", type=click.Choice(["text", "json", "rpc"]), help="JSON events, or commands on stdin."),
             option("--detach", is_flag=True, help="Start the task, print its session id and leave."),
+            option("--max-turns", type=click.IntRange(0, 10**9), metavar="N", help="Pause a run here; 0 is never."),
+            option("--max-cost", type=click.FloatRange(0, 10**9), metavar="USD", help="The same, by its cost."),
             option("--model", metavar="[PROVIDER/]NAME[:LEVEL]", help="Exact or fuzzy."),
             option("--provider", metavar="NAME", help="Where to look for the model."),
             option("--api-key", metavar="KEY", help="For this command's model; never saved."),
@@ -158,24 +176,24 @@ def with_flags(function: F) -> F:
             option("--list-models", is_flag=True, help="The same as `inspan models`."),
             option("-c", "--continue", "latest", is_flag=True, help="Go on with this folder's latest session."),
             option("-r", "--resume", is_flag=True, help="Pick a session to go on with."),
-            option("--session", metavar="ID|NAME|FILE", help="Go on with this session."),
+            session("--session", metavar="ID|NAME|FILE", help="Go on with this session."),
             option("--session-id", metavar="ID", help="Open this very id, or make it."),
-            option("--fork", metavar="ID|NAME|FILE", help="Go on with a copy, in this folder."),
-            option("--session-dir", metavar="DIR", envvar="INSPAN_SESSION_DIR", help="Also keep it as a file here."),
+            session("--fork", metavar="ID|NAME|FILE", help="Go on with a copy, in this folder."),
+            path("--session-dir", metavar="DIR", envvar="INSPAN_SESSION_DIR", help="Also keep it as a file here."),
             option("--no-session", is_flag=True, help="Keep the session in memory only."),
             option("-n", "--name", metavar="NAME", help="Name the session."),
-            option("--export", metavar="ID|FILE", help="The same as `inspan export`."),
+            session("--export", metavar="ID|FILE", help="The same as `inspan export`."),
             option("-t", "--tools", metavar="A,B", help="Of read, bash, edit, write, grep, find, ls; or +grep,-bash."),
             option("-xt", "--exclude-tools", metavar="A,B", help="Take these tools away."),
             option("-nbt", "--no-builtin-tools", is_flag=True, help="Start from no built-in tools."),
             option("-nt", "--no-tools", is_flag=True, help="No tools at all."),
-            option("--system-prompt", metavar="TEXT|FILE", help="Replace the system prompt."),
-            option("--append-system-prompt", metavar="TEXT|FILE", multiple=True, help="Add to the system prompt."),
+            path("--system-prompt", metavar="TEXT|FILE", help="Replace the system prompt."),
+            path("--append-system-prompt", metavar="TEXT|FILE", multiple=True, help="Add to the system prompt."),
             option("-nc", "--no-context-files", is_flag=True, help="Ignore AGENTS.md and CLAUDE.md."),
-            option("-e", "--extension", metavar="PATH|NAME", multiple=True, help=f"A file, or {', '.join(BUNDLED)}."),
-            option("--skill", metavar="PATH", multiple=True, help="Load this skill, or folder of skills."),
-            option("--prompt-template", metavar="PATH", multiple=True, help="Load these templates."),
-            option("--theme", metavar="PATH", multiple=True, help="Load these themes."),
+            path("-e", "--extension", metavar="PATH|NAME", multiple=True, help=f"A file, or {', '.join(BUNDLED)}."),
+            path("--skill", metavar="PATH", multiple=True, help="Load this skill, or folder of skills."),
+            path("--prompt-template", metavar="PATH", multiple=True, help="Load these templates."),
+            path("--theme", metavar="PATH", multiple=True, help="Load these themes."),
             option("--use-theme", metavar="NAME", help="Show the terminal UI in this theme."),
             option("-ne", "--no-extensions", is_flag=True, help="Only those given with -e; drops the session's."),
             option("-ns", "--no-skills", is_flag=True, help="Only those given with --skill."),
@@ -183,14 +201,12 @@ def with_flags(function: F) -> F:
             option("--no-themes", is_flag=True, help="Only those given with --theme."),
             option("--no-mcp", is_flag=True, help="Start no MCP servers."),
             option("-a/-na", "--approve/--no-approve", default=None, help="Trust this project's own files, or not."),
-            option("--on", metavar="LABEL|HOST:/PATH", help="Run the tools on another machine; `here` ends that."),
-            option("--worktree", is_flag=True, help="Work in a copy of the checkout, which comes back as a branch."),
+            option("--on", metavar="LABEL|HOST:/PATH", help="On another machine; `here` ends that."),
+            option("--worktree", is_flag=True, help="In a copy, which comes back as a git branch."),
             option("--sandbox/--no-sandbox", default=None, help="Confine the tools to the folder, with no network."),
             option("--allow-network", is_flag=True, help="A sandbox that reaches the network."),
             option("--join", metavar="TOKEN", expose_value=False, help="Use a fleet elsewhere; with any command."),
-            option("--max-turns", type=click.IntRange(0, 10**9), metavar="N", help="Pause a run here; 0 lifts it."),
-            option("--max-cost", type=click.FloatRange(0, 10**9), metavar="USD", help="Pause a run here; 0 lifts it."),
-            option("--agent-dir", metavar="DIR", help="Instead of $INSPAN_DIR or ~/.inspan."),
+            path("--agent-dir", metavar="DIR", help="Instead of $INSPAN_DIR or ~/.inspan."),
             option("--offline", is_flag=True, help="Do not look for model servers on this machine."),
             option("--verbose", is_flag=True, hidden=True, expose_value=False),  # Pi's; there is no banner to force
         ]

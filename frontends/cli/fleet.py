@@ -32,7 +32,11 @@ async def processes(connection: Connection) -> list[Process]:
 @click.command()
 @json_flag
 def status(as_json: bool) -> int:
-    """Show the fleet's processes. The status is 1 if a role has none."""
+    """Show the fleet's processes. The status is 1 if a role has none.
+
+    \b
+      inspan status --json
+    """
     found = connected(processes)
     absent = sorted(set(fleet.ROLES) - {process.role for process in found})
     if as_json:
@@ -47,7 +51,11 @@ def status(as_json: bool) -> int:
 @click.option("-f", "--follow", is_flag=True, help="Go on showing new lines.")
 @click.option("-n", "--lines", type=click.IntRange(0), default=50, help="How many to start with.")
 def logs(follow: bool, lines: int) -> None:
-    """Show what the fleet has logged: starts, restarts and errors. Conversations are not in it."""
+    """Show what the fleet has logged: starts, restarts and errors. Conversations are not in it.
+
+    \b
+      inspan logs -f
+    """
     home = Home()
     home.prepare()
     home.log.touch(0o600)
@@ -65,12 +73,21 @@ def logs(follow: bool, lines: int) -> None:
 
 @click.command()
 def down() -> None:
-    """Stop the fleet and the commands that it is running. An interrupted session goes on when it is next opened."""
+    """Stop the fleet and the commands that it is running. An interrupted session goes on when it is next opened.
+
+    \b
+      inspan down
+    """
     show("The fleet has stopped." if fleet.stop(Home()) else "No fleet is running.")
 
 
 @click.command()
 @click.argument("roles", nargs=-1, type=click.Choice(fleet.ROLES))
 def serve(roles: tuple[str, ...]) -> None:
-    """Run actors in the foreground and restart them if they die. With no role, all five."""
+    """Run actors in the foreground and restart them if they die. With no role, all five.
+
+    \b
+      inspan serve
+      inspan serve executor
+    """
     fleet.run_supervisor(list(dict.fromkeys(roles or fleet.ROLES)))

@@ -19,7 +19,12 @@ class _File(Shape, frozen=True):
 
 @click.group()
 def mcp() -> None:
-    """Add, remove and list MCP servers."""
+    """Add, remove and list MCP servers.
+
+    \b
+      inspan mcp add git -- uvx mcp-server-git
+      inspan mcp list
+    """
 
 
 @mcp.command()
@@ -33,7 +38,7 @@ def add(name: str, target: tuple[str, ...], env: tuple[str, ...], header: tuple[
 
     \b
       inspan mcp add git -- uvx mcp-server-git
-      inspan mcp add docs https://example.com/mcp -H 'Authorization: Bearer ${DOCS_TOKEN}'
+      inspan mcp add docs https://example.com/mcp -H 'X-Api-Key: ${KEY}'
     """
     is_url = target[0].startswith(("http://", "https://"))
     if (env or target[1:]) if is_url else header:
@@ -54,7 +59,11 @@ def add(name: str, target: tuple[str, ...], env: tuple[str, ...], header: tuple[
 @click.argument("name")
 @local_flag
 def remove(name: str, local: bool) -> None:
-    """Remove a server."""
+    """Remove a server.
+
+    \b
+      inspan mcp remove git
+    """
     if name not in _servers(file := _file(local)):
         raise InspanError(f"{file} has no server called {name}; see `inspan mcp list`.")
     update_config(file, lambda content: content["mcpServers"].pop(name, None))
@@ -64,7 +73,11 @@ def remove(name: str, local: bool) -> None:
 @mcp.command("list")
 @json_flag
 def list_servers(as_json: bool) -> None:
-    """List the user's servers and this project's. None is started."""
+    """List the user's servers and this project's. None is started.
+
+    \b
+      inspan mcp list --json
+    """
     files = {_file(True): "project" if is_trusted() else "project, not trusted", _file(False): "user"}
     rows = [(name, scope, _target(each)) for file, scope in files.items() for name, each in _servers(file).items()]
     if as_json:

@@ -14,7 +14,7 @@ from inspan.bus.resources import Scope
 from inspan.bus.settings import Settings, read_settings
 from inspan.bus.trust import remember_trust, remembered_trust
 from inspan.frontends import installing
-from inspan.frontends.cli.flags import current_folder
+from inspan.frontends.cli.flags import current_folder, offer_files
 from inspan.frontends.cli.tables import json_flag, show_json, show_table
 from inspan.frontends.terminal import show, warn
 
@@ -57,7 +57,7 @@ def _shelves() -> list[Shelf]:
 
 
 @click.command()
-@click.argument("source")
+@click.argument("source", shell_complete=offer_files)
 @local_flag
 def install(source: str, local: bool) -> None:
     """Install a package from PyPI, git or a folder. Its code will run with your rights, so read it first.
@@ -81,10 +81,14 @@ def install(source: str, local: bool) -> None:
 
 
 @click.command()
-@click.argument("source")
+@click.argument("source", shell_complete=offer_files)
 @local_flag
 def remove(source: str, local: bool) -> None:
-    """Remove a package. A folder that was installed by its path stays where it is."""
+    """Remove a package. A folder that was installed by its path stays where it is.
+
+    \b
+      inspan remove ./my-package
+    """
     where = shelf(local=local)
     if not (found := _named(where, source)):
         raise InspanError(f"{source} is not in {where.folder / 'settings.json'}; `inspan list` shows what is.")
@@ -97,7 +101,11 @@ def remove(source: str, local: bool) -> None:
 @click.command("list")
 @json_flag
 def list_packages(as_json: bool) -> None:
-    """List the packages of this project and of the user."""
+    """List the packages of this project and of the user.
+
+    \b
+      inspan list --json
+    """
     roots = [(where, each.source, where.root_of(each.source)) for where in _shelves() for each in where.packages]
     found = [Listed(name, at.scope, str(root), root.is_dir(), installing.contents(root)) for at, name, root in roots]
     if as_json:
@@ -112,7 +120,11 @@ def list_packages(as_json: bool) -> None:
 @click.command()
 @click.argument("source", required=False)
 def update(source: str | None) -> int:
-    """Install packages afresh: one, or all. A pinned version or ref stays as it is."""
+    """Install packages afresh: one, or all. A pinned version or ref stays as it is.
+
+    \b
+      inspan update
+    """
     wanted = [
         (where, name)
         for where in _shelves()
@@ -136,7 +148,12 @@ def update(source: str | None) -> int:
 @click.option("--no", "refuse", is_flag=True, help="Do not trust it, and do not ask again.")
 @click.option("--forget", is_flag=True, help="Ask again.")
 def trust(folder: str, refuse: bool, forget: bool) -> None:
-    """Let FOLDER, and those below it, load their own settings, skills, extensions and MCP servers."""
+    """Let FOLDER, and those below it, load their own settings, skills, extensions and MCP servers.
+
+    \b
+      inspan trust
+      inspan trust ~/src --forget
+    """
     home, folder = Home(), os.path.realpath(folder)
     home.prepare()
     remember_trust(home, folder, None if forget else not refuse)

@@ -1,4 +1,4 @@
-"""Commands for sessions that are at work: ps, tail, send and stop."""
+"""Commands for sessions that are at work: ps, tail, send, stop and answer."""
 
 import click
 
@@ -8,7 +8,7 @@ from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
 from inspan.bus.queries import FindSession, ListSessions, ReadState
 from inspan.bus.records import Question
-from inspan.frontends.cli.flags import current_folder
+from inspan.frontends.cli.flags import current_folder, offer_sessions
 from inspan.frontends.cli.prompts import gather, kept_on_failure
 from inspan.frontends.cli.tables import ago, json_flag, short_path, show_json, show_table
 from inspan.frontends.client.connection import Connection
@@ -59,7 +59,12 @@ async def running_sessions(connection: Connection, *, with_idle: bool = False) -
 @click.option("-a", "--all", "with_idle", is_flag=True, help="Idle sessions too.")
 @json_flag
 def ps(with_idle: bool, as_json: bool) -> None:
-    """List the sessions that are working, waiting or paused."""
+    """List the sessions that are working, waiting or paused.
+
+    \b
+      inspan ps
+      inspan ps --all --json | jq '.[].id'
+    """
     found = connected(lambda connection: running_sessions(connection, with_idle=with_idle))
     if as_json:
         show_json(found)
@@ -82,24 +87,34 @@ def ps(with_idle: bool, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=offer_sessions)
 @click.option("-f", "--follow", is_flag=True, help="Go on showing what happens.")
 @click.option("-n", "--records", type=click.IntRange(0), default=200, metavar="N", help="How far back to start.")
 @json_flag
 def tail(session: str | None, follow: bool, records: int, as_json: bool) -> None:
-    """Show the end of a session's log. With no SESSION, that of all that are at work, or else of the latest."""
+    """Show the end of a session's log. With no SESSION, that of all that are at work, or else of the latest.
+
+    \b
+      inspan tail -f
+      inspan tail 3f9c1a2b -n 50 --json
+    """
     from inspan.frontends.tail import Tail
 
     connected(lambda connection: Tail(connection, as_json=as_json, follow=follow).run(session, records))
 
 
 @click.command()
-@click.argument("session")
+@click.argument("session", shell_complete=offer_sessions)
 @click.argument("words", nargs=-1, metavar="[@FILE]... MESSAGE")
 @click.option("-f", "--follow-up", is_flag=True, help="If it is busy, wait until the model is done.")
 @click.option("-s", "--steer", is_flag=True, help="If it is busy, go in before its next turn (the default).")
 def send(session: str, words: tuple[str, ...], follow_up: bool, steer: bool) -> None:
-    """Send a message and leave. An idle session starts to work on it; a busy one queues it."""
+    """Send a message and leave. An idle session starts to work on it; a busy one queues it.
+
+    \b
+      inspan send 3f9c1a2b "leave numpy as it is"
+      inspan send --follow-up 3f9c1a2b "then write the changelog entry"
+    """
     if follow_up and steer:
         raise click.UsageError("Give either --follow-up or --steer.")
     files = [word for word in words if word.startswith("@")]
@@ -119,10 +134,15 @@ def send(session: str, words: tuple[str, ...], follow_up: bool, steer: bool) -> 
 
 
 @click.command()
-@click.argument("sessions", nargs=-1, metavar="[SESSION]...")
+@click.argument("sessions", nargs=-1, metavar="[SESSION]...", shell_complete=offer_sessions)
 @click.option("-a", "--all", "everything", is_flag=True, help="Every session that is at work.")
 def stop(sessions: tuple[str, ...], everything: bool) -> None:
-    """Abort a run and its commands. With no SESSION, the one that is at work in this folder."""
+    """Abort a run and its commands. With no SESSION, the one that is at work in this folder.
+
+    \b
+      inspan stop 3f9c1a2b
+      inspan stop --all
+    """
 
     async def abort(connection: Connection) -> None:
         active = await connection.store.ask(ListSessions(None if everything or sessions else current_folder(), True))
@@ -138,10 +158,15 @@ def stop(sessions: tuple[str, ...], everything: bool) -> None:
 
 
 @click.command()
-@click.argument("session")
+@click.argument("session", shell_complete=offer_sessions)
 @click.argument("words", nargs=-1, metavar="[ANSWER]")
 def answer(session: str, words: tuple[str, ...]) -> None:
-    """Answer a session's open question: yes or no, an option or its number, or text. With no ANSWER, show it."""
+    """Answer a session's open question: yes or no, an option or its number, or text. With no ANSWER, show it.
+
+    \b
+      inspan answer 3f9c1a2b
+      inspan answer 3f9c1a2b yes
+    """
 
     async def reply(connection: Connection) -> None:
         state = await connection.store.ask(ReadState(await connection.store.ask(FindSession(session))))

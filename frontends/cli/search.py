@@ -6,6 +6,7 @@ from inspan.bus.library import Hit, Search
 from inspan.bus.queries import FindSession
 from inspan.bus.text import one_line
 from inspan.frontends.cli.filters import ask_index, filters
+from inspan.frontends.cli.flags import offer_sessions
 from inspan.frontends.cli.tables import json_flag, short_path, show_json
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.export.parts import local_time
@@ -17,7 +18,7 @@ from inspan.store.ids import short_id
 @click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, required=True)
 @filters
-@click.option("--session", metavar="SESSION", help="Only this session.")
+@click.option("--session", metavar="SESSION", shell_complete=offer_sessions, help="Only this session.")
 @click.option("--limit", type=click.IntRange(1, 10_000), default=20, metavar="N", help="How many entries (20).")
 @json_flag
 @click.help_option("--help")

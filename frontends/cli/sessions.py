@@ -14,7 +14,7 @@ from inspan.bus.library import Delete, Rebuild
 from inspan.bus.queries import FindSession, ListSessions, ReadState
 from inspan.bus.state import SessionState, Status
 from inspan.bus.text import one_line
-from inspan.frontends.cli.flags import current_folder
+from inspan.frontends.cli.flags import current_folder, offer_sessions
 from inspan.frontends.cli.tables import ago, json_flag, short_path, show_json, show_table
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.opening import find
@@ -59,7 +59,8 @@ async def meant(connection: Connection, handle: str | None) -> str:
 class _ListsByDefault(click.Group):
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         bare = not arguments or (arguments[0].startswith("-") and arguments[0] not in context.help_option_names)
-        return super().parse_args(context, ["list", *arguments] if bare else arguments)
+        completing = context.resilient_parsing and not arguments
+        return super().parse_args(context, ["list", *arguments] if bare and not completing else arguments)
 
 
 @click.group(cls=_ListsByDefault)
@@ -67,6 +68,10 @@ def sessions() -> None:
     """List, read, rename and delete sessions.
 
     A SESSION is an id, either end of one, or a name. Where it may be left out, it is this folder's latest.
+
+    \b
+      inspan sessions
+      inspan sessions show 3f9c1a2b
     """
 
 
@@ -75,7 +80,11 @@ def sessions() -> None:
 @click.option("-n", "--limit", type=click.IntRange(1, 1 << 30), metavar="N", help="Only the latest N.")
 @json_flag
 def list_(everywhere: bool, limit: int | None, as_json: bool) -> None:
-    """List this folder's sessions, latest first."""
+    """List this folder's sessions, latest first.
+
+    \b
+      inspan sessions list --all -n 10
+    """
     wanted = ListSessions(None if everywhere else current_folder(), limit=limit)
     found = list(map(Listed.of, connected(lambda connection: connection.store.ask(wanted))))
     if as_json:
@@ -101,10 +110,14 @@ def _read(handle: str | None) -> tuple[SessionState, list[Raw]]:
 
 
 @sessions.command("show")
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=offer_sessions)
 @json_flag
 def show_(session: str | None, as_json: bool) -> None:
-    """Print a session's current branch, as Markdown."""
+    """Print a session's current branch, as Markdown.
+
+    \b
+      inspan sessions show 3f9c1a2b | less
+    """
     state, raws = _read(session)
     if not as_json:
         write(b"".join(render(state, raws, "markdown")))
@@ -117,11 +130,15 @@ def show_(session: str | None, as_json: bool) -> None:
 
 
 @sessions.command()
-@click.argument("session", required=False)
+@click.argument("session", required=False, shell_complete=offer_sessions)
 @click.option("-a", "--all", "everything", is_flag=True, help="Tool calls and bookkeeping too.")
 @json_flag
 def tree(session: str | None, everything: bool, as_json: bool) -> None:
-    """Draw every branch of a session. `*` marks the current one, and `>` its leaf."""
+    """Draw every branch of a session. `*` marks the current one, and `>` its leaf.
+
+    \b
+      inspan sessions tree --all
+    """
     state, raws = _read(session)
     if as_json:
         show_json({"sessionId": state.id, "leafId": state.leaf, "tree": Raw(tree_json(raws))})
@@ -141,11 +158,15 @@ def tree(session: str | None, everything: bool, as_json: bool) -> None:
 
 
 @sessions.command()
-@click.argument("session")
+@click.argument("session", shell_complete=offer_sessions)
 @click.argument("name", nargs=-1, required=True)
 @json_flag
 def rename(session: str, name: tuple[str, ...], as_json: bool) -> None:
-    """Give a session a name. An empty one takes its name away."""
+    """Give a session a name. An empty one takes its name away.
+
+    \b
+      inspan sessions rename 3f9c1a2b "async config"
+    """
 
     async def run(connection: Connection) -> SessionState:
         found = await connection.store.ask(FindSession(session))
@@ -161,11 +182,15 @@ def rename(session: str, name: tuple[str, ...], as_json: bool) -> None:
 
 
 @sessions.command()
-@click.argument("handles", nargs=-1, required=True, metavar="SESSION...")
+@click.argument("handles", nargs=-1, required=True, metavar="SESSION...", shell_complete=offer_sessions)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first, as it does in a terminal.")
 @json_flag
 def delete(handles: tuple[str, ...], yes: bool, as_json: bool) -> None:
-    """Erase sessions from the database and the search index. Their forks stay whole."""
+    """Erase sessions from the database and the search index. Their forks stay whole.
+
+    \b
+      inspan sessions delete 3f9c1a2b 77d0e4c5 --yes
+    """
 
     async def run(connection: Connection) -> tuple[str, ...]:
         store = connection.store
@@ -187,7 +212,11 @@ def delete(handles: tuple[str, ...], yes: bool, as_json: bool) -> None:
 @sessions.command()
 @json_flag
 def rebuild(as_json: bool) -> None:
-    """Make the list of sessions and the search index again from the log."""
+    """Make the list of sessions and the search index again from the log.
+
+    \b
+      inspan sessions rebuild
+    """
     count = connected(lambda connection: connection.store.ask(Rebuild()))
     if as_json:
         show_json({"sessions": count})

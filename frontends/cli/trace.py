@@ -7,6 +7,7 @@ import click
 from inspan.bus.queries import FindSession, ReadState
 from inspan.bus.records import Record
 from inspan.bus.text import one_line
+from inspan.frontends.cli.flags import offer_sessions
 from inspan.frontends.cli.tables import json_flag, show_json
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.follower import Follower
@@ -18,7 +19,7 @@ _PARTS = (("model", "█", "blue"), ("tools", "▓", "green"), ("waiting", "░"
 
 
 @click.command()
-@click.argument("session")
+@click.argument("session", shell_complete=offer_sessions)
 @json_flag
 def trace(session: str, as_json: bool) -> None:
     """Show the model's, the tools' and inspan's own time in each turn.

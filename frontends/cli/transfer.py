@@ -10,6 +10,7 @@ from inspan.bus.errors import InspanError
 from inspan.bus.queries import ListSessions, ReadState
 from inspan.bus.text import well_formed
 from inspan.frontends import transfer
+from inspan.frontends.cli.flags import offer_files, offer_sessions
 from inspan.frontends.cli.sessions import meant
 from inspan.frontends.cli.tables import json_flag, show_json
 from inspan.frontends.client.connection import Connection
@@ -79,8 +80,8 @@ async def _import_all(connection: Connection, files: list[Path], problems: list[
 
 
 @click.command()
-@click.argument("session", required=False)
-@click.argument("path", required=False)
+@click.argument("session", required=False, shell_complete=offer_sessions)
+@click.argument("path", required=False, shell_complete=offer_files)
 @click.option("-o", "--output", metavar="PATH", help="The same as PATH, for when no SESSION is given.")
 @click.option("--format", "kind", type=click.Choice(list(transfer.SUFFIXES)), help="Otherwise PATH's suffix decides.")
 @click.option("--force", is_flag=True, help="Replace the file if there is one.")

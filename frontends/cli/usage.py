@@ -47,7 +47,12 @@ class Sum(Shape, frozen=True):
 @filters
 @json_flag
 def usage(by: tuple[str, ...], project: str | None, since: int | None, until: int | None, as_json: bool) -> None:
-    """Add up tokens and cost by day, model and project. What a fork copied counts once."""
+    """Add up tokens and cost by day, model and project. What a fork copied counts once.
+
+    \b
+      inspan usage --since 7d --by model
+      inspan usage --project . --json
+    """
     spending = connected(lambda connection: ask_index(connection, ReadSpending(project, since, until)))
     tables = {grouping: _grouped(spending, grouping) for grouping in by or _GROUPINGS}
     total = Sum.of("total", spending)
