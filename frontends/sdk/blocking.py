@@ -2,11 +2,12 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from inspan.bus.conversation import Image
 from inspan.frontends.client.events import Event
 from inspan.frontends.sdk.agent import Agent
 from inspan.frontends.sdk.direct import complete
@@ -63,9 +64,15 @@ class SyncAgent:
     undo_rewind = _blocking(Agent.undo_rewind)
     fork = _blocking(Agent.fork)
     compact = _blocking(Agent.compact)
+    clear_queue = _blocking(Agent.clear_queue)
+    label = _blocking(Agent.label)
+    rename = _blocking(Agent.rename)
+    set_model = _blocking(Agent.set_model)
+    shell = _blocking(Agent.shell)
+    search = _blocking(Agent.search)
 
-    def stream(self, text: str) -> Iterator[Event]:
-        events = self.agent.stream(text)
+    def stream(self, text: str, images: Sequence[Image] = ()) -> Iterator[Event]:
+        events = self.agent.stream(text, images)
         with suppress(StopAsyncIteration):
             while True:
                 yield self._wait_for(anext(events))
