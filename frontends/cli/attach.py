@@ -50,7 +50,7 @@ def attach(session: str | None) -> int:
 
 
 async def _the_one(connection: Connection) -> str | None:
-    active = await connection.store.ask(ListSessions(active=True))
+    active = await connection.store.ask(ListSessions(active=True, children=False))
     here = [state for state in active if state.config.cwd == current_folder()]
-    found = here if active else await connection.store.ask(ListSessions(current_folder(), limit=1))
+    found = here if active else await connection.store.ask(ListSessions(current_folder(), limit=1, children=False))
     return found[0].id if len(found) == 1 else None

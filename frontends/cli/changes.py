@@ -7,10 +7,11 @@ import click
 from inspan.bus.commands import ShowOutcome
 from inspan.bus.errors import InspanError
 from inspan.bus.places import Travelling
-from inspan.bus.queries import FindSession, ListSessions
+from inspan.bus.queries import ListSessions
 from inspan.bus.rewinding import Restoration
 from inspan.bus.text import one_line, printable
-from inspan.frontends.cli.flags import current_folder, offer_sessions
+from inspan.frontends.cli.flags import offer_sessions
+from inspan.frontends.cli.sessions import meant, own_folder
 from inspan.frontends.cli.tables import json_flag, show_json
 from inspan.frontends.client import rewind as rewinding
 from inspan.frontends.client.connection import Connection
@@ -37,7 +38,7 @@ def rewind(session: str | None, back: int, to: str | None, undo: bool, yes: bool
     """
 
     async def work(connection: Connection) -> int:
-        opened = await Session.open(connection, await _find(connection, session))
+        opened = await Session.open(connection, await meant(connection, session))
         if opened.state.busy:
             raise InspanError("The session is busy; wait for it, or end its run with `inspan stop`.")
         opened.attach("rewind", live=False)
@@ -94,19 +95,16 @@ def apply(session: str | None) -> None:
 
 
 async def _outcome(connection: Connection, handle: str | None, *, apply: bool) -> Restoration:
-    session = await _find(connection, handle, travelling=True)
+    session = await (_latest_copy(connection) if handle is None else meant(connection, handle))
     return await connection.coordinator.ask(ShowOutcome(session, connection.caller, apply))
 
 
-async def _find(connection: Connection, handle: str | None, *, travelling: bool = False) -> str:
-    if handle is not None:
-        return await connection.store.ask(FindSession(handle))
-    folder = None if connection.is_remote else current_folder()
-    for state in await connection.store.ask(ListSessions(folder, limit=None if travelling else 1)):
-        if not travelling or isinstance(state.config.place, Travelling):
+async def _latest_copy(connection: Connection) -> str:
+    for state in await connection.store.ask(ListSessions(own_folder(connection), children=False)):
+        if isinstance(state.config.place, Travelling):
             return state.id
-    kind = " that was started with --on LABEL or --worktree" * travelling
-    raise InspanError(f"This folder has no session{kind}; name one from `inspan sessions --all`.")
+    kind = "that was started with --on LABEL or --worktree"
+    raise InspanError(f"This folder has no session {kind}; name one from `inspan sessions --all`.")
 
 
 async def _prompt(session: Session, back: int) -> str:

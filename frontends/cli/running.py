@@ -145,7 +145,8 @@ def stop(sessions: tuple[str, ...], everything: bool) -> None:
     """
 
     async def abort(connection: Connection) -> None:
-        active = await connection.store.ask(ListSessions(None if everything or sessions else current_folder(), True))
+        folder = None if everything or sessions else current_folder()
+        active = await connection.store.ask(ListSessions(folder, active=True, children=folder is None))
         busy = [state.id for state in active if state.busy]
         if not (sessions or everything) and len(busy) != 1:
             raise InspanError(f"{len(busy) or 'No'} sessions are at work in this folder; name one from `inspan ps`.")

@@ -48,10 +48,15 @@ class Listed(Shape, frozen=True):
         )
 
 
+def own_folder(connection: Connection) -> str | None:
+    """This machine's folders mean nothing to a fleet elsewhere, so there any folder will do."""
+    return None if connection.is_remote else current_folder()
+
+
 async def meant(connection: Connection, handle: str | None) -> str:
     if handle is not None:
         return await find(connection, handle)
-    if latest := await connection.store.ask(ListSessions(current_folder(), limit=1, children=False)):
+    if latest := await connection.store.ask(ListSessions(own_folder(connection), limit=1, children=False)):
         return latest[0].id
     raise InspanError("This folder has no sessions; name one from `inspan sessions list --all`.")
 
