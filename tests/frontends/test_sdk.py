@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import os
 import sys
 import threading
@@ -138,3 +139,13 @@ def test_the_examples_run(site, example):
     site.env["PATH"] = f"{Path(sys.executable).parent}:{site.env['PATH']}"
     output, errors = site.start(example, command=[sys.executable]).communicate()
     assert not errors and (b"ANSWER ['8']" if example.name == "own_tools.py" else b"ANSWER") in output
+
+
+def test_the_blocking_agent_has_every_method_that_is_awaited(site):
+    awaited = {name for name, member in vars(Agent).items() if inspect.iscoroutinefunction(member) and name[0] != "_"}
+    assert awaited <= vars(SyncAgent).keys()
+    with SyncAgent() as agent:
+        agent.rename("chores")
+        assert agent.shell("echo rhubarb").output.strip() == "rhubarb"
+        assert agent.search("rhubarb") and agent.clear_queue() == []
+    assert [session["name"] for session in site.json("sessions")] == ["chores"]
