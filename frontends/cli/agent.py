@@ -26,6 +26,12 @@ from inspan.frontends.client.session import Session, new_id, prompting
 from inspan.frontends.printing import converse, report_loading
 from inspan.frontends.terminal import connected, show
 
+_PI_COMMANDS: dict[tuple[str, ...], str] = {
+    ("auth", "login"): "login",
+    ("auth", "logout"): "logout",
+    ("auth", "check"): "doctor",
+}
+
 
 class _WithSubcommands(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -155,8 +161,10 @@ def _refuse_unknown_options(names: Iterable[str]) -> None:
 
 
 def _refuse_near_miss(flags: Flags) -> None:
-    """A mistyped subcommand must not become a paid request."""
+    """A mistyped subcommand, or one of Pi's, must not become a paid request."""
     forced = flags.print_mode or flags.mode or flags.detach or "--" in sys.argv
+    if not forced and (instead := _PI_COMMANDS.get(flags.words[:2])):
+        raise InspanError(f"Here that is `inspan {instead}`. To send those words as prompts, put `--` before them.")
     if len(flags.words) == 1 and len(word := flags.words[0]) < 20 and not forced:
         from difflib import get_close_matches
 
