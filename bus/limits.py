@@ -33,10 +33,11 @@ def is_too_deep(value: object, limit: int = MAX_NESTING) -> bool:
 def _lists_and_dicts(values: list[object]) -> list[Iterable[object]]:
     groups: list[Iterable[object]] = []
     while values:
-        value = values.pop()
-        if isinstance(value, dict | list):
+        if (value := values.pop()) is None or type(value) is str:  # as most are
+            continue
+        if isinstance(value, (dict, list)):
             groups.append(value.values() if isinstance(value, dict) else value)
-        elif isinstance(value, Struct | tuple):
+        elif isinstance(value, (Struct, tuple)):
             values += astuple(value) if isinstance(value, Struct) else value
     return groups
 

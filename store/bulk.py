@@ -19,7 +19,7 @@ def within_bounds(newest_first: Iterable[bytes]) -> Iterator[bytes]:
     """Far from the leaf, entries lose their images and the rest of their long texts. Further still, the path ends."""
     size = 0
     for raw in newest_first:
-        bulky = size and size + len(raw) > WHOLE_BYTES and len(raw) > _BULKY_BYTES
+        bulky = size + len(raw) > WHOLE_BYTES and len(raw) > _BULKY_BYTES
         kept = _lightened(raw) if bulky else raw
         if (size := size + len(kept)) > MAX_PATH_BYTES:
             return

@@ -11,6 +11,7 @@ from inspan.actors.host.attempts import context_parameter
 from inspan.actors.host.events import Drawing
 from inspan.bus.conversation import JsonObject, ToolDeclaration
 from inspan.bus.functions import FunctionTool
+from inspan.bus.limits import refuse_excess
 from inspan.bus.records import Hook
 from inspan.bus.resources import Resources
 from inspan.bus.tools import Tool, ToolResult
@@ -122,6 +123,7 @@ class Extension:
         timeout: float | None = None,
     ) -> None:
         """For a tool whose schema is data. `function` takes `arguments`, a dict, and `ctx` if it likes."""
+        refuse_excess(schema, f"The schema of {name}")
         tool = Tool(ToolDeclaration(_checked(name, r"[\w-]{1,64}", "tool"), description, schema), read_only=read_only)
         self.tools[name] = OwnTool(tool, function, lambda arguments: {"arguments": arguments}, timeout, None)
         self.changed()

@@ -8,6 +8,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec import DecodeError
+
 from inspan.bus.caller import Caller
 from inspan.bus.errors import InspanError
 from inspan.bus.queries import Changed, ListSessions
@@ -123,8 +125,12 @@ class Shelf:
             self.held.clear()
 
     def has_work(self) -> bool:
+        """Every greeting says this, so it must not fail: nobody could connect to be told what is wrong."""
         heads = (self.log_of(session).head(session) for session in self.callers)
-        return any(head and head.state.busy for head in heads)
+        try:
+            return any(head and head.state.busy for head in heads)
+        except (InspanError, sqlite3.Error, DecodeError):
+            return True
 
     def tidy(self) -> None:
         if not (self.coordinator and self._disk) or self._deferred is not None:

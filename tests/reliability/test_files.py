@@ -5,6 +5,8 @@ import json
 import pytest
 
 from inspan.bus.configfile import update_config
+from inspan.bus.errors import InspanError
+from inspan.frontends.batch import parse_tasks
 
 SAME = {
     "BOM": lambda text: text.encode("utf-8-sig"),
@@ -104,6 +106,14 @@ def test_a_message_whose_type_is_misspelt_is_not_left_out_silently(site):
     entry = {"type": "Message", "id": "a", "parentId": None, "message": {"role": "user", "content": "hello"}}
     (site.project / "file.jsonl").write_text(f"{json.dumps(header)}\n{json.dumps(entry)}\n")
     assert "line 2: this Message is kept, but cannot be read" in site.run("import", "file.jsonl").stderr
+
+
+def test_what_surrounds_a_list_of_tasks_is_not_paid_for_as_one():
+    tasks = parse_tasks('```jsonl\n// exported\n{"prompt": "one"}\n[api] two\n```\n', "tasks")
+    assert [task.prompt for task in tasks] == ["one", "[api] two"]
+    for array in ('[{"prompt": "one"}]', '[\n  "one",\n  "two"\n]', '["one", "two"]'):
+        with pytest.raises(InspanError, match="is a JSON array"):
+            parse_tasks(array, "tasks")
 
 
 def test_a_saved_setting_leaves_the_rest_of_the_file_as_it_was_typed(tmp_path):

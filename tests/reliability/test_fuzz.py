@@ -1,4 +1,7 @@
-"""Seeded damage to what each of our parsers reads. `FUZZ_ROUNDS=50000 FUZZ_SEED=7 pytest` goes further."""
+"""Seeded damage to what each of our parsers reads.
+
+FUZZ_ROUNDS=30000 FUZZ_SEED=7 pytest --timeout 0 tests/reliability/test_fuzz.py    goes further
+"""
 
 import json
 import os

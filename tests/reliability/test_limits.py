@@ -230,6 +230,11 @@ def test_no_result_of_an_extension_wedges_a_session(site):
     assert_goes_on(site)
 
 
+def test_a_tool_with_a_schema_that_is_too_deep_never_reaches_the_log(site):
+    (site.project / "odd.py").write_text(EXTENSION + "ext.add_tool('deep', 'Deep.', {'enum': nested(600)}, print)")
+    assert "schema of deep is nested over 100" in site.run("-e", "odd.py", "-p", "hello").stderr
+
+
 def test_the_results_of_one_reply_are_limited_in_all(site):
     (site.project / "odd.py").write_text(EXTENSION)
     site.model.play(

@@ -1,6 +1,7 @@
 """A full disk, a read-only folder and a database that cannot be read, through the real command."""
 
 import os
+import signal
 import sqlite3
 import subprocess
 from contextlib import closing, suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from inspan.frontends.scripted import call, say
-from support.fleet import Lines, bash, wait_for
+from support.fleet import GATED, Lines, bash, wait_for
 
 MOUNT = 'cp -r "$0" "$0.before" && mount -t tmpfs -o size=8m,mode=700 none "$0" && cp "$0.before"/*.json "$0"'
 
@@ -33,6 +34,10 @@ class Disk:
 
     def free(self):
         (self.path / "ballast").unlink()
+
+    def cover_read_only(self):
+        """A mount with files open for writing cannot be made read-only, so another goes over it."""
+        subprocess.run([*self._join, "mount", "--bind", "-o", "ro", self._inside, self._inside], check=True)
 
     def remount(self, mode):
         subprocess.run([*self._join, "mount", "-o", f"remount,bind,{mode}", self._inside], check=True)
@@ -73,7 +78,8 @@ def test_what_could_not_be_saved_was_never_acknowledged_or_run(own_site, disk):
     client = own_site.rpc()
     client.prompt("kept")
     disk.fill()
-    assert "free some space" in client.refused("bash", command="touch ran #" + "x" * 100_000)
+    refusal = client.refused("bash", command="touch ran #" + "x" * 100_000)
+    assert "free some space" in refusal and "not saved yet" in refusal
     for role in ("coordinator", "store"):
         own_site.kill(role)
     disk.free()
@@ -106,6 +112,13 @@ def test_a_full_disk_cuts_no_file_short(own_site, disk):
     disk.free()
     assert {path: path.read_bytes() for path in before} == before
     assert set(os.listdir(disk.path)) == names
+
+
+def test_output_that_has_no_room_is_a_failure(site):
+    with open("/dev/full", "w") as full:
+        process = site.start("-p", "kept", stdout=full)
+    assert (process.stderr.read(), process.wait()) == (b"No space left on device.\n", 1)
+    assert prompts_seen(site) == ["kept"]
 
 
 def test_a_read_only_folder_is_named_by_every_command(own_site, disk):
@@ -157,3 +170,51 @@ def test_a_database_that_cannot_be_read_is_left_alone_and_a_backup_takes_its_pla
     assert "refused" in next((site.home.path / "unsent").iterdir()).read_text()
     backup.replace(database)
     assert prompts_seen(site) == ["kept"]
+
+
+def start_two_commands(site):
+    """Returns while the first runs."""
+    replies = [call(bash(GATED)), call(bash("echo second >> ran")), say("done")]
+    site.model.follow(lambda request: replies[len(request.texts("tool"))])
+    site.run("--detach", "--session-id", "task", "task")
+    site.wait_until_held()
+
+
+def assert_waits_and_then_finishes(site, cause, mend):
+    site.release()
+    assert cause in site.refused("--session", "task", "-p")
+    wait_for(lambda: not [pid for shell in ("/bin/bash", "/usr/bin/bash", "bash") for pid in site.pids(shell)])
+    assert cause in site.refused("sessions", "list")
+    assert (site.project / "ran").read_text() == "run\n"
+    mend()
+    site.run("--session", "task", "-p", status=None)
+    wait_for(lambda: site.json("ps") == [], "the run to end")
+    assert (site.project / "ran").read_text() == "run\nsecond\n"
+    assert prompts_seen(site) == ["task"]
+
+
+@pytest.mark.parametrize("spoil", [newer, without_pages])
+def test_a_database_that_goes_bad_in_a_run_holds_back_the_next_command(own_site, spoil):
+    start_two_commands(own_site)
+    database = own_site.home.database
+    own_site.kill("store", signal.SIGSTOP)
+    with closing(sqlite3.connect(database)) as sql:
+        sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    whole = database.read_bytes()
+    spoil(database)
+    own_site.kill("store")
+
+    def mend():
+        own_site.run("down")
+        for journal in database.parent.glob("inspan.db-*"):
+            journal.unlink()
+        database.write_bytes(whole)
+
+    assert_waits_and_then_finishes(own_site, "left as it is", mend)
+
+
+def test_a_folder_that_turns_read_only_in_a_run_holds_back_the_next_command(own_site, disk):
+    start_two_commands(own_site)
+    disk.cover_read_only()
+    own_site.kill("store")
+    assert_waits_and_then_finishes(own_site, "Read-only file system", lambda: disk.remount("rw"))
