@@ -21,7 +21,7 @@ from inspan.bus.wire import Answer, Notice, Request
 from inspan.bus.workers import Cancel, Hello, Progress
 
 _GRACE_SECONDS = 5
-_PATIENCE_TICKS = 20
+_PATIENCE_TICKS = 15
 _REMEMBERED_WORKERS = 4096
 Listener = Callable[[Any], object]
 
@@ -35,7 +35,7 @@ class Workers:
         self._arrival = asyncio.Event()
         self._away: Recent[str, int] = Recent(_REMEMBERED_WORKERS)  # for how many ticks
         self._undelivered: Recent[str, list[Notice]] = Recent(_REMEMBERED_WORKERS)
-        self._ticks = 0
+        self._unfilled = {"gateway": 0, "executor": 0, "compactor": 0}  # for how many ticks a role has had nobody
         self.lost_after = 0  # ticks, for a guest
 
     def hello(self, peer: Peer, hello: Hello) -> None:
@@ -63,7 +63,7 @@ class Workers:
         await self._arrival.wait()
 
     def tick(self) -> None:
-        self._ticks += 1
+        self._unfilled = {role: 0 if self.available(role) else ticks + 1 for role, ticks in self._unfilled.items()}
         for incarnation in list(self._away):
             self._away[incarnation] += 1
         self.announce()
@@ -116,9 +116,8 @@ class Workers:
 
     async def _await(self, role: str, find: Callable[[], str | None]) -> str:
         """A restart takes a moment. A worker that cannot start at all must not leave anyone waiting in silence."""
-        since = self._ticks
         while not (found := find()):
-            if self._ticks > since + _PATIENCE_TICKS:
+            if self._unfilled[role] > _PATIENCE_TICKS:
                 raise InspanError(f"The fleet has no {role}; `inspan logs` says why.")
             await self._arrival.wait()
         return found

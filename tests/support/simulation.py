@@ -195,7 +195,7 @@ class Simulation:
         if ready:
             effect = self.chance.choice(ready)
             answer = self.answer(effect)
-            if self.calm or self.chance.random() < 0.8:
+            if self.calm or self.chance.random() < (0.15 if isinstance(effect, effects.Summarise) else 0.8):
                 self.now += 1
                 machine.answers[effect] = answer
                 self.step()
