@@ -1,0 +1,47 @@
+import click
+import pytest
+
+from inspan.frontends.cli import SUBCOMMANDS
+from inspan.frontends.cli.agent import agent
+from inspan.frontends.cli.help import subcommand
+
+
+def walk(command, program):
+    yield program, command
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from walk(inner, f"{program} {name}")
+
+
+COMMANDS = {"inspan": agent} | dict(pair for name in SUBCOMMANDS for pair in walk(subcommand(name), f"inspan {name}"))
+
+
+@pytest.mark.parametrize("program", COMMANDS)
+def test_every_help_has_an_example_and_fits_80_columns(program):
+    lines = click.Context(COMMANDS[program], info_name=program, terminal_width=78).get_help().split("\n")
+    assert any(line.startswith("    ") and line[4] != " " and program in line for line in lines)
+    assert max(map(len, lines)) <= 80
+
+
+def test_the_overview_has_each_flag_and_command_under_a_heading(own_site):
+    text = own_site.run("--help").stdout
+    sections = {part.split(":\n")[0]: part for part in text.split("\n\n")}
+    assert "--fork" in sections["Session"] and "  logout " in sections["Commands for models and keys"]
+    assert all(f"\n  {name} " in text for name in SUBCOMMANDS) and "" not in sections
+    assert all(option.opts[-1] in text for option in agent.params[1:] if not option.hidden)
+
+
+@pytest.mark.parametrize("words", [(), ("ps",), ("sessions", "tree")])
+def test_help_is_the_same_as_the_flag_and_starts_no_fleet(own_site, words):
+    assert own_site.run("help", *words).stdout == own_site.run(*words, "--help").stdout
+    assert not own_site.home.database.exists() and not own_site.pids()
+
+
+@pytest.mark.parametrize("words", [("me", "fix", "this"), ("ps", "all"), ("mcp", "nothing")])
+def test_help_on_what_is_no_command_says_how_to_send_it(own_site, words):
+    assert "put `--` before" in own_site.refused("help", *words)
+
+
+def test_a_command_of_pis_is_not_sent_to_the_model(own_site):
+    assert "`inspan login`" in own_site.refused("auth", "login", "anthropic")
+    assert not own_site.model.requests
+    assert own_site.run("--", "auth", "login").stdout == "ok\n"
