@@ -155,9 +155,10 @@ def records(sql: Connection, key: int, after: int) -> list[Raw]:
 
 def sessions(sql: Connection, wanted: ListSessions) -> list[SessionState]:
     statuses = "'working', 'paused'" + ("" if wanted.active else ", 'idle'")
-    here = "AND cwd = :cwd" if wanted.cwd else ""
+    only = "AND cwd = :cwd" if wanted.cwd else ""
+    only += "" if wanted.children else " AND json_extract(state, '$.header.child') IS NULL"
     rows = sql.execute(
-        f"SELECT state FROM sessions WHERE status IN ({statuses}) {here} ORDER BY updated DESC, key DESC LIMIT :limit",
+        f"SELECT state FROM sessions WHERE status IN ({statuses}) {only} ORDER BY updated DESC, key DESC LIMIT :limit",
         {"cwd": wanted.cwd, "limit": wanted.limit or -1},
     )
     return [decoder(SessionState).decode(state) for (state,) in rows]
