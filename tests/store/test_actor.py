@@ -9,8 +9,8 @@ import zmq
 
 from inspan.bus.errors import InspanError
 from inspan.bus.library import Search
-from inspan.bus.queries import Append, AwaitActivity, Claim, Cursor, FindSession, Follow, Load
-from inspan.bus.records import Record, Warned
+from inspan.bus.queries import Append, AwaitActivity, Claim, Cursor, FindSession, Follow, ListSessions, Load
+from inspan.bus.records import Config, Created, Record, Warned, Woke
 from inspan.bus.wire import pack, unpack
 from support.store import StoreRig, Story
 
@@ -177,3 +177,11 @@ def test_a_full_disk_acknowledges_nothing_and_work_resumes_with_space(own_store)
     own_store.ask(large)
     own_store.restart()
     assert own_store.ask(Follow("s", Cursor(1))).records == large.records
+
+
+def test_a_list_can_leave_out_the_sessions_that_extensions_started(own_store):
+    for session, child in (("parent", False), ("child", True)):
+        header = Created(session, "2026-01-01T00:00:00Z", Config("/"), child=child)
+        own_store.ask(Append(session, "a", 1, [Record(1, 1, header), Record(2, 1, Woke(False))], True))
+    assert [state.id for state in own_store.ask(ListSessions())] == ["child", "parent"]
+    assert [state.id for state in own_store.ask(ListSessions(children=False))] == ["parent"]
