@@ -5,6 +5,7 @@ so running the same command again finds the same sessions and goes on with those
 """
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -48,13 +49,15 @@ class Row(Shape, frozen=True, omit_defaults=False):
 
 def parse_tasks(text: str, source: str) -> list[Task]:
     """A prompt a line. A line that is a JSON object has a `prompt`, which may span lines, and may have a `name`."""
+    if re.match(r'\s*\[\s*["{]', text):
+        raise InspanError(f"{source} is a JSON array; put one prompt, or one JSON object, on each line.")
     tasks = []
     for number, line in enumerate((line.strip() for line in text.split("\n")), 1):
         try:
             task = msgspec.json.decode(line, type=Task) if line.startswith("{") else Task(line)
         except (msgspec.DecodeError, RecursionError) as error:
             raise InspanError(f'Line {number} of {source} is not like {{"prompt": "..."}}: {error}.') from error
-        tasks += [task] if task.prompt.strip() and not line.startswith("#") else []
+        tasks += [task] if task.prompt.strip() and not line.startswith(("#", "//", "```")) else []
     if not 0 < len(tasks) <= MAX_TASKS:
         raise InspanError(f"{source} has {len(tasks):,} tasks; give from 1 to {MAX_TASKS:,}, a prompt on each line.")
     return tasks

@@ -137,7 +137,13 @@ class Session:
         else:
             async with self._turnstile:
                 receipt = self._apply(command.id, await self._prepared(command))
-        await self._saved()
+        try:
+            await self._saved()
+        except InspanError as error:
+            if error.code != "unsaved":
+                raise
+            held = "What you sent is not saved yet; it may still go ahead then, so look before you send it again."
+            raise InspanError(f"{error} {held}", error.code) from error
         return receipt
 
     async def obey_host(self, command: str, action: asked.Action) -> asked.Receipt:

@@ -46,6 +46,8 @@ SUBCOMMANDS = {
     "down": ("fleet", "Stop the fleet"),
     "serve": ("fleet", "Supervise actors in the foreground, as the Procfile does"),
     "demo": ("demo", "Watch a task being done, with no key and no network"),
+    "completion": ("completion", "Print the script for Tab completion in bash, zsh or fish"),
+    "help": ("help", "Show this, or the help of one command"),
 }
 _WITHOUT_THIS_FLEET = {"-h", "--help", "-v", "--version", "--agent-dir", "--join"}
 
@@ -53,8 +55,11 @@ _WITHOUT_THIS_FLEET = {"-h", "--help", "-v", "--version", "--agent-dir", "--join
 def main() -> NoReturn:
     gc.disable()  # imports make no garbage; a command that runs for long turns it on again
     try:
-        _start_fleet_early(sys.argv[1:])
-        status = run(sys.argv[1:])
+        if "_INSPAN_COMPLETE" in os.environ:
+            status = import_module(f"{__name__}.completion").complete()
+        else:
+            _start_fleet_early(sys.argv[1:])
+            status = run(sys.argv[1:])
     except SystemExit as leaving:
         status = leaving.code if isinstance(leaving.code, int) else 1 if leaving.code else 0
     except KeyboardInterrupt:
@@ -88,8 +93,7 @@ def run(arguments: list[str]) -> int:
         _take_token(arguments)
         if arguments and arguments[0] in SUBCOMMANDS:
             name = arguments.pop(0)
-            members = vars(import_module(f"{__name__}.{SUBCOMMANDS[name][0]}")).values()
-            command = next(found for found in members if isinstance(found, click.Command) and found.name == name)
+            command = import_module(f"{__name__}.help").subcommand(name)
             program = f"inspan {name}"
         else:
             command, program = import_module(f"{__name__}.agent").agent, "inspan"

@@ -14,7 +14,7 @@ from inspan.bus.loop import sleep
 from inspan.bus.places import Sandbox
 from inspan.bus.text import one_line
 from inspan.frontends.batch import Batch, Row, parse_tasks
-from inspan.frontends.cli.flags import current_folder
+from inspan.frontends.cli.flags import current_folder, offer_files
 from inspan.frontends.cli.prompts import read_text
 from inspan.frontends.cli.tables import json_flag, show_json, show_table
 from inspan.frontends.client.connection import Connection
@@ -25,7 +25,7 @@ _LOCAL_JOBS, _POOL_JOBS = 4, 128
 
 
 @click.command()
-@click.argument("tasks")
+@click.argument("tasks", shell_complete=offer_files)
 @click.option("--on", "label", metavar="LABEL", help="Executors with this label, or `any`. Without it, worktrees here.")
 @click.option(
     "-j", "--jobs", type=click.IntRange(1, 1000), metavar="N", help="At once: 4 here, or all there is room for."
