@@ -182,6 +182,7 @@ class Command(Request[Receipt], frozen=True):
     id: str  # also the id of the input, job or shell command that it starts
     caller: Caller
     action: Action
+    after: int | None = None  # the session's seq as the sender last saw it; a repeat is looked for from there
 
 
 class PreviewRewind(Request[Restoration], frozen=True):

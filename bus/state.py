@@ -113,7 +113,6 @@ class SessionState(Shape, frozen=True):
     shells: tuple[UserShell, ...] = ()
     invocations: tuple[Invoked, ...] = ()
     questions: tuple[Asked, ...] = ()  # those that are open
-    accepted: tuple[str, ...] = ()  # the latest commands
     mooring: Moored | None = None  # where a travelling workspace was last
     unreturned: tuple[str, ...] = ()  # what may have changed it since its last checkpoint, in words for the model
     unrecorded: bool = False  # calls may have changed files since they were last filed for rewind

@@ -46,3 +46,8 @@ def printable(text: str) -> str:
 def one_line(text: str, width: int) -> str:
     line = " ".join(printable(text[: width * 8]).split())
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def count_lines(text: str) -> int:
+    """Only a line feed ends a line, which is not how `str.splitlines` counts."""
+    return text.count("\n") + (not text.endswith("\n")) if text else 0

@@ -14,7 +14,7 @@ from inspan.bus.conversation import (
     text_of,
 )
 from inspan.bus.entries import CustomEntry
-from inspan.bus.text import one_line, printable
+from inspan.bus.text import count_lines, one_line, printable
 from inspan.bus.wire import encode
 from inspan.frontends.client import events
 
@@ -93,7 +93,7 @@ def _result(ended: events.ToolExecutionEnd) -> list[str]:
         lines = _shortened(printable(diff).split("\n"), _DIFF_LINES)
         return [click.style(f"  {line[:_WIDTH]}", _DIFF_COLOURS.get(line[:1])) for line in lines]
     if ended.tool_name == "read" and not ended.is_error:
-        return [click.style(f"  {len(text.splitlines())} lines", dim=True)]
+        return [click.style(f"  {count_lines(text)} lines", dim=True)]
     return _preview(text, "red" if ended.is_error else None)
 
 

@@ -22,7 +22,6 @@ from inspan.bus.text import one_line
 from inspan.store.ids import short_entry_id
 from inspan.store.whereabouts import CONCERNING_FILES, fold_whereabouts
 
-_REMEMBERED_COMMANDS = 64
 _LINE_WIDTH = 160
 
 
@@ -38,8 +37,6 @@ def fold(state: SessionState | None, record: Record) -> SessionState:
     match fact:
         case facts.Added():
             return with_entries(state, (fact.entry,))
-        case facts.Accepted():
-            return replace(state, accepted=(*state.accepted[1 - _REMEMBERED_COMMANDS :], fact.command))
         case facts.Queued():
             return replace(state, queue=(*state.queue, fact.input))
         case facts.Dequeued():
@@ -107,7 +104,9 @@ def with_entries(state: SessionState, entries: Sequence[Entry]) -> SessionState:
                 users += 1
                 spoken.append(message)
                 if not state.first_line:
-                    state = replace(state, first_line=one_line(text_of(message.content), _LINE_WIDTH))
+                    prompt = text_of(message.content)
+                    typed = prompt.rpartition("</file>")[2].strip() or prompt
+                    state = replace(state, first_line=one_line(typed, _LINE_WIDTH))
             case BashMessage() if held := next((shell for shell in state.shells if shell.finished), None):
                 state = replace(state, shells=tuple(shell for shell in state.shells if shell is not held))
     leaf = entries[-1].id

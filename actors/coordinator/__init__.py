@@ -8,7 +8,7 @@ the same work done, and workers answer a repeated call with the first one's resu
     sessions   which sessions are open
     session    one of them: its core, `journal` to the store, `errands` to workers, and `audience`
     outfit     the model, settings and tools that a session starts a run with
-    intake     what a command waits for before the core obeys it
+    intake     what a command waits for before the core obeys it; `repeats` finds one that it already has
     hosting    a session's extensions, in a `host_process` whose requests `host_service` answers
     site       a session's way to its workspace, with `placing`, `surveying`, `rewinding` and the `ferry`
     workers    who is connected; the `pool` has those on other machines, which come in by the `entrance`

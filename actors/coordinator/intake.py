@@ -31,9 +31,10 @@ class Intake:
         self._context, self._state, self._hosting = context, machine.state, hosting
         self._kit, self._caller, self._offer = kit, caller, hosting.offer
         self._site = site
+        self._accepted = machine.accepted
 
     async def prepared(self, command: str, action: Action) -> Action:
-        if command in self._state.accepted:
+        if command in self._accepted:
             return action
         match action:
             case Note(LabelEntry(target_id=target)):

@@ -20,6 +20,7 @@ from inspan.actors.coordinator.intake import Intake, with_reload
 from inspan.actors.coordinator.journal import Journal
 from inspan.actors.coordinator.outfit import Outfitter, refuse_unknown
 from inspan.actors.coordinator.placing import placed
+from inspan.actors.coordinator.repeats import Repeats
 from inspan.actors.coordinator.site import Site, local_caller
 from inspan.bus import commands as asked
 from inspan.bus.caller import Caller
@@ -54,6 +55,7 @@ class Session:
         self.site = Site(context, self.machine)
         self.errands = Errands(context, self.machine, self.journal, self.hosting, self.site, self.step, self._refit)
         self._outfitter = Outfitter(context, self.machine, self.hosting, self.site)
+        self._repeats = Repeats(context.store, self.machine)
         self.caller: Caller | None = None  # until there is one, nothing moves
         self._context = context
         self._turnstile = asyncio.Lock()  # commands take effect in the order they came
@@ -132,10 +134,12 @@ class Session:
     async def obey(self, command: asked.Command) -> asked.Receipt:
         state = self.machine.state
         stops = isinstance(command.action, asked.Abort) and self.caller and (state.busy or state.questions)
-        if stops or isinstance(command.action, asked.Reply):  # these wait for nothing
+        if stops or isinstance(command.action, asked.Reply):  # these wait for no other command
+            await self._repeats.recall(command.after)
             receipt = self._apply(command.id, command.action)
         else:
             async with self._turnstile:
+                await self._repeats.recall(command.after)
                 receipt = self._apply(command.id, await self._prepared(command))
         try:
             await self._saved()

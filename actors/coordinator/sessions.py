@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 from inspan.actors.coordinator.audience import Audience
 from inspan.actors.coordinator.context import Context
+from inspan.actors.coordinator.repeats import records_between
 from inspan.actors.coordinator.session import Session
 from inspan.bus.entries import read_entry
 from inspan.bus.errors import InspanError
-from inspan.bus.queries import Cursor, Follow, LetGo, ListSessions, Load
+from inspan.bus.queries import LetGo, ListSessions, Load
 from inspan.bus.records import Created, Record
 from inspan.bus.state import SessionState
 from inspan.store.branch import Branch
@@ -110,10 +111,7 @@ class Sessions:
         return opened
 
     async def _whole_log(self, state: SessionState) -> list[Record]:
-        records: list[Record] = []
-        while len(records) < state.seq:
-            records += (await self._context.store.ask(Follow(state.id, Cursor(len(records)), live=False))).records
-        return records
+        return [record async for record in records_between(self._context.store, state.id, 0, state.seq)]
 
     def _admit(self, state: SessionState, branch: Branch, copy: list[Record] | None) -> Session:
         def refused() -> None:

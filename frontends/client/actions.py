@@ -13,7 +13,7 @@ from inspan.bus.generation import ListModels
 from inspan.bus.loop import Future
 from inspan.bus.models import Model
 from inspan.bus.queries import ReadEntry
-from inspan.bus.records import Compacted, Dequeued, Fact, Input, JobEnded
+from inspan.bus.records import Accepted, Compacted, Dequeued, Fact, Input, JobEnded
 from inspan.bus.settings import read_settings
 from inspan.bus.state import SessionState
 from inspan.frontends.client.opening import new_header
@@ -37,7 +37,7 @@ async def clear_queue(session: Session) -> list[Input]:
             known.update((queued.id, queued) for queued in state.queue)
             if isinstance(fact, Dequeued) and not fact.delivered:
                 taken[:] = [known[each] for each in fact.inputs]
-            return taken if command in state.accepted else None
+            return taken if fact == Accepted(command) else None
 
         return look
 

@@ -130,7 +130,8 @@ class Session:
     def send(self, action: Action, command: str | None = None) -> Future[Receipt]:
         """Answered once the command is on the disk."""
         caller = self.connection.caller
-        return self.connection.coordinator.ask(commands.Command(self.id, command or new_id(), caller, action))
+        request = commands.Command(self.id, command or new_id(), caller, action, self.state.seq)
+        return self.connection.coordinator.ask(request)
 
     async def do(self, action: Action) -> Receipt:
         """Like `send`, and `state` then shows what the command did."""

@@ -140,6 +140,7 @@ def test_abort_in_a_batch_gives_every_call_a_result_and_leaves_the_queue(site):
     site.wait_until_held()
     client.ask("follow_up", message="later")
     client.ask("abort")
+    assert client.until("agent_settled")["aborted"]
     wait_for(lambda: not site.pids("sleep 986"))
     assert [path.name for path in site.project.iterdir()] == ["ran"]
     assert client.ask("clear_queue") == {"steering": [], "followUp": ["later"]}

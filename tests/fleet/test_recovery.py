@@ -4,7 +4,12 @@ import threading
 
 import pytest
 
+from inspan.bus.caller import Caller
+from inspan.bus.commands import Command, Submit
 from inspan.bus.fleet import ROLES
+from inspan.bus.loop import SmallLoop
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.session import user_message
 from inspan.frontends.scripted import Response, call, chunk, ending, say
 from support.fleet import GATED, assert_paired, bash, wait_for
 
@@ -117,3 +122,18 @@ def test_a_command_does_not_outlive_its_executor_and_supervisor_dying_together(o
     own_site.run("status")
     wait_for(lambda: not own_site.pids("sleep 983"))
     assert own_site.pids("sleep 982")
+
+
+def test_a_burst_of_commands_that_is_sent_again_after_a_restart_lands_once(own_site):
+    async def send_all(connection):
+        sent = [connection.coordinator.ask(Command(session, f"c{n}", connection.caller, steer, 0)) for n in range(200)]
+        for receipt in sent:
+            await receipt
+        connection.close()
+
+    session, loop = own_site.rpc().session, SmallLoop()
+    steer = Submit(user_message("parked"), "steer", wake=False)
+    for _ in range(2):
+        loop.run(send_all(Connection(loop, own_site.home, Caller.of(own_site.env))))
+        own_site.kill("coordinator")
+    assert own_site.rpc("--session", session).ask("get_state")["pendingMessageCount"] == 200

@@ -61,3 +61,13 @@ def test_tail_lets_no_escape_sequence_through(site):
     site.model.play(call(bash(f"printf '{evil}'"), (evil, {})), say(f"a{evil}b"))
     site.run("--session-id", "evil", "-p", evil + "go")
     assert not {"\x1b", "\x07", "\x9b"} & set(site.run("tail", "evil").stdout)
+
+
+def test_with_no_session_named_the_parent_is_meant_and_not_its_subagent(site):
+    site.model.play(call(("subagent", {"task": "the part"})), call(bash(GATED)))
+    parent = site.run("--subagents", "--detach", "the whole").stdout.strip()
+    site.wait_until_held()
+    assert len(site.json("ps")) == 2 and "the whole" in site.run("sessions", "show").stdout
+    assert site.run("stop").stdout == f"Stopped {parent[-8:]}.\n"
+    wait_for(lambda: not site.json("ps"), "both to stop")
+    assert "Back to before: the whole" in site.run("rewind", "--dry-run").stdout

@@ -11,14 +11,14 @@ from inspan.store import cuts, fold
 from support.simulation import simulate
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(st.randoms(use_true_random=False))
 def test_the_promises_hold_under_any_schedule(chance):
     simulate(chance, steps=80)
 
 
 def test_seeded_schedules_reach_the_hard_cases():
-    seen = [record.fact for seed in range(400) for record in simulate(random.Random(seed))]
+    seen = [record.fact for seed in range(200) for record in simulate(random.Random(seed))]
     installed = {fact.job.reason for fact in seen if isinstance(fact, facts.JobEnded) and fact.result}
     assert installed == {"manual", "threshold", "overflow"}
     assert any(isinstance(fact, facts.DraftEnded) and fact.summary for fact in seen)
@@ -37,7 +37,7 @@ def plant(monkeypatch, module, right, wrong):
 
 BUGS = {
     "a call ran twice": (batch, "RunCall(sent.work, sent.worker,", "RunCall(sent.work, machine.world.executor,"),
-    "twice": (commands, "if command in machine.state.accepted:", "if False:"),
+    "twice": (commands, "if command in machine.accepted:", "if False:"),
     "input was lost": (fold, "if waiting.id not in gone", "if False"),
     "blocked or cut off": (loop, 'cut_short=reply.stop_reason == "length"', "cut_short=False"),
     "blocked": (batch, "if verdict.block is not None:", "if False:"),

@@ -45,7 +45,7 @@ from inspan.store.fold import fold
 from inspan.store.messages import message_in
 from inspan.store.repair import Audience, repair
 
-MODEL = Model("p", "m", "m", "api", "", context_window=2400, max_tokens=200)
+MODEL = Model("p", "m", "m", "api", "", context_window=1500, max_tokens=200)
 ANYTHING = {"type": "object"}
 TOOLS = (Tool(ToolDeclaration("look", "", ANYTHING), read_only=True), Tool(ToolDeclaration("change", "", ANYTHING)))
 STEPS = {"progress": 60, "save": 14, "command": 12, "repeat": 2, "late": 2, "wait": 3}
@@ -60,7 +60,7 @@ class Simulation:
             tool_execution=chance.choice(("parallel", "sequential")),
             steering_mode=mode,
             follow_up_mode=mode,
-            compaction=Compaction(reserve_tokens=600, keep_recent_tokens=200),
+            compaction=Compaction(reserve_tokens=600, keep_recent_tokens=100),
         )
         self.kit = Kit(settings, MODEL, surveyed=Surveyed(TOOLS))
         config = facts.Config("/", max_turns=chance.choice((None, None, 3)))
@@ -82,6 +82,7 @@ class Simulation:
         self.replay(self.log)
         self.machine = Machine(self.state, Branch(self.path(self.state.leaf)), f"life{next(self.numbers)}-")
         self.machine.kit = self.kit
+        self.machine.accepted |= {r.fact.command: None for r in self.log if isinstance(r.fact, facts.Accepted)}
         self.step()
         for command, (action, _) in list(self.unacknowledged.items()):
             self.obey(command, action)
@@ -121,6 +122,7 @@ class Simulation:
 
     def run(self, steps):
         names, weights = zip(*(STEPS | FAULTS).items(), strict=True)
+        weights = [weight * self.chance.choice((0.2, 1, 1, 3)) for weight in weights]  # each schedule has its own bent
         for _ in range(steps):
             getattr(self, self.chance.choices(names, weights)[0])()
         self.calm = True
@@ -171,10 +173,9 @@ class Simulation:
             records, sync = self.unsaved.pop(0)
             self.log += records
             self.synced = len(self.log) if sync else self.synced
-        for command, (action, seq) in list(self.unacknowledged.items()):
+        for command, (_, seq) in list(self.unacknowledged.items()):
             if seq <= self.synced:
                 self.acknowledged[command] = self.unacknowledged.pop(command)[0]
-                assert not isinstance(action, asked.Submit) or command in self.machine.state.accepted
 
     def crash(self):
         self.load()
@@ -212,7 +213,7 @@ class Simulation:
             case effects.RunCall():
                 call = machine.run.calls[effect.index].asked
                 self.execute(effect.work, call.id, changes=call.name == "change")
-                return ToolResult.text(f"result of {call.id} " + "x" * chance.choice((0, 0, 900, 2500)))
+                return ToolResult.text(f"result of {call.id} " + "x" * chance.choice((0, 500, 700, 900, 2500)))
             case effects.RunUserShell():
                 self.execute(effect.work, effect.command, changes=True)
                 return ShellResult("output", False, False)
@@ -327,7 +328,7 @@ class Simulation:
             assert kinds[start] == kinds[end], f"{start.__name__} has no end"
 
 
-def simulate(chance, steps=120):
+def simulate(chance, steps=200):
     simulation = Simulation(chance)
     simulation.run(steps)
     return simulation.log

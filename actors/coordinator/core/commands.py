@@ -43,7 +43,7 @@ _NOTES = (
 
 
 def obey(machine: Machine, command: str, action: commands.Action) -> Disposition:
-    if command in machine.state.accepted:
+    if command in machine.accepted:
         return "handled" if not isinstance(action, commands.Submit) else _disposition(machine.state, command)
     refuse_excess(action, "That")
     disposition: Disposition = "handled"
@@ -77,6 +77,7 @@ def obey(machine: Machine, command: str, action: commands.Action) -> Disposition
         case commands.Tell() if action.warned:
             machine.log(action.warned)
     machine.log(Accepted(command))
+    machine.accepted[command] = None
     return disposition
 
 

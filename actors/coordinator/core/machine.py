@@ -9,6 +9,7 @@ from inspan.actors.coordinator.core.effects import Alarm, Answer, Effect, Failed
 from inspan.actors.coordinator.core.kit import Kit, Toolbox, toolbox
 from inspan.bus.conversation import CustomMessage, Message
 from inspan.bus.entries import CustomMessageEntry, KnownEntry, MessageEntry
+from inspan.bus.ledger import Recent
 from inspan.bus.places import Standing
 from inspan.bus.records import Added, Fact, Record
 from inspan.bus.state import Run, SessionState
@@ -17,6 +18,7 @@ from inspan.store.fold import fold
 from inspan.store.ids import iso_time, long_entry_id, short_entry_id
 
 STOP_GRACE_MS = 2000
+_REMEMBERED_COMMANDS = 10_000
 
 
 class World(Struct, frozen=True):
@@ -38,6 +40,7 @@ class Machine:
         self.world = World(state.updated)
         self.answers: dict[Effect[Any], Any] = {}
         self.wanted: dict[Effect[Any], None] = {}
+        self.accepted: Recent[str, None] = Recent(_REMEMBERED_COMMANDS)  # their ids, so that a repeat does nothing
         self.records: list[Record] = []  # logged, for the shell to take
         self._toolbox: tuple[object, Toolbox] | None = None
 

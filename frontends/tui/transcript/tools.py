@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from inspan.bus.conversation import Image, View
+from inspan.bus.text import count_lines
 from inspan.bus.wire import encode
 from inspan.frontends.tui.figures import count, duration, several
 from inspan.frontends.tui.lines import Line, Span, draw_view, indent, joined, wrap
@@ -111,7 +112,7 @@ def _facts(call: Call) -> list[list[Span]]:
     if call.name in ("read", "write"):
         text = call.output if call.name == "read" else str(call.arguments.get("content", ""))
         start = f" from {call.arguments['offset']}" if call.arguments.get("offset") else ""
-        return [[(several(len(text.splitlines()), "line") + start, "muted")]]
+        return [[(several(count_lines(text), "line") + start, "muted")]]
     return []
 
 
