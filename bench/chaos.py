@@ -90,6 +90,8 @@ class Chaos:
                     self.latest_done = max(self.latest_done, self.asked_at[token])
 
     async def strike(self):
+        if self.honcho and self.honcho.poll() is not None:  # it ends with any of its lines
+            self.start_honcho()
         (fault,) = self.random.choices(list(FAULTS), list(FAULTS.values()))
         role = {"supervisor": "fleet", "fleet": ""}.get(fault, self.random.choice(ROLES))
         while not (victims := self.site.pids(f"inspan {role}")):
@@ -103,9 +105,6 @@ class Chaos:
             send(victims, signal.SIGKILL)
         struck = time.monotonic()
         self.faults[fault] += 1
-        if self.options.honcho and fault in ("supervisor", "fleet"):
-            await asyncio.to_thread(self.honcho.wait)
-            self.start_honcho()
         while self.latest_done < struck or (
             fault != "pause" and not set(self.site.pids(f"inspan {role}")) - set(victims)
         ):
