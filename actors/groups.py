@@ -43,9 +43,10 @@ def marked(folder: Path) -> Iterator[str]:
             os.unlink(path)
 
 
-def kill_orphans(folder: Path) -> None:
-    """Ends the commands whose actor is gone. It needs /proc, so elsewhere it only clears their marks."""
-    marks = [mark for mark in folder.glob("[0-9]*.command") if not _is_alive(int(mark.name.partition("-")[0]))]
+def kill_orphans(folder: Path, dying: int | None = None) -> None:
+    """Ends the commands whose actor is gone or `dying`. It needs /proc, so elsewhere it only clears their marks."""
+    owners = {mark: int(mark.name.partition("-")[0]) for mark in folder.glob("[0-9]*.command")}
+    marks = [mark for mark, owner in owners.items() if owner == dying or not _is_alive(owner)]
     wanted = {f"{MARK_VARIABLE}={mark.name}".encode() for mark in marks}
     sessions = set()
     for environ in Path("/proc").glob("[0-9]*/environ") if marks else ():

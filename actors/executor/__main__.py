@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from setproctitle import setproctitle
 
 from inspan.actors.executor import serve
-from inspan.actors.groups import kill_group, kill_session
+from inspan.actors.groups import kill_group, kill_orphans, kill_session
 from inspan.actors.runtime import Actor
 from inspan.bus.caller import Caller
 from inspan.bus.errors import InspanError
@@ -106,7 +106,7 @@ async def _narrate(guest: Guest) -> None:
 
 def _start_reaper() -> int:
     """Stands in for a supervisor: a child that ends this process's commands if it dies."""
-    theirs, ours = os.pipe()
+    (theirs, ours), executor, marks = os.pipe(), os.getpid(), Home().run
     if os.fork():
         os.close(theirs)
         return ours
@@ -122,6 +122,7 @@ def _start_reaper() -> int:
         for group in groups:
             kill_group(group)
             kill_session(group)
+        kill_orphans(marks, executor)
     finally:
         os._exit(0)
 

@@ -42,13 +42,13 @@ def child(script, *arguments):
     return subprocess.Popen([sys.executable, "-c", script, *arguments], env={**os.environ, "PYTHONPATH": tests})
 
 
-def test_z1_what_is_asked_before_the_hub_exists_arrives(bench):
+def test_what_is_asked_before_the_hub_exists_arrives(bench):
     answer = bench.link().ask(Echo("early"))
     bench.hub()
     assert bench.wait(answer) == "early"
 
 
-def test_z1_a_burst_arrives_whole_and_in_order(bench):
+def test_a_burst_arrives_whole_and_in_order(bench):
     hub, link = bench.hub(), bench.link()
     bench.wait(link.ask(Echo("")))
     for number in range(10_000):
@@ -57,7 +57,7 @@ def test_z1_a_burst_arrives_whole_and_in_order(bench):
     assert bench.heard == list(range(10_000))
 
 
-def test_z1_a_peer_that_stops_reading_is_dropped_without_a_gap_and_slows_nobody(bench, raw):
+def test_a_peer_that_stops_reading_is_dropped_without_a_gap_and_slows_nobody(bench, raw):
     hub = bench.hub()
     (paused,) = bench.until(lambda: list(hub.peers.values()))
     link, sent = bench.link(), 0
@@ -74,7 +74,7 @@ def test_z1_a_peer_that_stops_reading_is_dropped_without_a_gap_and_slows_nobody(
     assert numbers == list(range(sent - 1))
 
 
-def test_z2_a_killed_peer_is_noticed_and_its_successor_is_served(bench):
+def test_a_killed_peer_is_noticed_and_its_successor_is_served(bench):
     script = "import sys; from support.bus import *; b = Bench(sys.argv[1]); b.link(); b.until(lambda: False)"
     hub = bench.hub()
     with child(script, bench.endpoint) as process:
@@ -89,7 +89,7 @@ def test_z2_a_killed_peer_is_noticed_and_its_successor_is_served(bench):
     assert bench.wait(bench.link().ask(Echo("next"))) == "next"
 
 
-def test_z2_a_request_outlives_the_hub_that_took_it(bench):
+def test_a_request_outlives_the_hub_that_took_it(bench):
     async def never(_, echo):
         taken.append(echo.text)
         await bench.loop.create_future()
@@ -104,7 +104,7 @@ def test_z2_a_request_outlives_the_hub_that_took_it(bench):
     assert bench.wait(answer) == "again" and epochs[0] == 1 and epochs[-1] == 2
 
 
-def test_z3_a_long_path_gets_a_short_private_socket_and_a_lock_has_one_holder(tmp_path):
+def test_a_long_path_gets_a_short_private_socket_and_a_lock_has_one_holder(tmp_path):
     home = Home(tmp_path / ("long" * 40))
     home.prepare()
     bench = Bench(home.endpoint("store"))
@@ -121,7 +121,7 @@ def test_z3_a_long_path_gets_a_short_private_socket_and_a_lock_has_one_holder(tm
         home.sockets.rmdir()
 
 
-def test_z4_a_process_exits_with_messages_queued_for_a_peer_that_never_reads(bench):
+def test_a_process_exits_with_messages_queued_for_a_peer_that_never_reads(bench):
     script = """
 import sys, zmq
 from support.bus import *
@@ -141,7 +141,7 @@ zmq.Context.instance().term()
         assert process.wait(30) == 0
 
 
-def test_z5_cancelling_one_waiter_loses_no_message(bench):
+def test_cancelling_one_waiter_loses_no_message(bench):
     async def story():
         both = Bench(bench.endpoint, asyncio.get_running_loop())
         try:

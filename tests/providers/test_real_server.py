@@ -61,5 +61,6 @@ def test_its_overflow_error_leads_to_a_compaction_and_a_retry(cramped, site, api
     replies = [e["message"] for e in client.of_type("message_end") if e["message"]["role"] == "assistant"]
     (compaction,) = client.of_type("compaction_end")
     assert compaction["reason"] == "overflow" and compaction["result"]["summary"], compaction
-    assert [reply.get("errorKind") for reply in replies] == [None, "overflow", None]
+    kinds = (reply.get("errorKind") for reply in replies)  # the server may hang up on a connection that it kept alive
+    assert [kind for kind in kinds if kind != "transient"] == [None, "overflow", None]
     assert replies[-1]["content"] and replies[-1]["usage"]["output"]

@@ -70,14 +70,14 @@ def test_a_fleet_listens_only_when_told_to_and_until_told_not_to(own_site):
     wait_for(lambda: not is_open(token.address), "the port to close")
 
 
-def test_m6_a_listener_without_a_key_refuses_to_start(own_site):
+def test_a_listener_without_a_key_refuses_to_start(own_site):
     address = f"127.0.0.1:{free_port()}"
     own_site.home.access.write_text(json.dumps({"listen": address}))
     own_site.run("-p", "hi")
     assert "lacks a key" in own_site.run("logs").stdout and not is_open(address)
 
 
-def test_m6_a_peer_without_encryption_hears_nothing(site):
+def test_a_peer_without_encryption_hears_nothing(site):
     address = Token.parse(invite(site)).address
     with zmq.Context.instance().socket(zmq.DEALER) as plain:
         plain.linger, plain.probe_router = 0, 1
@@ -108,7 +108,7 @@ def test_each_kind_of_bad_token_gets_its_own_message(site, box):
     box.join("@token")
 
 
-def test_m4_another_version_is_told_so(site, box):
+def test_another_version_is_told_so(site, box):
     other = "import inspan.bus; inspan.bus.VERSION = '0.0.0'; from inspan.frontends.cli import main; main()"
     python = [os.path.join(os.path.dirname(INSPAN), "python"), "-c", other]
     process = box.start("executor", "--join", invite(site), command=python)

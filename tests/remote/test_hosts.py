@@ -61,7 +61,7 @@ def test_a_batch_of_24_is_spread_over_three_hosts_and_a_stranger_is_refused(netw
     assert tunnel.wait(30) == 0
 
 
-def test_m5_a_partition_in_the_middle_of_a_call_heals_and_the_command_runs_once(network):
+def test_a_partition_in_the_middle_of_a_call_heals_and_the_command_runs_once(network):
     site, one = network.site, network.add("one")
     one.join(network.token)
     run = site.start("--on", "one", "-p", f"{GATED}; touch done")

@@ -38,7 +38,7 @@ def branch_of(site):
     return git(site.project, "branch", "--list", "inspan/*", "--format=%(refname:short)").strip()
 
 
-def test_m3_a_pinned_session_works_there_with_nothing_of_the_callers_and_stays_there(site):
+def test_a_pinned_session_works_there_with_nothing_of_the_callers_and_stays_there(site):
     box = machine(site, "box")
     box.join(invite(site))
     (box.work / "AGENTS.md").write_text("Rule of the box")
@@ -238,7 +238,7 @@ def test_changes_that_cannot_be_sent_home_pause_the_run_and_follow_later(site):
 
 
 @pytest.mark.parametrize("role", ["coordinator", "store", "fleet"])
-def test_m5_a_travelling_run_survives_a_killed_actor_and_its_command_runs_once(own_site, role):
+def test_a_travelling_run_survives_a_killed_actor_and_its_command_runs_once(own_site, role):
     make_checkout(own_site.project)
     own_site.model.follow(obedient)
     machine(own_site, "box").join(invite(own_site))

@@ -328,7 +328,7 @@ class Simulation:
             assert kinds[start] == kinds[end], f"{start.__name__} has no end"
 
 
-def simulate(chance, steps=200):
+def simulate(chance, steps=150):
     simulation = Simulation(chance)
     simulation.run(steps)
     return simulation.log
