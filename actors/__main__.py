@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from itertools import count
 
 from inspan.actors.supervisor import Supervisor
 from inspan.bus import fleet
@@ -15,14 +16,13 @@ def main(arguments: list[str]) -> None:
     if arguments[0] == "--locked":
         home = Home(arguments[2])
         _set_up(logging.StreamHandler())
-        Supervisor(home, "auto", int(arguments[1]), [f"{role}.0" for role in fleet.ROLES]).run()
+        Supervisor(home, "auto", int(arguments[1]), [_free_slot(home, role) for role in fleet.ROLES]).run()
     else:
         home = Home()
         home.prepare()
         os.umask(0o077)
         _set_up(logging.StreamHandler(), logging.FileHandler(home.log))
-        number = os.environ.get("HONCHO_PROCESS_NAME", "").partition(".")[2] or os.getpid()
-        Supervisor(home, "managed", _take_over(home), [f"{role}.{number}" for role in arguments]).run()
+        Supervisor(home, "managed", _take_over(home), [_free_slot(home, role) for role in arguments]).run()
 
 
 def _set_up(*handlers: logging.Handler) -> None:
@@ -31,6 +31,12 @@ def _set_up(*handlers: logging.Handler) -> None:
     layout = "%(asctime)s %(levelname)s [%(process)d] %(message)s"
     logging.basicConfig(format=layout, level=logging.WARNING, handlers=handlers, force=True)
     logging.getLogger("inspan").setLevel(logging.INFO)  # libraries would log addresses, which may hold keys
+
+
+def _free_slot(home: Home, role: str) -> str:
+    """A worker's hello ends its predecessor in the slot, so no living one may have it: not even one that drains."""
+    slots = (f"{role}.{number}" for number in count())
+    return next(slot for slot in slots if lock(home.run / f"{slot}.slot") is not None)
 
 
 def _take_over(home: Home) -> int:

@@ -221,7 +221,7 @@ def main():
         finally:
             if chaos.broken:
                 lines = site.home.log.read_text().splitlines()
-                print(*[line for line in lines if " INFO " not in line and "restarting" not in line][-60:], sep="\n")
+                print(*[line for line in lines if " INFO " not in line][-60:], sep="\n")
     print("\n".join(f"BROKEN: {what}" for what in sorted(set(chaos.broken))) or "Every promise held.")
     return bool(chaos.broken)
 

@@ -1,6 +1,13 @@
+import signal
+
 import pytest
 
 from support.fleet import Site
+
+# Under nohup or in the background these are ignored, and so they would be by every process that a test signals.
+for number, usual in ((signal.SIGINT, signal.default_int_handler), (signal.SIGHUP, signal.SIG_DFL)):
+    if signal.getsignal(number) is signal.SIG_IGN:
+        signal.signal(number, usual)
 
 
 @pytest.fixture(scope="module")

@@ -78,6 +78,22 @@ def test_honcho_takes_over_in_the_middle_of_a_detached_run(own_site):
     wait_for(lambda: not site.pids())
 
 
+def test_an_executor_that_still_drains_is_not_taken_for_the_next_fleets(own_site):
+    site = own_site
+    client = site.rpc()
+    site.hold(client, say("ok"))
+    (draining,) = site.pids("inspan executor")
+    manager = honcho(site)
+    wait_for(lambda: len(site.pids("inspan executor")) == 2 and roles(site)["executor"] == 2)
+    manager.terminate()
+    manager.wait()
+    wait_for(lambda: roles(site)["executor"] == 2)
+    assert draining in site.pids()
+    site.release()
+    client.until("agent_settled")
+    assert site.model.requests[-1].texts("tool")[0].strip() == "finished"
+
+
 def test_the_demo_leaves_nothing_behind(own_site):
     own_site.env["TMPDIR"] = str(own_site.project)
     output = own_site.run("demo").stdout
