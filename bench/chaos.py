@@ -150,6 +150,7 @@ class Chaos:
         follower, log, folded = Follower(connection, state, 0, live=False), [], None
         while len(log) < state.seq:
             log += await follower.next()
+        del log[state.seq :]  # a summary that was begun in the background may have ended since
         for record in log:
             folded = fold(folded, record)
         self.require([record.seq for record in log] == list(range(1, state.seq + 1)), "a log has a gap")
@@ -163,7 +164,7 @@ class Chaos:
         for seen in (seen for viewed, seen in self.views if viewed == session):
             while len(seen) < len(log):
                 await asyncio.sleep(0.01)
-            self.require(encode(seen) == encode(log), "a follower's view differs from the log")
+            self.require(encode(seen[: len(log)]) == encode(log), "a follower's view differs from the log")
 
     def audit_machine(self):
         runs = Counter((self.site.project / "effects").read_text().split())
