@@ -3,30 +3,31 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from inspan.bus import commands
 from inspan.bus.commands import Action, ConfigChange, Opened, Presence, Receipt, Wish
 from inspan.bus.conversation import BashMessage, Content, CustomMessage, Image, Text, UserMessage
 from inspan.bus.entries import read_entry
 from inspan.bus.errors import InspanError
-from inspan.bus.generation import ResolveModel
 from inspan.bus.home import REMOTE_VIEW, filesystem_view
 from inspan.bus.loop import Future, reject, resolve
 from inspan.bus.models import Model
 from inspan.bus.queries import ReadBranch
 from inspan.bus.records import Added, Created, Fact, Hook, JobEnded, LeafMoved, Record, ShellFinished
 from inspan.bus.resources import Display, Menu
-from inspan.bus.settings import Settings, read_settings
 from inspan.bus.state import SessionState
 from inspan.bus.text import well_formed
 from inspan.bus.tools import Tool
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.follower import Follower, News, start_of_run
 from inspan.frontends.client.outcome import Outcome, OutcomeWatch
-from inspan.store.branch import Branch
 from inspan.store.fold import fold
 from inspan.store.ids import now_ms
+
+if TYPE_CHECKING:  # a script that only prompts starts sooner without these
+    from inspan.bus.settings import Settings
+    from inspan.store.branch import Branch
 
 T = TypeVar("T")
 Watch = Callable[[Fact, SessionState], T | None]
@@ -69,7 +70,8 @@ class Session:
         self.ended: Future[InspanError | None] = connection.loop.create_future()
         self._watches: list[tuple[Watch[Any], Future[Any]]] = []
         self._attachment: commands.Attach | None = None
-        self._model, self._branch = opened.model, Branch() if opened.state.leaf is None else None
+        self._model = opened.model
+        self._branch: Branch | None = None
         self._following: object = None
 
     @classmethod
@@ -90,8 +92,10 @@ class Session:
         return cls(connection, opened)
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> "Settings":
         """The user's, as a trusted project amends them."""
+        from inspan.bus.settings import read_settings
+
         return read_settings(self.connection.home, self.menu.project_settings)
 
     def attach(
@@ -188,8 +192,10 @@ class Session:
     def reached(self, seq: int) -> Future[SessionState]:
         return self.until(lambda state: state.seq >= seq)
 
-    async def branch(self) -> Branch:
+    async def branch(self) -> "Branch":
         """What the model sees. It is fetched once, and then kept up to date."""
+        from inspan.store.branch import Branch
+
         if branch := self._branch:
             return branch
         leaf = self.state.leaf
@@ -198,6 +204,8 @@ class Session:
         return branch
 
     async def model(self) -> Model | None:
+        from inspan.bus.generation import ResolveModel
+
         if (current := self.state.model) and not (self._model and self._model.ref == current):
             resolved = await self.connection.coordinator.ask(ResolveModel(self.connection.caller, current=current))
             self._model = resolved.model
