@@ -1,6 +1,8 @@
 import os
 import signal
 import threading
+import time
+from contextlib import suppress
 
 import pytest
 
@@ -137,3 +139,17 @@ def test_a_burst_of_commands_that_is_sent_again_after_a_restart_lands_once(own_s
         loop.run(send_all(Connection(loop, own_site.home, Caller.of(own_site.env))))
         own_site.kill("coordinator")
     assert own_site.rpc("--session", session).ask("get_state")["pendingMessageCount"] == 200
+
+
+def test_a_machine_that_slept_is_not_taken_for_a_dead_fleet(own_site):
+    client = own_site.rpc()
+    own_site.hold(client, say("done"))
+    before, asleep = own_site.pids("inspan"), own_site.pids()
+    for how in (signal.SIGSTOP, signal.SIGCONT):
+        for pid in asleep:
+            with suppress(ProcessLookupError):
+                os.kill(pid, how)
+        time.sleep(12 if how == signal.SIGSTOP else 0)  # longer than the supervisor's patience
+    own_site.release()
+    assert not client.until("agent_settled")["aborted"]
+    assert "finished" in own_site.model.requests[-1].texts("tool")[0] and own_site.pids("inspan") == before
