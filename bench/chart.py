@@ -30,12 +30,12 @@ for place, (name, lead, goal) in enumerate(rows):
     y, end, mark = 40 + LINE * place, across(float(lead)), across(float(goal))
     colour = "#3b82c4" if float(lead) >= float(goal) else "#d9822b"
     parts += [
-        text(LEFT - 10, y + 12, name, "end"),
+        text(LEFT - 10, y + 12, name.replace("`", ""), "end"),
         f'<rect x="{LEFT}" y="{y}" width="{end - LEFT:.0f}" height="15" fill="{colour}"/>',
         f'<path d="M{mark:.0f} {y - 2}v19" stroke="#000" stroke-width="2"/>',
         text(max(end, mark) + 6, y + 12, f"{lead}x"),
     ]
 (DOCS / "images" / "race.svg").write_text(
-    f'<svg xmlns="http://www.w3.org/2000/svg" width="780" height="{bottom + 28}" font-family="sans-serif" font-size="13">\n'
+    f'<svg xmlns="http://www.w3.org/2000/svg" width="780" height="{bottom + 28}" style="font:13px sans-serif">\n'
     '<rect width="100%" height="100%" fill="#fff"/>\n' + "\n".join(parts) + "\n</svg>\n"
 )
