@@ -65,6 +65,21 @@ def test_what_would_run_outside_later_cannot_be_changed(site):
     assert (site.project / ".git/config").read_text() == config and "In" in git(site.project, "log", "--format=%s")
 
 
+def test_the_empty_settings_folder_goes_with_the_last_sandbox(own_site):
+    own, plant = own_site.project / ".inspan", "mkdir -p .inspan/extensions 2>&-"
+    own_site.model.follow(obedient)
+    own_site.run("--sandbox", "--session-id", "stays", "-p", f"(while :; do {plant}; done) >&- 2>&- &")
+    own_site.run("--sandbox", "-p", "kill -9 $PPID; sleep 30")
+    own_site.run("--session", "stays", "-p", f"{plant}; :")
+    assert not list(own.iterdir())
+    own_site.run("down")
+    wait_for(lambda: not own.exists(), "the folder to go")
+    own.mkdir()
+    own_site.run("--sandbox", "-p", "true")
+    own_site.run("down")
+    assert own.exists()
+
+
 def test_the_network_is_off_unless_allowed_and_continuing_drops_nothing(site):
     connect = f"(: < /dev/tcp/127.0.0.1/{site.model.server_port}) 2>/dev/null && echo open || echo shut"
     assert site.run("--sandbox", "-p", connect).stdout.strip() == "shut"
@@ -147,4 +162,4 @@ def test_where_it_cannot_be_enforced_nothing_runs(site):
     assert "No permissions" in site.refused("--sandbox", "-p", "touch made")
     site.env |= {"PATH": os.environ["PATH"], "HOME": str(site.project)}
     assert "project's folder" in site.refused("--sandbox", "-p", "touch made")
-    assert not site.model.requests
+    assert not site.model.requests and not (site.project / ".inspan").exists()

@@ -3,58 +3,35 @@
 The executor stays outside, with the ledger, the snapshots and the link to the fleet. It talks to the
 process inside over one socket, which no command inherits.
 
-    walls      what is visible and writable inside
-    __main__   the process inside
+    box          one sandbox's process
+    walls        what is visible and writable inside
+    placeholder  keeps `.inspan` from being made inside
+    __main__     the process inside
 """
 
 import asyncio
 import os
-import socket
-import subprocess
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, cast
 
 from msgspec.structs import replace
 
-from inspan.actors.executor.sandbox.walls import command_for, environment_for
+from inspan.actors.executor.sandbox.box import Box
+from inspan.actors.executor.sandbox.walls import environment_for
 from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
 from inspan.bus.loop import Future
-from inspan.bus.pipes import converse
 from inspan.bus.sockets import Peer, Routes
-from inspan.bus.text import one_line
 from inspan.bus.tools import Look, RunShell, RunTool, Workspace
 from inspan.bus.workers import Cancel, Progress
 
 _IDLE_SECONDS = 600
 
 
-class _Box:
-    def __init__(self, walls: tuple[Any, ...], command: list[str], routes: Routes) -> None:
-        ours, theirs = socket.socketpair()
-        self.walls, self.works = walls, set[str]()
-        self.idle: asyncio.TimerHandle | None = None
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        with theirs:
-            self.process = subprocess.Popen(
-                command, stdin=theirs.fileno(), stdout=self._errors, stderr=self._errors, env={}, start_new_session=True
-            )
-        self.line: asyncio.Task[tuple[Peer, asyncio.Task[None]]] = asyncio.create_task(converse(ours, routes))
-
-    def end(self) -> str:
-        """Everything inside dies with it. Returns its last words."""
-        self.process.kill()
-        self.process.wait()
-        self._errors.seek(0)
-        return one_line(self._errors.read()[-600:].decode(errors="replace"), 300)
-
-
 class Boxes:
     def __init__(self, home: Home, report: Callable[[Progress], None]) -> None:
         self._home, self._report = home, report
-        self._boxes: dict[str, _Box] = {}  # by session
+        self._boxes: dict[str, Box] = {}  # by session
 
     async def ask(self, request: RunTool | RunShell | Look, cancelled: Future[None] | None = None) -> object:
         workspace, work = request.workspace, getattr(request, "work", None) or str(id(request))
@@ -84,30 +61,28 @@ class Boxes:
         for session, box in list(self._boxes.items()):
             self._end(session, box)
 
-    def _box_for(self, workspace: Workspace) -> _Box:
+    def _box_for(self, workspace: Workspace) -> Box:
         def relay(_: Peer, progress: Progress) -> None:
             if progress.work in box.works:
                 self._report(progress)
 
-        carried = Path(self._home.path, "carried")
-        walls = workspace.cwd, workspace.sandbox, workspace.readable, carried.exists()
         if old := self._boxes.get(workspace.session):
-            if old.walls == walls and old.process.poll() is None:
+            if old.serves(workspace):
                 return old
             self._end(workspace.session, old)
         for session, other in list(self._boxes.items()):
-            if not os.path.isdir(other.walls[0]):  # a travelling workspace that has made way
+            if not os.path.isdir(other.cwd):  # a travelling workspace that has made way
                 self._end_if_idle(session, other)
         routes = Routes()
         routes.on(Progress, relay)
-        box = self._boxes[workspace.session] = _Box(walls, command_for(workspace, self._home), routes)
+        box = self._boxes[workspace.session] = Box(workspace, self._home, routes)
         return box
 
-    def _end_if_idle(self, session: str, box: _Box) -> None:
+    def _end_if_idle(self, session: str, box: Box) -> None:
         if not box.works:
             self._end(session, box)
 
-    def _end(self, session: str, box: _Box) -> str:
+    def _end(self, session: str, box: Box) -> str:
         if self._boxes.get(session) is box:
             del self._boxes[session]
         return box.end()

@@ -20,6 +20,7 @@ _VARIABLES = ("PATH", "LANG", "LANGUAGE", "TZ", "TERM", "USER", "LOGNAME", "NO_C
 # What would run outside, unasked, the next time that someone uses git or inspan in the folder
 _GIT_READ_ONLY = ("config", "hooks")
 _HOME = "/tmp/home"
+_COPY_DEPTH = 4  # workspaces/EXECUTOR/BERTH/work
 _PACKAGE, _LIBRARIES = Path(inspan.__file__).parent, Path(msgspec.__file__).parents[1]
 
 
@@ -29,18 +30,23 @@ def environment_for(caller: Caller) -> Caller:
     return Caller.of({**kept, "HOME": _HOME, "TMPDIR": "/tmp"}, caller.umask)
 
 
+def writable_folder(workspace: Workspace, home: Home) -> Path:
+    """The session's folder or, if that travels, the whole of the copy."""
+    require_folder(workspace.cwd)
+    folder = Path(workspace.cwd).resolve()
+    travelling = folder.is_relative_to(home.path / "workspaces")
+    if _user_folder(workspace).is_relative_to(folder) or (folder.is_relative_to(home.path) and not travelling):
+        raise InspanError(f"A sandbox in {folder} could not keep your own files out; work in a project's folder.")
+    return Path(*folder.parts[: len(home.path.parts) + _COPY_DEPTH]) if travelling else folder
+
+
 def command_for(workspace: Workspace, home: Home) -> list[str]:
     assert workspace.sandbox
-    require_folder(workspace.cwd)
     if not (bwrap := find_program("bwrap", workspace)):
         cure = "install the package `bubblewrap`" if sys.platform == "linux" else "use an executor on Linux"
         raise InspanError(f"The sandbox needs bubblewrap, which {os.uname().nodename} does not have; {cure}.")
-    folder = Path(workspace.cwd).resolve()
-    user = Path(workspace.caller.variables.get("HOME") or Path.home()).resolve()
-    travelling = folder.is_relative_to(home.path / "workspaces")
-    if user.is_relative_to(folder) or (folder.is_relative_to(home.path) and not travelling):
-        raise InspanError(f"A sandbox in {folder} could not keep your own files out; work in a project's folder.")
-    top = Path(*folder.parts[: len(home.path.parts) + 4]) if travelling else folder
+    top, folder, user = writable_folder(workspace, home), Path(workspace.cwd).resolve(), _user_folder(workspace)
+    travelling = top.is_relative_to(home.path)
     walls = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     walls += ["--share-net"] * workspace.sandbox.network
     walls += ["--dev", "/dev", "--proc", "/proc", "--remount-ro", "/proc", "--tmpfs", "/tmp", "--dir", _HOME]
@@ -71,9 +77,9 @@ def _writable(top: Path) -> list[str]:
         walls += [part for name in _GIT_READ_ONLY for part in _read_only(git / name, top)]
     else:
         walls += _read_only(git, top)
-    if not os.path.lexists(own := top / ".inspan"):
-        own.mkdir()
-    return walls + _read_only(own, top)
+    own = top / ".inspan"
+    # A placeholder that has been removed meanwhile must stop the sandbox from starting.
+    return walls + (_read_only(own, top) if own.is_symlink() else ["--ro-bind", str(own), str(own)])
 
 
 def _read_only(path: Path, within: Path) -> list[str]:
@@ -86,6 +92,10 @@ def _own_program() -> Iterator[str]:
     """Python and inspan, wherever they are installed. In a source checkout the package is made of links."""
     yield from (sys.prefix, sys.base_prefix, os.path.realpath(sys.base_prefix), str(_PACKAGE), str(_LIBRARIES))
     yield from (str(part.resolve()) for part in _PACKAGE.iterdir() if part.is_symlink())
+
+
+def _user_folder(workspace: Workspace) -> Path:
+    return Path(workspace.caller.variables.get("HOME") or Path.home()).resolve()
 
 
 def _expanded(path: str, user: Path) -> str:
