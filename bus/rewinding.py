@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from inspan.bus.caller import Caller
 from inspan.bus.conversation import Shape
+from inspan.bus.wire import Notice
 
 Positive = Annotated[int, Meta(ge=1)]
 
@@ -28,6 +30,15 @@ class Recording(Shape, frozen=True):
     """Comes with a call that may change files."""
 
     turn: Turn
+    limits: SnapshotSettings
+
+
+class ExpectCommand(Notice, frozen=True):
+    """The model has begun to write a command, so a folder that has never been copied can be copied meanwhile."""
+
+    session: str
+    cwd: str
+    caller: Caller
     limits: SnapshotSettings
 
 

@@ -23,7 +23,7 @@ from inspan.bus.errors import InspanError
 from inspan.bus.ledger import Ledger
 from inspan.bus.loop import Future
 from inspan.bus.places import Sandbox
-from inspan.bus.rewinding import Restoration
+from inspan.bus.rewinding import ExpectCommand, Restoration
 from inspan.bus.sockets import Peer, Routes
 from inspan.bus.wire import Greeting
 from inspan.bus.workers import Progress
@@ -52,6 +52,7 @@ class Service:
         routes.on(tools.Look, lambda _, request: self._look(self._localised(request)))
         routes.on(tools.Restore, lambda _, request: self._restore(self._localised(request)))
         routes.on(tools.FileChanges, lambda _, request: self._recorder.finish(request.session))
+        routes.on(ExpectCommand, self._expect_command)
         routes.on(tools.Survey, lambda _, request: survey(request))
         routes.on(tools.Peek, lambda _, request: peek(request))
         routes.on(tools.FitImages, lambda _, fit: asyncio.to_thread(fit_content, fit.content, fit.limits))
@@ -133,6 +134,10 @@ class Service:
             return await asyncio.to_thread(restoring.restore, archive, request.route, request.as_turn, umask)
         except OSError as error:
             raise InspanError(f"The snapshots cannot be used: {explain(error)}.") from error
+
+    def _expect_command(self, _: Peer, notice: ExpectCommand) -> None:
+        workspace = tools.Workspace(notice.session, notice.cwd, self._actor.own or notice.caller)
+        self._recorder.copy_ahead(workspace, notice.limits)
 
     def _release(self, _: Peer, release: tools.Release) -> None:
         self._tethered.difference_update(release.works)

@@ -6,10 +6,12 @@ import shutil
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from inspan.actors.executor.snapshots import restoring
 from inspan.actors.executor.snapshots.archive import Archive
 from inspan.actors.executor.snapshots.pruning import prune_all
+from inspan.actors.executor.snapshots.scanning import scan
 from inspan.bus.rewinding import Route, SnapshotSettings, Turn
 
 LIMITS, DAY = SnapshotSettings(), 86_400
@@ -65,6 +67,39 @@ def test_any_walk_through_a_history_finds_the_files_as_they_were(archive, tmp_pa
         restoring.restore(archive, route, Turn("rewind", 100 + number), 0o022)  # as after a restart
         assert state(root) == states[there]
         here = there
+
+
+@pytest.mark.parametrize("rules", ["data/.gitignore", ".git/info/exclude"])
+def test_files_outlast_a_rewind_when_a_rule_that_no_snapshot_held_has_gone(archive, tmp_path, rules):
+    root = tmp_path / "project"
+    for name, text in ((rules, "*.secret\n.gitignore\n"), ("data/key.secret", "precious")):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    before = replace(archive.snapshot(LIMITS), taken_ns=time.time_ns() + 60 * 10**9)  # a minute later
+    (root / rules).unlink()
+    archive.file(turn := Turn("turn", 1), archive.compare(before, archive.snapshot(LIMITS)))
+    restoring.restore(archive, Route((turn,)), Turn("rewind", 2), 0o022)
+    assert (root / "data/key.secret").read_text() == "precious"
+
+
+def test_a_moved_folder_goes_back_and_what_it_ignored_is_not_deleted(archive, tmp_path):
+    root = tmp_path / "project"
+    (root / "old").mkdir()
+    for name, text in (("old/.gitignore", "*.log"), ("old/code", "code"), (".gitignore", "/old/key"), ("old/key", "k")):
+        (root / name).write_text(text)
+    time.sleep(0.02)  # file times are coarse
+    turn = record(archive, Turn("turn", 1), lambda: (root / "old").rename(root / "new"))
+    restoring.restore(archive, Route((turn,)), Turn("rewind", 2), 0o022)
+    assert set(state(root)) == {root / name for name in (".gitignore", "old/.gitignore", "old/code", "new/key")}
+
+
+def test_a_file_that_is_left_out_does_not_have_the_index_written_each_time(archive, tmp_path):
+    limits, big = SnapshotSettings(max_file_megabytes=1), tmp_path / "project/big"
+    big.write_text("small")
+    small = archive.snapshot(limits)
+    big.write_bytes(bytes(2 << 20))
+    assert archive.snapshot(limits).tree != small.tree
+    assert scan(archive.git, limits, None) == (False, {b"big"})
 
 
 def test_pruning_forgets_old_changes_and_keeps_the_rest_whole(archive, tmp_path):

@@ -25,6 +25,7 @@ from inspan.bus.wire import decoder, encode
 FILE, PROGRAM, LINK = 0o100644, 0o100755, 0o120000
 _LISTING_SECONDS = 3
 _TOO_LARGE_SECONDS = 6 * 3600  # how long a folder is taken at its word
+_COARSEST_CLOCK_NS = 2 * 10**9  # of a disk
 _NEVER_WANTED = "node_modules/\n.venv/\n__pycache__/\n"
 
 
@@ -57,6 +58,10 @@ class Archive:
     @property
     def is_too_large(self) -> bool:
         return (self.directory / "too-large").exists()
+
+    @property
+    def has_first_copy(self) -> bool:
+        return (self.directory / "index").exists()
 
     def keep(self, data: bytes) -> str:
         """Writes git's format itself: starting git would take ten times as long as an edit does."""
@@ -98,11 +103,12 @@ class Archive:
     def snapshot(self, limits: SnapshotSettings) -> Snapshot | None:
         """Raises `TooLarge` the first time that the folder is found so, and after that returns None."""
         self._prepare()
-        verdict, latest, began = self.directory / "too-large", self.directory / "refs" / "latest", time.time_ns()
+        verdict, latest = self.directory / "too-large", self.directory / "refs" / "latest"
         with suppress(FileNotFoundError):
             if verdict.stat().st_mtime > time.time() - _TOO_LARGE_SECONDS and verdict.read_text() == repr(limits):
                 return None
         with locked(self.directory):
+            began = time.time_ns()
             (self.directory / "index.lock").unlink(missing_ok=True)  # left by a git that was killed
             tree = latest.read_text().strip() if latest.exists() else ""
             latest.unlink(missing_ok=True)  # it is there only while it agrees with the index
@@ -129,9 +135,7 @@ class Archive:
             old_mode, new_mode, old, new, _ = line[1:].decode().split()
             if path not in unseen:
                 steps.append(Step(root + b"/" + path, _version(old_mode, old), _version(new_mode, new)))
-        if any(step.path.endswith(b"/.gitignore") for step in steps):  # what is no longer ignored only looks new
-            steps = [step for step in steps if step.before or not _predates(step.path, before.taken_ns)]
-        return steps
+        return _without_uncovered(steps, before.taken_ns)
 
     def unseen(self, paths: Iterable[bytes]) -> set[bytes]:
         """Those of `paths` that no snapshot holds."""
@@ -196,6 +200,17 @@ def read_file(path: bytes, max_bytes: int) -> tuple[int, bytes] | None:
 
 def _version(mode: str, blob: str) -> Version | None:
     return Version(int(mode, 8), blob) if int(mode, 8) else None
+
+
+def _without_uncovered(steps: list[Step], began_ns: int) -> list[Step]:
+    """A file that is no longer ignored only looks new, and taking that back would delete it.
+
+    Its time gives it away. The files of a folder that was moved keep their times too, but are missed where they were.
+    """
+    rules_changed = any(step.path.endswith(b"/.gitignore") for step in steps)  # not every rule is in a snapshot
+    old_ns = began_ns if rules_changed else began_ns - _COARSEST_CLOCK_NS
+    moved = {step.before for step in steps if step.before}
+    return [step for step in steps if step.before or step.after in moved or not _predates(step.path, old_ns)]
 
 
 def _predates(path: bytes, moment_ns: int) -> bool:

@@ -20,7 +20,7 @@ from inspan.actors.executor.snapshots.scanning import TooLarge
 from inspan.actors.executor.workspace import explain
 from inspan.bus.errors import InspanError
 from inspan.bus.ledger import Eventually, Recent
-from inspan.bus.rewinding import Recording
+from inspan.bus.rewinding import Recording, SnapshotSettings
 from inspan.bus.tools import ToolResult, Workspace
 
 _PAUSE_SECONDS = 0.1
@@ -55,6 +55,19 @@ class Recorder:
         if Path(root).is_relative_to(self._travelling):
             directory = Path(root).with_name("snapshots")  # it goes when the workspace does
         return Archive(directory, root, variables, hidden=str(self._home))
+
+    def copy_ahead(self, workspace: Workspace, limits: SnapshotSettings) -> None:
+        """Opens no span. It only leaves the snapshot before the command with next to nothing to read."""
+
+        def copy() -> None:
+            with suppress(OSError, InspanError):  # that snapshot will meet the same fault, and report it
+                try:
+                    archive.snapshot(limits)
+                except TooLarge as error:  # which is raised only once
+                    self._note_problem(workspace.session, archive, error)
+
+        if not (archive := self.archive(workspace)).has_first_copy:
+            asyncio.get_running_loop().run_in_executor(None, copy)
 
     def around(
         self, workspace: Workspace, start: Callable[[], Eventually[ToolResult]], *, notes_itself: bool
@@ -95,9 +108,12 @@ class Recorder:
             result = change()
             with suppress(OSError):
                 steps = [Step(real, before, version(real))]
-                span.steps.extend(steps) if span else archive.file(recording.turn, steps)
-                for other in list(self._watching):
-                    other.foreign.extend(steps if other is not span else ())
+                if span:
+                    span.steps += steps
+                else:
+                    archive.file(recording.turn, steps)
+                for other in self._watching - {span}:
+                    other.foreign += steps
             return result
 
         return noted

@@ -21,10 +21,10 @@ class TooLarge(InspanError):
 def scan(git: Git, limits: SnapshotSettings, seconds: float | None, *excludes: str) -> tuple[bool, set[bytes]]:
     """Whether the index has changed, and the files that are left out of it for being too big or unreadable."""
     try:
-        found = _differing(git, seconds, excludes)
+        changed, new = _differing(git, seconds, excludes)
     except subprocess.TimeoutExpired as error:
         raise TooLarge(f"listing its files takes over {seconds:g} s") from error
-    if len(found) > limits.max_files:
+    if len(found := changed + new) > limits.max_files:
         raise TooLarge(f"it has over {limits.max_files:,} files")
     root, size = os.fsencode(os.path.realpath(git.cwd)), 0
     is_plain = cache(lambda folder: os.path.realpath(folder) == folder)  # a link may have taken a folder's place
@@ -32,7 +32,8 @@ def scan(git: Git, limits: SnapshotSettings, seconds: float | None, *excludes: s
     skipped: set[bytes] = set()
     for path in found:
         with suppress(OSError):
-            kind, _, _, _, _, _, length, *_ = os.lstat(full := root + b"/" + path)
+            about = os.lstat(full := root + b"/" + path)
+            kind, length = about.st_mode, about.st_size
             if stat.S_ISREG(kind) and (length > limits.max_file_megabytes << 20 or not os.access(full, os.R_OK)):
                 skipped.add(path)
             elif (stat.S_ISREG(kind) or stat.S_ISLNK(kind)) and is_plain(os.path.dirname(full)):
@@ -40,17 +41,20 @@ def scan(git: Git, limits: SnapshotSettings, seconds: float | None, *excludes: s
                 size += length
     if size > limits.max_megabytes << 20:
         raise TooLarge(f"it has over {limits.max_megabytes:,} MB of files")
-    if absent := sorted(set(found) - set(present)):
+    if absent := sorted(set(changed) - set(present)):
         git.run("update-index", "--force-remove", "-z", "--stdin", feed=joined(absent))
     if present:
         bulk = ("-c", "core.bigFileThreshold=0") if len(present) > _BULK_FILES else ()
         adding = ("-c", "core.compression=1", *bulk, "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         git.run(*adding, feed=joined(present))
-    return bool(found), skipped
+    return bool(absent or present), skipped
 
 
-def _differing(git: Git, seconds: float | None, excludes: tuple[str, ...]) -> list[bytes]:
-    """Git enters a repository within the folder only if the index has something there, so it is given a stand-in."""
+def _differing(git: Git, seconds: float | None, excludes: tuple[str, ...]) -> tuple[list[bytes], list[bytes]]:
+    """The files that are not as the index has them, and those that it lacks.
+
+    Git enters a repository within the folder only if the index has something there, so it is given a stand-in.
+    """
     for level in range(_NESTED_LEVELS + 1):
         with git.start("diff-files", "--name-only", "--ignore-submodules=all", "-z") as comparing:
             new = split(output_of(git.start("ls-files", "-z", "-o", "--exclude-standard", *excludes), b"", seconds))
@@ -60,4 +64,4 @@ def _differing(git: Git, seconds: float | None, excludes: tuple[str, ...]) -> li
         empty = git.line("hash-object", "-w", "--stdin").encode()
         stand_ins = [b"100644 %b\t%b.inspan-stand-in" % (empty, path) for path in nested]
         git.run("update-index", "--replace", "-z", "--index-info", feed=joined(stand_ins))
-    return changed + [path for path in new if not path.endswith(b"/")]
+    return changed, [path for path in new if not path.endswith(b"/")]
