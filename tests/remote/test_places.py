@@ -160,6 +160,36 @@ def test_a_checkout_travels_as_it_is_and_comes_back_as_a_branch(site, where):
     assert (site.project / ".git/index").read_bytes() == index and not git(site.project, "stash", "list")
 
 
+@pytest.mark.parametrize(
+    ("ignored", "work"),
+    [
+        ("place", "echo theirs > place"),
+        ("place", "mkdir place; echo theirs > place/file"),
+        ("place/mine", "echo theirs > place"),
+    ],
+)
+def test_apply_never_takes_the_place_of_an_ignored_file(site, ignored, work):
+    make_checkout(site.project)
+    (site.project / ".git/info/exclude").write_text(f"/{ignored}\n")
+    (mine := site.project / ignored).parent.mkdir(exist_ok=True)
+    mine.write_text("precious")
+    site.run("--worktree", "-p", work)
+    assert ignored in site.refused("apply") and mine.read_text() == "precious"
+    mine.unlink()
+    site.run("apply")
+    assert (site.project / work.rpartition(" ")[2]).read_text() == "theirs\n"
+
+
+def test_neither_the_home_folder_nor_the_agent_directory_travels(own_site):
+    own_site.model.follow(obedient)
+    git(own_site.root, "init", "-q")
+    assert "home folder" in own_site.refused("--worktree", "-p", "true")
+    own_site.env["HOME"] = "/nonexistent"
+    assert "agent directory" in own_site.refused("--worktree", "-p", "true")
+    (own_site.root / ".gitignore").write_text("/*\n")
+    own_site.run("--worktree", "-p", "true")
+
+
 def test_history_is_sent_once_and_odd_checkouts_travel_too(site):
     box = machine(site, "odd")
     box.join(invite(site))

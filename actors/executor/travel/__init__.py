@@ -1,6 +1,7 @@
 """Workspaces that travel as git bundles. Everything here blocks, and is called on a thread.
 
-origin    the user's checkout: packing it, taking the outcome in as a branch, showing and applying that
+origin    the user's checkout: packing it, and taking the outcome in as a branch
+outcome   showing that as a diff, and applying it
 berths    the copies that this executor has
 parcels   bundles on their way, a piece at a time
 skills    the user's skills, for a workspace that cannot see them
@@ -12,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from inspan.actors.executor.travel import origin, skills
+from inspan.actors.executor.travel import origin, outcome, skills
 from inspan.actors.executor.travel.berths import Berths
 from inspan.actors.executor.workspace import explain
 from inspan.bus import travel
@@ -26,10 +27,10 @@ class Travel:
         self._handlers: dict[type, Callable[[Any], object]] = {
             travel.ReadParcel: parcels.read,
             travel.WriteParcel: parcels.write,
-            travel.Depart: origin.depart,
+            travel.Depart: lambda request: origin.depart(request, home),
             travel.PackOut: lambda request: origin.pack(request, parcels),
             travel.Land: lambda request: origin.land(request, parcels),
-            travel.TakeOutcome: origin.take_outcome,
+            travel.TakeOutcome: outcome.take,
             travel.PackSkills: skills.pack,
             travel.UnpackSkills: lambda request: skills.unpack(request, home / "carried"),
             travel.Reclaim: berths.reclaim,

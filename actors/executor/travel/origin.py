@@ -12,21 +12,15 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal
 
-from inspan.actors.executor.git import Git, split
-from inspan.actors.executor.snapshots.restoring import shortened
+from inspan.actors.executor.git import Git
 from inspan.actors.executor.travel.parcels import Parcels
 from inspan.bus.errors import InspanError
 from inspan.bus.places import Checkpoint, Travelling
-from inspan.bus.rewinding import FileChange, Restoration
-from inspan.bus.text import well_formed
-from inspan.bus.travel import Depart, Land, Outbound, PackOut, TakeOutcome
-
-_ACTIONS: dict[bytes, Literal["modify", "create", "delete"]] = {b"A": "create", b"D": "delete"}
+from inspan.bus.travel import Depart, Land, Outbound, PackOut
 
 
-def depart(request: Depart) -> Travelling:
+def depart(request: Depart, agent_directory: Path) -> Travelling:
     failed, top = Git.of_user(request.cwd, request.caller.variables).attempt("rev-parse", "--show-toplevel")
     if failed:
         raise InspanError(
@@ -34,11 +28,26 @@ def depart(request: Depart) -> Travelling:
             "run `git init`, or name a folder with --on HOST:/path."
         )
     git = Git.of_user(origin := os.fsdecode(top).removesuffix("\n"), request.caller.variables)
-    with _index_of_files(git) as scratch:
+    _refuse_private_files(git, request.caller.variables.get("HOME"), agent_directory)
+    with index_of_files(git) as scratch:
         tree = scratch.line("write-tree")
     head = git.resolve("HEAD")
     base = Checkpoint(commit_of(git, tree, head, "Uncommitted changes"), head)
     return Travelling(request.label, origin, os.path.relpath(os.path.realpath(request.cwd), origin), base, base)
+
+
+def _refuse_private_files(git: Git, home: str | None, agent_directory: Path) -> None:
+    """Untracked files travel too. In a repository of dot files, those would be the user's keys."""
+    if home and Path(home).resolve().is_relative_to(git.cwd):
+        raise InspanError(
+            f"The git checkout at {git.cwd} holds your home folder, which must not travel; "
+            "run `git init` in the project's own folder."
+        )
+    own = agent_directory.resolve()
+    if own.is_relative_to(git.cwd) and git.run("ls-files", "-o", "--exclude-standard", f":(literal){own}"):
+        raise InspanError(
+            f"The agent directory {own} would travel with the checkout, keys and all; have git ignore it."
+        )
 
 
 def commit_of(git: Git, tree: str, parent: str | None, message: str) -> str:
@@ -75,62 +84,8 @@ def land(request: Land, parcels: Parcels) -> str | None:
     return f"The branch {branch} is checked out or was moved, so it stays; the outcome is refs/{branch}/tip."
 
 
-def take_outcome(request: TakeOutcome) -> Restoration:
-    git = Git.of_user(request.place.origin, request.caller.variables)
-    base, tip = request.place.base.commit, request.place.latest.commit
-    if not request.apply:
-        diff = git.run("-c", "core.quotePath=false", "diff-tree", "-p", "-M", base, tip)
-        return Restoration(_changes(git, base, tip), diff=shortened(diff))
-    with _index_of_files(git) as scratch:
-        now, merging = scratch.line("write-tree"), scratch.using(GIT_INDEX_FILE=f"{_index_path(scratch)}.merged")
-        shutil.copy2(_index_path(scratch), _index_path(merging))
-        # The trivial merges, then line by line in the index: the files are touched only once all of it has worked.
-        merging.run("read-tree", "-i", "-m", "--aggressive", base, now, tip)
-        if conflicts := _merge_lines(merging):
-            return Restoration(conflicts=conflicts, notes=(f"Commit yours, and `git merge inspan/{request.name}`.",))
-        changes = _changes(git, now, merged := merging.line("write-tree"))
-        created = (change.path for change in changes if change.action == "create")
-        if ignored := tuple(path for path in created if _is_in_the_way(Path(git.cwd, path))):
-            return Restoration(conflicts=ignored, notes=("Git ignores yours; move it out of the way.",))
-        scratch.run("read-tree", "-m", "-u", now, merged)
-    return Restoration(changes)
-
-
 def is_id(commit: str) -> bool:
     return bool(re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit))
-
-
-def _merge_lines(git: Git) -> tuple[str, ...]:
-    """Resolves the index's unmerged files, and returns those that it cannot."""
-    stages: dict[bytes, dict[bytes, tuple[bytes, str]]] = {}
-    for line in split(git.run("ls-files", "--unmerged", "-z")):
-        about, _, path = line.partition(b"\t")
-        mode, blob, stage = about.split()
-        stages.setdefault(path, {})[stage] = mode, blob.decode()
-    conflicts = []
-    for path, sides in stages.items():
-        merged = None
-        if len(sides) == 3 and all(mode.startswith(b"100") for mode, _ in sides.values()):
-            base, ours, theirs = (sides[stage] for stage in (b"1", b"2", b"3"))
-            merged = git.merge(*(git.run("cat-file", "blob", blob) for _, blob in (ours, base, theirs)))
-        if merged is None:
-            conflicts.append(well_formed(os.fsdecode(path)))
-        else:
-            blob, mode = git.run("hash-object", "-w", "--stdin", feed=merged).strip(), ours[0]
-            line = b"%b %b\t%b\0" % (mode if base[0] == theirs[0] else theirs[0], blob, path)
-            git.run("update-index", "-z", "--index-info", feed=line)
-    return tuple(conflicts)
-
-
-def _is_in_the_way(path: Path) -> bool:
-    """An ignored file, which git would overwrite without a word."""
-    return path.is_symlink() or path.is_file()
-
-
-def _changes(git: Git, old: str, new: str) -> tuple[FileChange, ...]:
-    fields = split(git.run("diff-tree", "-r", "-z", "--name-status", "--no-renames", old, new))
-    pairs = zip(fields[::2], fields[1::2], strict=True)
-    return tuple(FileChange(well_formed(os.fsdecode(path)), _ACTIONS.get(how, "modify")) for how, path in pairs)
 
 
 def _keep(git: Git, name: str, place: Travelling) -> list[str]:
@@ -139,12 +94,8 @@ def _keep(git: Git, name: str, place: Travelling) -> list[str]:
     return list(refs)
 
 
-def _index_path(git: Git) -> str:
-    return git.environment["GIT_INDEX_FILE"]
-
-
 @contextmanager
-def _index_of_files(git: Git) -> Iterator[Git]:
+def index_of_files(git: Git) -> Iterator[Git]:
     """A scratch index that has the files as they are. It starts as the user's, so only what has changed is read."""
     with tempfile.TemporaryDirectory(prefix="inspan-index-") as folder:
         with suppress(FileNotFoundError):
