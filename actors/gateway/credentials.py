@@ -105,6 +105,10 @@ class Keyring:
         for source in self.sources(provider, spec, caller):
             if not source.is_command:
                 keys.append((interpolate(source.value, variables) if source.is_template else source.value).strip())
+        for holder in (spec, *spec.models, *spec.model_overrides.values()):
+            for name, template in holder.headers.items():
+                if is_credential_header(name) and template[:1] != "!" and not unset_variables(template, variables):
+                    keys.append(without_scheme(interpolate(template, variables).strip()))
         return keys
 
     def why_no_key(self, provider: str, spec: ProviderSpec, caller: Caller) -> str | None:
@@ -118,6 +122,14 @@ class Keyring:
         if login.type != "api_key":
             return f"The {provider} entry in auth.json is a subscription (OAuth) login, which is not supported; {cure}."
         return f"No API key for {provider}; {cure}." if spec.key_variables and not spec.server else None
+
+
+def is_credential_header(name: str) -> bool:
+    return any(word in name.lower() for word in ("auth", "key", "token", "secret"))
+
+
+def without_scheme(header: str) -> str:
+    return re.sub(r"(?i)^(bearer|basic|token) +", "", header)
 
 
 def is_secret(key: str) -> bool:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from inspan.actors.gateway.apis import adapter, why_unsupported
 from inspan.actors.gateway.catalogue import Catalogue
-from inspan.actors.gateway.credentials import Keyring, KeySource, is_secret
+from inspan.actors.gateway.credentials import Keyring, KeySource, is_credential_header, is_secret, without_scheme
 from inspan.actors.gateway.network import Route, route_to
 from inspan.actors.gateway.specs import Target
 from inspan.actors.gateway.templates import evaluate
@@ -129,8 +129,8 @@ class Directory:
         for name, template in spec.headers.items():
             value = await evaluate(template, variables, f"the header {name} of {target.provider}")
             headers[name.lower()] = value
-            if any(word in name.lower() for word in ("auth", "key", "token", "secret")):
-                secrets.append(value.removeprefix("Bearer "))
+            if is_credential_header(name):
+                secrets.append(without_scheme(value))
         route = route_to(spec.base_url, variables, self.settings.http_proxy)
         origin = source.label if source else None
         return Access(spec.base_url, route, headers, key, origin, tuple(filter(is_secret, secrets)))

@@ -119,6 +119,15 @@ def test_every_known_key_is_reported_for_masking_but_no_placeholder(gateway):
     assert set(found.secrets) == {KEY, "xai-saved-key", "sk-from-the-shell"}
 
 
+def test_a_key_in_a_header_of_a_provider_that_is_not_in_use_is_masked_too(gateway, server):
+    headers = {"Authorization": "Bearer $PROXY_TOKEN", "X-Team": "the-whole-team", "X-Key": "$UNSET", "Key": "!false"}
+    model = {"id": "m", "headers": {"X-Api-Key": "the-models-own-key"}}
+    other = {"api": "openai-completions", "baseUrl": server.url, "headers": headers, "models": [model]}
+    gateway.write("models.json", {"providers": {"other": other}})
+    found = gateway.resolve("groq/openai/gpt-oss-20b", {"PROXY_TOKEN": "from-the-shell"})
+    assert set(found.secrets) == {"from-the-shell", "the-models-own-key"}
+
+
 def test_providers_are_listed_with_the_source_of_their_key(gateway):
     listed = {status.id: status for status in gateway.ask(ListProviders(caller(OPENAI_API_KEY=KEY)))}
     assert (listed["test"].key_source, listed["openai"].key_source) == ("models.json", "OPENAI_API_KEY")
