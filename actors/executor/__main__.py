@@ -66,7 +66,10 @@ def main(joining: Joining) -> None:
 
 async def _live(joining: Joining, reaper: int) -> None:
     def hear() -> None:
-        guest.stop() if os.read(0, 64) else resolve(guest.ended, None)
+        if os.read(0, 64):
+            guest.stop()
+        else:
+            resolve(guest.ended, None)
 
     loop, guest = asyncio.get_running_loop(), Guest(joining, lambda line: os.write(reaper, line))
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -118,7 +121,10 @@ def _start_reaper() -> int:
         os.closerange(1, 65536)
         groups: set[int] = set()
         for change in map(int, open(0)):  # noqa: SIM115
-            groups.add(change) if change > 0 else groups.discard(-change)
+            if change > 0:
+                groups.add(change)
+            else:
+                groups.discard(-change)
         for group in groups:
             kill_group(group)
             kill_session(group)

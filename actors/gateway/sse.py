@@ -6,6 +6,7 @@ Only CR and LF end a line. That rules out text-based line readers, which also sp
 from inspan.actors.gateway.failures import Failure
 
 MAX_EVENT_BYTES = 64 << 20
+_LINE_FEED = ord("\n")  # quicker to look for as a number than as bytes
 
 
 class EventSplitter:
@@ -39,7 +40,8 @@ class EventSplitter:
 
 def _data(event: bytes) -> bytes:
     head, _, value = event.partition(b"data: ")
-    if 10 not in value and (not head or (head.endswith(b"\n") and head.startswith(b"event:") and b"\nd" not in head)):
+    only_named = not head or (head.endswith(b"\n") and head.startswith(b"event:") and b"\nd" not in head)
+    if only_named and _LINE_FEED not in value:
         return value  # one line of data, as nearly always
     event = event.removeprefix(b"\xef\xbb\xbf").strip()
     if event.startswith((b"{", b"[", b"<")):  # not an event: Gemini's bare errors, or a web page

@@ -120,9 +120,14 @@ def _write(move: _Move, umask: int, root: bytes) -> None:
     else:
         with open(path, "r+b", buffering=0) if os.path.exists(path) else files.create(path, umask) as file:
             files.rewrite(file, move.then[1])
-            mode = stat.S_IMODE(os.fstat(file.fileno()).st_mode)
-            if bool(mode & stat.S_IXUSR) != (move.then[0] == PROGRAM):
-                os.fchmod(file.fileno(), mode | (mode & 0o444) >> 2 if move.then[0] == PROGRAM else mode & ~0o111)
+            _set_executable(file.fileno(), move.then[0] == PROGRAM)
+
+
+def _set_executable(descriptor: int, wanted: bool) -> None:
+    mode = stat.S_IMODE(os.fstat(descriptor).st_mode)
+    if bool(mode & stat.S_IXUSR) != wanted:
+        for_readers = (mode & 0o444) >> 2
+        os.fchmod(descriptor, mode | for_readers if wanted else mode & ~0o111)
 
 
 def _link_above(path: bytes) -> bytes | None:

@@ -121,10 +121,13 @@ def _command(arguments: Arguments, call: Call) -> Command:
     environment = model_environment(call.workspace)
     if ripgrep := find_program("rg", call.workspace):
         # `--crlf` lets `$` match before CRLF, but forbids looking for a CR.
-        argv = [ripgrep, *_RIPGREP_OPTIONS, *["--crlf"] * (not _names_carriage_return(arguments.pattern))]
+        argv = [ripgrep, *_RIPGREP_OPTIONS] + ([] if _names_carriage_return(arguments.pattern) else ["--crlf"])
     else:
         argv = [sys.executable, "-I", "-m", "inspan.actors.executor.plain_grep"]
-    argv += ["--ignore-case"] * bool(arguments.ignore_case) + ["--fixed-strings"] * bool(arguments.literal)
+    if arguments.ignore_case:
+        argv.append("--ignore-case")
+    if arguments.literal:
+        argv.append("--fixed-strings")
     argv += [f"--glob={glob}" for glob in (arguments.glob, "!.git") if glob]
     argv += [f"--context={min(whole(arguments.context, 0, minimum=0), MAX_BYTES)}"]
     argv += [f"--max-columns={4 * (_MAX_COLUMNS + 1)}"]  # in bytes: a line cut there is still seen to be long
