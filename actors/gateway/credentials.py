@@ -105,8 +105,8 @@ class Keyring:
         for source in self.sources(provider, spec, caller):
             if not source.is_command:
                 keys.append((interpolate(source.value, variables) if source.is_template else source.value).strip())
-        for holder in (spec, *spec.models, *spec.model_overrides.values()):
-            for name, template in holder.headers.items():
+        for headers in (spec.headers, *(model.headers for model in (*spec.models, *spec.model_overrides.values()))):
+            for name, template in headers.items():
                 if is_credential_header(name) and template[:1] != "!" and not unset_variables(template, variables):
                     keys.append(without_scheme(interpolate(template, variables).strip()))
         return keys
