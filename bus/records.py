@@ -164,6 +164,9 @@ class Lent(_Fact, frozen=True, tag="lent"):
     choices: tuple[tuple[str, ...], ...] = ()  # of active tools, each like `ToolChoice.only` and none beyond it
 
 
+MessageFormat = Literal["text", "markdown", "command", "diff", "json"]
+
+
 class Question(Shape, frozen=True):
     id: str
     method: Literal["select", "confirm", "input", "editor"]
@@ -173,6 +176,7 @@ class Question(Shape, frozen=True):
     text: str = ""  # an input's placeholder, or what an editor starts with
     expires: int | None = None  # Unix milliseconds
     call_id: str | None = None  # the tool call that waits for it
+    format: MessageFormat = "text"  # of the message
 
 
 class Asked(_Fact, frozen=True, tag="asked"):

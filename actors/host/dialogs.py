@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from inspan.actors.host.extension import Extension
 from inspan.actors.host.host import Host
 from inspan.bus.commands import Reply
 from inspan.bus.extensions import Ask
-from inspan.bus.records import Answered, Question, Warned
+from inspan.bus.records import Answered, MessageFormat, Question, Warned
 from inspan.bus.resources import Widget
 from inspan.bus.text import one_line, well_formed
 from inspan.frontends.client.session import new_id
@@ -25,14 +25,22 @@ class Dialogs:
     def __init__(self, host: Host, extension: Extension, attempt: Attempt, call_id: str | None) -> None:
         self._host, self._extension, self._attempt, self._call_id = host, extension, attempt, call_id
 
-    async def confirm(self, title: str, message: str = "", *, timeout: float | None = None) -> bool:
-        """False unless someone says yes."""
-        return (await self.ask("confirm", title, message=message, timeout=timeout)).value is True
+    async def confirm(
+        self, title: str, message: str = "", *, format: MessageFormat = "text", timeout: float | None = None
+    ) -> bool:
+        """False unless someone says yes. `format` says what the message is, so that a frontend can draw it as such."""
+        return (await self.ask("confirm", title, message=message, format=format, timeout=timeout)).value is True
 
     async def select(
-        self, title: str, options: Sequence[str], message: str = "", *, timeout: float | None = None
+        self,
+        title: str,
+        options: Sequence[str],
+        message: str = "",
+        *,
+        format: MessageFormat = "text",
+        timeout: float | None = None,
     ) -> str | None:
-        return _text(await self.ask("select", title, message=message, options=options, timeout=timeout))
+        return _text(await self.ask("select", title, message=message, format=format, options=options, timeout=timeout))
 
     async def input(self, title: str, placeholder: str = "", *, timeout: float | None = None) -> str | None:
         return _text(await self.ask("input", title, text=placeholder, timeout=timeout))
@@ -46,6 +54,7 @@ class Dialogs:
         title: str,
         *,
         message: str = "",
+        format: MessageFormat = "text",
         options: Sequence[str] = (),
         text: str = "",
         timeout: float | None = None,
@@ -54,8 +63,10 @@ class Dialogs:
         host, expires = self._host, None if timeout is None else now_ms() + round(timeout * 1000)
         if method == "select" and not options:
             raise ValueError("a selection needs at least one option")
-        choices = tuple(map(_clean, options))
-        question = Question(new_id(), method, _clean(title), _clean(message), choices, text, expires, self._call_id)
+        if format not in (formats := get_args(MessageFormat)):
+            raise ValueError(f"a message's format is one of {', '.join(formats)}, not {format!r}")
+        title, message, choices = _clean(title), _clean(message), tuple(map(_clean, options))
+        question = Question(new_id(), method, title, message, choices, _clean(text), expires, self._call_id, format)
         if host.starting:  # frontends are still waiting for the session to open
             return Answered(question.id, unheard=True)
         try:

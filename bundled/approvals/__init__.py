@@ -1,18 +1,16 @@
 """Allows, asks about or refuses each tool call, by tool, path and command."""
 
-import json
 import os
-from textwrap import indent
 
 import msgspec
 
 from inspan.bundled.approvals.rules import Rules, Subject
+from inspan.bundled.approvals.showing import shown
 from inspan.extension import Block, Context, Extension, InspanError, ToolUse
 
 ext = Extension()
 ONCE, ALWAYS, DENY = "Allow once", "Allow for this session", "Deny"
 _UNHEARD = "This call needs the user's approval, and nobody is there to give it. Do without it, or say what you need."
-_SIGNS = {"oldText": "- ", "newText": "+ "}
 _granted: set[tuple[str, ...]] = set()
 _rules: list[Rules] = []  # empty if the settings are wrong
 _root: list[str] = []
@@ -44,15 +42,17 @@ async def judge(call: ToolUse, ctx: Context) -> Block | None:
     grant = (call.name, subject.path or "", subject.command or "")
     if decision == "allow" or grant in _granted:
         return None
-    answer = await ctx.ask("select", f"Allow {call.name}?", message=_shown(call, subject), options=(ONCE, ALWAYS, DENY))
+    message, format = shown(call, subject)
+    answer = await ctx.ask(
+        "select", f"Allow {call.name}?", message=message, format=format, options=(ONCE, ALWAYS, DENY)
+    )
     if answer.value == ALWAYS:
         _granted.add(grant)
         await ctx.append_entry("approval", grant)
     if answer.unheard:
         ctx.notify(f"A call of {call.name} was refused, as nobody could be asked; an allow rule would let it through.")
-    return (
-        None if answer.value in (ONCE, ALWAYS) else Block(_UNHEARD if answer.unheard else "The user refused this call.")
-    )
+        return Block(_UNHEARD)
+    return None if answer.value in (ONCE, ALWAYS) else Block("The user refused this call.")
 
 
 @ext.command("approvals")
@@ -76,18 +76,3 @@ async def _subject(call: ToolUse, ctx: Context) -> Subject:
     _root[:] = _root or [await ctx.real_path(".")]
     given = os.path.normpath(os.path.join(_root[0], path))
     return Subject(call.name, call.read_only, _root[0], command, await ctx.real_path(path), given)
-
-
-def _shown(call: ToolUse, subject: Subject) -> str:
-    """All of it, with control codes spelt out: what is not shown must not be approved."""
-    main = {name: text for name, text in (("path", subject.path), ("command", subject.command)) if text is not None}
-    lines, rest = list(main.values()), {name: value for name, value in call.arguments.items() if name not in main}
-    match call.name, rest:
-        case "edit", {"edits": [*edits]} if all(
-            isinstance(edit, dict) and edit.keys() == _SIGNS.keys() for edit in edits
-        ):
-            lines += [indent(str(edit[key]), sign, bool) for edit in rest.pop("edits") for key, sign in _SIGNS.items()]
-        case "write", {"content": str()}:
-            lines.append(indent(rest.pop("content"), "+ ", bool))
-    text = "\n".join(lines + ([json.dumps(rest, ensure_ascii=False)] if rest else []))
-    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)

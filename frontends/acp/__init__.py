@@ -1,7 +1,9 @@
 """An editor as one more frontend, over the Agent Client Protocol on stdin and stdout.
 
-agent     the protocol's requests
-seat      one session that the editor has open: its updates, in order, and its questions
-updates   events and messages as the protocol's updates
-content   what the editor sends, as a prompt and as MCP servers
+lines         messages on stdin and stdout
+agent         the protocol's requests
+seat          one session that the editor has open: its updates, in order, and its questions
+updates       events and messages as the protocol's updates
+permissions   questions as its permission requests
+content       what the editor sends, as a prompt and as MCP servers
 """

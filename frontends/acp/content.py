@@ -50,4 +50,6 @@ def servers_of(given: Sequence[Any]) -> JsonObject:
 
 def _path(uri: str) -> str:
     parts = urlsplit(uri)
-    return unquote(parts.path) + f"#{parts.fragment}" * bool(parts.fragment) if parts.scheme == "file" else uri
+    if parts.scheme != "file":
+        return uri
+    return unquote(parts.path) + (f"#{parts.fragment}" if parts.fragment else "")

@@ -2,14 +2,14 @@
 
 import asyncio
 import json
+from codecs import BOM_UTF8
 from contextlib import suppress
 
 from acp import RequestError
 
 from inspan.bus.conversation import JsonObject
-from inspan.bus.errors import InspanError
-from inspan.bus.limits import MAX_LINE_BYTES, refuse_deep
-from inspan.bus.text import loads_lenient
+from inspan.bus.limits import MAX_LINE_BYTES
+from inspan.frontends.json_lines import object_in
 
 _FLUSH_SECONDS = 2
 
@@ -27,12 +27,9 @@ class Lines:
         """None at the end. A line that cannot be read gets an error, and the next is read."""
         while not self._reader.at_eof():
             try:
-                if line := (await self._line()).removeprefix(b"\xef\xbb\xbf").strip():
-                    refuse_deep(message := loads_lenient(line), "it")
-                    if not (isinstance(message, dict) and message):
-                        raise ValueError("it is not an object")
-                    return message
-            except (ValueError, RecursionError, InspanError) as error:
+                if line := (await self._line()).removeprefix(BOM_UTF8).strip():
+                    return object_in(line)
+            except ValueError as error:
                 refusal = RequestError(RequestError.parse_error().code, f"The line could not be read: {error}")
                 with suppress(ConnectionError):
                     await self.send({"jsonrpc": "2.0", "id": None, "error": refusal.to_error_obj()})

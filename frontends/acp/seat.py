@@ -14,7 +14,7 @@ from inspan.bus.errors import InspanError
 from inspan.bus.records import Answered, Asked, Question, Record
 from inspan.bus.templates import split_command
 from inspan.bus.tools import Peek
-from inspan.frontends.acp import updates
+from inspan.frontends.acp import permissions, updates
 from inspan.frontends.client import actions, events, extensions
 from inspan.frontends.client.follower import News
 from inspan.frontends.client.outcome import Outcome
@@ -149,27 +149,24 @@ class Seat:
         """The protocol has only choices. A question that wants text is left to another frontend, if there is one."""
         value: str | bool | None = None
         if question.method == "select":
-            value = await self._choose(question.title, question.message, question.options, question.call_id)
+            value = await self._choose(question, question.options)
         elif question.method == "confirm":
-            chosen = await self._choose(question.title, question.message, ("Yes", "No"), question.call_id)
+            chosen = await self._choose(question, ("Yes", "No"))
             value = None if chosen is None else chosen == "Yes"
         elif {"tui", "rpc"} & set(self.session.presence.frontends):
             return
         with suppress(InspanError):  # another frontend was quicker
             await extensions.answer(self.session, question.id, value)
 
-    async def _choose(self, title: str, message: str, options: Sequence[str], call_id: str | None = None) -> str | None:
-        call = self._calls.get(call_id or "")
-        about = schema.ToolCallUpdate(tool_call_id=call_id or new_id(), title=call.title if call else title)
-        about.kind, about.raw_input = (call.kind, call.raw_input) if call else ("other", None)
-        about.content = (call and call.content) or [updates.plain(f"{title}\n\n{updates.fenced(message)}")]
-        offered = [schema.PermissionOption(option_id=each, name=each, kind=_kind(each)) for each in options]
+    async def _choose(self, question: Question, options: Sequence[str]) -> str | None:
+        about = permissions.subject(question, self._calls.get(question.call_id or ""))
+        offered = permissions.options(options)
         try:
             outcome = (await self._editor.request_permission(self.session.id, about, offered)).outcome
         except RequestError:
             return None
         finally:
-            if not call_id:
+            if not question.call_id:
                 done = schema.ToolCallProgress(tool_call_id=about.tool_call_id, status="completed")
                 self._outbox.put_nowait(done)
         chosen = outcome.option_id if isinstance(outcome, schema.AllowedOutcome) else None
@@ -179,14 +176,9 @@ class Seat:
         if (guarded := self.session.menu.undecided) and not self._asked_for_trust:
             self._asked_for_trust = True
             title = "Trust this project? Its settings and extensions can run code as you."
-            if chosen := await self._choose(title, "\n".join(guarded), (_TRUST, _DISTRUST)):
+            question = Question(new_id(), "select", title, "\n".join(guarded), (_TRUST, _DISTRUST))
+            if chosen := await self._choose(question, question.options):
                 await extensions.decide_trust(self.session, chosen == _TRUST, "folder")
-
-
-def _kind(option: str) -> Any:
-    words = set(option.lower().split())
-    refuses = words & {"no", "deny", "reject", "never", "cancel", "block", "keep"}
-    return ("reject" if refuses else "allow") + ("_always" if words & {"always", "never", "session"} else "_once")
 
 
 def _stop_reason(outcome: Outcome | None) -> Any:

@@ -95,12 +95,9 @@ def started(
 ) -> schema.ToolCallStart:
     """`old_text` is what a `write` replaces."""
     path = os.path.normpath(os.path.join(cwd, given)) if isinstance(given := arguments.get("path"), str) else None
-    edits = arguments["edits"] if isinstance(arguments.get("edits"), list) else [arguments]
-    pairs = [(edit.get("oldText"), edit.get("newText")) for edit in edits if isinstance(edit, dict)]
-    pairs = pairs if name == "edit" else [(old_text, arguments.get("content"))] if name == "write" else []
     diffs: list[Any] = [
         schema.FileEditToolCallContent(path=path, old_text=old, new_text=new)
-        for old, new in pairs
+        for old, new in _swaps(name, arguments, old_text)
         if path and isinstance(old, str | None) and isinstance(new, str)
     ]
     return schema.ToolCallStart(
@@ -132,16 +129,24 @@ def aside(text: str) -> schema.AgentMessageChunk:
     return schema.AgentMessageChunk(content=_text("\n\n> " + text.replace("\n", "\n> ") + "\n\n"))
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, language: str = "") -> str:
     """Editors read content as Markdown, which output is not."""
     fence = "```"
     while fence in text:
         fence += "`"
-    return f"{fence}\n{text.rstrip()}\n{fence}"
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def plain(text: str) -> schema.ContentToolCallContent:
     return schema.ContentToolCallContent(content=_text(text))
+
+
+def _swaps(name: str, arguments: JsonObject, old_text: str | None) -> list[tuple[object, object]]:
+    """Each old text with its new one, as the model gave them."""
+    if name != "edit":
+        return [(old_text, arguments.get("content"))] if name == "write" else []
+    edits = arguments["edits"] if isinstance(arguments.get("edits"), list) else [arguments]
+    return [(edit.get("oldText"), edit.get("newText")) for edit in edits if isinstance(edit, dict)]
 
 
 def _ended(call_id: str, name: str, failed: bool, content: Content, view: View | None) -> schema.ToolCallProgress:

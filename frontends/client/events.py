@@ -14,7 +14,7 @@ from inspan.bus.conversation import (
     View,
 )
 from inspan.bus.entries import Entry
-from inspan.bus.records import Compacted
+from inspan.bus.records import Compacted, MessageFormat
 
 
 def _snake_case(name: str) -> str:
@@ -203,6 +203,7 @@ class ExtensionUiRequest(Event, frozen=True):
     placeholder: str | None = None
     prefill: str | None = None
     timeout: int | None = None
+    format: MessageFormat = "text"  # of a question's message
     notify_type: str | None = None
     text: str | None = None
     status_key: str | None = None

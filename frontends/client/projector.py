@@ -1,6 +1,6 @@
 """Turns records and progress into events. Whatever progress a follower missed is made up from the records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -58,6 +58,7 @@ def asking(question: facts.Question) -> Event:
         question.text if question.method == "input" else None,
         question.text if question.method == "editor" else None,
         question.expires and max(0, question.expires - now_ms()),
+        question.format,
     )
 
 
@@ -65,7 +66,7 @@ class Projector:
     def __init__(self, state: SessionState) -> None:
         """Feed it from `start_of_run(state)`. Records up to `state.seq` only bring it up to date."""
         self._silent_until = state.seq
-        self._queue = {queued.id: queued for queued in state.queue}
+        self._queue = QueueTexts(state.queue)
         self._shells = {shell.started.work: 0 for shell in state.shells}  # to the characters shown
         self._job, self._job_retried = state.job, False
         self._messages: list[Message] = []
@@ -159,10 +160,9 @@ class Projector:
             case facts.Added():
                 yield from _bookkeeping(fact.entry)
             case facts.Queued():
-                self._queue[fact.input.id] = fact.input
-                yield from self._queue_update([fact.input])
+                yield from self._queue.add(fact.input)
             case facts.Dequeued():
-                yield from self._queue_update([self._queue.pop(taken) for taken in fact.inputs if taken in self._queue])
+                yield from self._queue.remove(fact.inputs)
             case facts.JobStarted() | facts.JobRetried() | facts.JobEnded():
                 yield from self._job_fact(fact)
             case facts.ShellStarted():
@@ -179,10 +179,6 @@ class Projector:
                 yield events.ExtensionUiResolved(fact.question, fact.value)
             case facts.InvocationEnded(error=str(error)):
                 yield events.ExtensionError(HOST, "command", error)
-
-    def _queue_update(self, changed: list[facts.Input]) -> Iterator[Event]:
-        if any(queued.lane in ("steer", "followUp") for queued in changed):
-            yield queue_update(list(self._queue.values()))
 
     def _job_fact(self, fact: facts.JobStarted | facts.JobRetried | facts.JobEnded) -> Iterator[Event]:
         match fact:
@@ -242,11 +238,28 @@ class _Stream:
             yield events.MessageEnd(replace(self._blank, stop_reason="error", error_message=_CUT))
 
 
-def queue_update(queue: list[facts.Input]) -> events.QueueUpdate:
-    steering, follow_up = (
-        [text_of(q.message.content) for q in queue if q.lane == lane] for lane in ("steer", "followUp")
-    )
-    return events.QueueUpdate(steering, follow_up)
+class QueueTexts:
+    """The steering and follow-up messages that wait. Each event lists them all, so a text is worked out only once."""
+
+    def __init__(self, queue: Iterable[facts.Input]) -> None:
+        self._lanes: dict[facts.Lane, dict[str, str]] = {"steer": {}, "followUp": {}}  # by the input's id
+        for queued in queue:
+            self._keep(queued)
+
+    def update(self) -> events.QueueUpdate:
+        return events.QueueUpdate(list(self._lanes["steer"].values()), list(self._lanes["followUp"].values()))
+
+    def add(self, queued: facts.Input) -> list[Event]:
+        return [self.update()] if self._keep(queued) else []
+
+    def remove(self, inputs: Sequence[str]) -> list[Event]:
+        removed = [lane.pop(taken) for lane in self._lanes.values() for taken in inputs if taken in lane]
+        return [self.update()] if removed else []
+
+    def _keep(self, queued: facts.Input) -> bool:
+        if is_listed := queued.lane in self._lanes:
+            self._lanes[queued.lane][queued.id] = text_of(queued.message.content)
+        return is_listed
 
 
 def _as_delta(index: int, block: ReplyBlock) -> Delta:

@@ -10,7 +10,6 @@ Commands take effect in the order they came. One that takes time lets the next b
 
 from collections import deque
 from collections.abc import Awaitable, Iterable
-from contextlib import suppress
 from inspect import isawaitable
 from typing import Any
 
@@ -19,15 +18,14 @@ from msgspec.structs import replace
 
 from inspan.bus.commands import Reply
 from inspan.bus.errors import InspanError
-from inspan.bus.limits import MAX_NESTING, is_too_deep
 from inspan.bus.loop import Future, resolve
 from inspan.bus.resources import Display
-from inspan.bus.text import loads_lenient
 from inspan.bus.wire import encode
 from inspan.frontends.client import events
 from inspan.frontends.client.follower import News
 from inspan.frontends.client.projector import Projector, asking, warning
 from inspan.frontends.client.session import Session
+from inspan.frontends.json_lines import object_in
 from inspan.frontends.rpc import dialogs
 from inspan.frontends.rpc.handlers import Handlers
 from inspan.frontends.rpc.lines import read_lines
@@ -72,7 +70,7 @@ class _Server:
         session.on_display = show
         session.listeners.append(emit)
         session.on_presence = lambda presence: warn(presence.waiting) if presence.waiting else None
-        session.ended.add_done_callback(lambda ended: resolve(self.over, ended.result()) if ended.result() else None)
+        session.ended.add_done_callback(lambda ended: self._end_if(ended.result()))
         session.attach("rpc", answers=True)
 
     def _emit(self, found: Iterable[events.Event]) -> None:
@@ -106,16 +104,20 @@ class _Server:
                 _respond(Response(fields["type"], success=False, id=fields.get("id"), error=str(error)))
 
         try:
-            fields = _parsed(line)
+            fields = object_in(line)
         except ValueError:
             return False
-        if is_answer := isinstance(fields, dict) and fields.get("type") == "extension_ui_response":
+        if is_answer := fields.get("type") == "extension_ui_response":
             self._run(reply())
         return is_answer
 
     def _run(self, work: Any) -> None:
         task = self._loop.create_task(work)
-        task.add_done_callback(lambda _: resolve(self.over, task.exception()) if task.exception() else None)
+        task.add_done_callback(lambda _: self._end_if(task.exception()))
+
+    def _end_if(self, error: BaseException | None) -> None:
+        if error:
+            resolve(self.over, error)
 
     async def _work(self) -> None:
         while self._lines:
@@ -130,9 +132,9 @@ class _Server:
 
     async def _obey(self, line: bytes) -> None:
         try:
-            fields = _parsed(line)
-            if not (isinstance(fields, dict) and isinstance(kind := fields.get("type"), str)):
-                raise ValueError("it is not an object with a `type`")
+            fields = object_in(line)
+            if not isinstance(kind := fields.get("type"), str):
+                raise ValueError("it has no `type`")
         except ValueError as error:
             return _respond(Response("parse", success=False, error=f"The line could not be read: {error}"))
         failure = Response(kind, success=False, id=fields.get("id"))
@@ -155,13 +157,6 @@ class _Server:
         if isawaitable(data):
             return self._run(self._answer(failure, data))
         return _respond(replace(failure, success=True, data=data))
-
-
-def _parsed(line: bytes) -> Any:
-    with suppress(RecursionError):
-        if not is_too_deep(fields := loads_lenient(line.removeprefix(b"\xef\xbb\xbf"))):
-            return fields
-    raise ValueError(f"it is nested over {MAX_NESTING} deep")
 
 
 def _respond(response: Response) -> None:

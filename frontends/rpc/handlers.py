@@ -14,7 +14,7 @@ from inspan.bus.records import Lane
 from inspan.bus.tools import ShellResult
 from inspan.frontends.client import actions, rewind
 from inspan.frontends.client.opening import find
-from inspan.frontends.client.projector import queue_update
+from inspan.frontends.client.projector import QueueTexts
 from inspan.frontends.client.session import Session, new_id, user_message
 from inspan.frontends.rpc import protocol
 from inspan.frontends.rpc.protocol import Plain
@@ -48,7 +48,7 @@ class Handlers:
         return await self._do(commands.Abort("shell"))
 
     async def clear_queue(self, _: Plain) -> object:
-        taken = queue_update(await actions.clear_queue(self.session))
+        taken = QueueTexts(await actions.clear_queue(self.session)).update()
         return {"steering": taken.steering, "followUp": taken.follow_up}
 
     async def get_state(self, _: Plain) -> object:
@@ -73,6 +73,8 @@ class Handlers:
         model, tokens = await self.session.model(), (await self.session.branch()).tokens
         session, totals = self.session.id, self.session.state.totals
         used = totals.usage
+        spent = used.prompt_tokens + used.output
+        share = 100 * tokens / max(model.context_window, 1) if model else 0
         return protocol.Stats(
             session,
             session,
@@ -81,13 +83,9 @@ class Handlers:
             totals.tool_calls,
             totals.tool_results,
             totals.messages,
-            protocol.Tokens(
-                used.input, used.output, used.cache_read, used.cache_write, used.prompt_tokens + used.output
-            ),
+            protocol.Tokens(used.input, used.output, used.cache_read, used.cache_write, spent),
             used.cost.total,
-            protocol.ContextUsage(tokens, model.context_window, 100 * tokens / model.context_window)
-            if model
-            else UNSET,
+            protocol.ContextUsage(tokens, model.context_window, share) if model else UNSET,
         )
 
     async def get_messages(self, _: Plain) -> object:

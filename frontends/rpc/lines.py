@@ -1,6 +1,7 @@
 """Splits stdin at line feeds, and at nothing else."""
 
 import os
+from codecs import BOM_UTF8
 from collections.abc import Callable
 
 from inspan.bus.errors import InspanError
@@ -24,7 +25,7 @@ def read_lines(loop: Loop, take: Callable[[bytes | InspanError | None], object])
                 unfinished.clear()
                 skipping = True
             if place < len(pieces):
-                if line := bytes(unfinished).strip():
+                if line := bytes(unfinished).removeprefix(BOM_UTF8).strip():
                     take(line)
                 unfinished.clear()
                 skipping = False

@@ -6,7 +6,8 @@ seat         the attached session, and all that the screen shows of it
 app          the widgets, the frames, and where a key goes; `layout` fills the lines around the editor
 keys         every action and its keys; `commands` has the slash commands, and `footer` the footer's parts
 talk         sending, steering and stopping
-questions    what extensions ask; `extensions` has the rest of what they show
+desktop      the external editor, signals and notices; `clipboard` copies and pastes
+questions    what extensions ask, drawn by `question_text`; `extensions` has the rest of what they show
 transcript   the conversation on the screen
 screens      the lists and questions that take the editor's place
 """
@@ -100,7 +101,7 @@ def run(
         finally:
             await connection.leave()
         if isinstance(app.return_value, InspanError):
-            raise InspanError(f"{app.return_value} {_KEPT * kept}".rstrip(), app.return_value.code)
+            raise InspanError(f"{app.return_value} {_KEPT}" if kept else str(app.return_value), app.return_value.code)
         if not scratch:
             _say_goodbye(app.seat.session)
         return app.return_code or 0

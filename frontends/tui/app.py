@@ -21,9 +21,9 @@ from inspan.bus.conversation import UserMessage
 from inspan.bus.errors import InspanError
 from inspan.bus.records import Answered, Fact, Warned
 from inspan.bus.resources import Menu
-from inspan.bus.text import one_line, printable
+from inspan.bus.text import printable
 from inspan.frontends.client.session import Session
-from inspan.frontends.tui import desktop, extensions, layout, status, talk
+from inspan.frontends.tui import clipboard, desktop, extensions, layout, status, talk
 from inspan.frontends.tui.completion import Completion
 from inspan.frontends.tui.dialogs import CANCEL, Dialog, Picker
 from inspan.frontends.tui.driver import Background, Driver
@@ -78,7 +78,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
         self.seat = Seat(session, self, self._banner)
         self.home = session.connection.home
         self.viewport = Viewport(self.seat.timeline)
-        self.transcript = Transcript(self.viewport, self.redraw, lambda text: desktop.copy(self, text))
+        self.transcript = Transcript(self.viewport, self.redraw, lambda text: clipboard.copy(self, text))
         self.editor, self.field = Editor(lambda: self.seat.timeline.prompts), Field("query")
         self.completion = Completion(self.editor, self.seat, self.spawn)
         self.above, self.marker, self.below = Panel("above"), Panel("marker"), Panel("below")
@@ -267,9 +267,7 @@ class Inspan(App[InspanError], inherit_bindings=False):
             flash = self._flash if self._flash_until > time.monotonic() else ""
             layout.around_editor(self, flash, connected=self._connected)
         state = seat.session.state
-        name = seat.session.display.title or f"{state.name or state.config.cwd.rpartition('/')[2]} - inspan"
-        title = one_line(f"{'◆ ' if state.questions else '● ' * state.busy}{name}", 80)
-        if title != self._window_title:
+        if (title := status.window_title(seat)) != self._window_title:
             self._window_title = title
             self.emit(f"\x1b]2;{title}\x07")
         if (state.busy and not state.questions) or not self._connected:
@@ -286,10 +284,6 @@ class Inspan(App[InspanError], inherit_bindings=False):
 
     def _banner(self, menu: Menu) -> Banner | None:
         keys = {"app.palette": "palette", "app.fleet": "sessions", "app.exit": "quit"}
-        hints = (
-            ("/", "commands"),
-            ("@", "files"),
-            ("!", "shell"),
-            *((self.keymap.name(a), w) for a, w in keys.items()),
-        )
+        named = ((self.keymap.name(action), what) for action, what in keys.items())
+        hints = (("/", "commands"), ("@", "files"), ("!", "shell"), *named)
         return None if self.preferences.quiet_startup else Banner(VERSION, hints, extensions.loaded(menu))

@@ -35,7 +35,7 @@ COMMANDS: dict[str, Command] = {
     "parent": Command("Go to the session that this one came from", "screens.sessions:parent"),
     "search": Command("Search the transcript", "screens.search:search", "[text]"),
     "copy": Command("Copy the last answer", "reading:copy_answer"),
-    "image": Command("Attach an image file", "desktop:attach_image", "path"),
+    "image": Command("Attach an image file", "clipboard:attach_image", "path"),
     "export": Command("Write this session as HTML, Markdown or JSONL", "screens.sessions:export", "[path]"),
     "import": Command("Open a session file", "screens.sessions:import_file", "path"),
     "settings": Command("Change settings", "screens.settings:settings"),
@@ -52,8 +52,10 @@ COMMANDS: dict[str, Command] = {
 
 def offered(menu: Menu) -> dict[str, Command]:
     """Ours and the session's. The session's own do nothing here: their text is sent."""
-    own = {each.name: Command(each.description or each.source, "", each.argument_hint) for each in menu.commands[::-1]}
-    return COMMANDS | {name: own[name] for name in reversed(own) if name not in COMMANDS}
+    commands = dict(COMMANDS)
+    for each in menu.commands:
+        commands.setdefault(each.name, Command(each.description or each.source, "", each.argument_hint))
+    return commands
 
 
 def perform(app: "Inspan", does: str, *arguments: str) -> None:

@@ -150,6 +150,12 @@ def menu(title: str, options: Sequence[Option], *, about: str = "", current: str
     )
 
 
+def has_words(text: str, typed: str) -> bool:
+    """A search for a list whose order matters more than how well an item matches."""
+    lowered = text.lower()
+    return all(word in lowered for word in typed.lower().split())
+
+
 def draw_option(options: Sequence[Option]) -> Draw[Option]:
     size = min(44, max((len(option.label) for option in options), default=0)) + 2
     return lambda option, _: [(f"{option.label} ".ljust(size), ""), (option.help, "muted")]

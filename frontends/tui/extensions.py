@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from inspan.bus.resources import Display, Menu
 from inspan.frontends.client import extensions
 from inspan.frontends.tui.figures import several
-from inspan.frontends.tui.lines import Line, draw_view, fit, indent, joined
+from inspan.frontends.tui.lines import MARGIN, Line, draw_view, fit, indent, joined
 
 if TYPE_CHECKING:
     from inspan.frontends.tui.app import Inspan
@@ -30,7 +30,7 @@ def widgets(display: Display, placement: str, width: int, height: int) -> list[L
     if len(lines) > height:
         hidden = len(lines) - height + 1 + len(rows[height + 1 :])
         lines[height - 1 :] = [Line(((f"… {several(hidden, 'more line')}", "muted"),))]
-    return indent(lines, ("  ", ""))
+    return indent(lines, MARGIN)
 
 
 def statuses(display: Display, width: int) -> list[Line]:

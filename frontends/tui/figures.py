@@ -10,9 +10,9 @@ def count(number: int) -> str:
 
 def duration(ms: int) -> str:
     minutes, seconds = divmod(max(ms, 0) // 1000, 60)
-    return (
-        f"{minutes // 60}h {minutes % 60}m" if minutes >= 60 else f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
-    )
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60}m"
+    return f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
 
 
 def dollars(amount: float) -> str:

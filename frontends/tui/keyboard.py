@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from textual import events
 
 from inspan.bus.text import printable
-from inspan.frontends.tui import desktop
+from inspan.frontends.tui import clipboard
 from inspan.frontends.tui.commands import perform
 from inspan.frontends.tui.dialogs import Dialog
 from inspan.frontends.tui.keys import ACTIONS
@@ -45,12 +45,11 @@ class Keyboard:
 
     def paste(self, text: str) -> None:
         if self._app.dialog:
-            self._edit_answer(
-                self._app.dialog, [], " ".join(printable(text.replace("\r", " ")).split())[:_LONGEST_ANSWER]
-            )
+            line = " ".join(printable(text.replace("\r", " ")).split())
+            self._edit_answer(self._app.dialog, [], line[:_LONGEST_ANSWER])
         else:
             self._app.completion.close()
-            desktop.take_paste(self._app, text)
+            clipboard.take_paste(self._app, text)
 
     def _edit_answer(self, dialog: Dialog, actions: list[str], text: str) -> None:
         field = self._app.field

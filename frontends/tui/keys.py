@@ -32,7 +32,7 @@ ACTIONS: dict[str, Action] = {
     "app.thinking.toggle": Action("ctrl+t", "Fold or unfold thinking", "reading:fold_thinking"),
     "app.tools.expand": Action("ctrl+o", "Unfold or fold tool output", "reading:fold_tools"),
     "app.editor.external": Action("ctrl+g", "Write in an external editor", "desktop:edit_outside"),
-    "app.clipboard.pasteImage": Action("ctrl+v", "Paste an image or text", "desktop:paste"),
+    "app.clipboard.pasteImage": Action("ctrl+v", "Paste an image or text", "clipboard:paste"),
     "app.message.copy": Action("ctrl+x", "Copy the last answer", "reading:copy_answer"),
     "app.transcript.search": Action("ctrl+r ctrl+shift+f", "Search the transcript", "screens.search:search"),
     "app.transcript.pageUp": Action("pageup", "Scroll up", "reading:page_up"),
@@ -79,6 +79,7 @@ ACTIONS: dict[str, Action] = {
     "app.tree.editLabel": Action("ctrl+l", "In /tree: label an entry"),
 }
 _ALIASES = {"esc": "escape", "return": "enter", "minus": "-", "underscore": "_", "control": "ctrl", "option": "alt"}
+_SIGN_NAMES = {"/": "slash", "\\": "backslash", "@": "at"}  # where Textual does not use Unicode's
 
 
 class Keymap:
@@ -102,7 +103,9 @@ class Keymap:
 
     def shortcut(self, key: str, offered: Iterable[Shortcut]) -> Shortcut | None:
         """An extension's goes before a standard key, but not before one that someone has chosen."""
-        return next((each for each in offered if _normal(each.key) == _normal(key) not in self._chosen), None)
+        if (key := _normal(key)) in self._chosen:
+            return None
+        return next((each for each in offered if _normal(each.key) == key), None)
 
     def name(self, action: str) -> str:
         """The action's first key, or nothing if it has none."""
@@ -114,7 +117,5 @@ def _normal(key: str) -> str:
     if len(name) == 1 and name.isascii() and not name.isalnum() and name not in "-_":
         from unicodedata import name as unicode_name
 
-        name = {"/": "slash", "\\": "backslash", "@": "at"}.get(name) or unicode_name(name, "").lower().replace(
-            " ", "_"
-        )
+        name = _SIGN_NAMES.get(name) or unicode_name(name, "").lower().replace(" ", "_")
     return "+".join((*sorted(modifiers), name))

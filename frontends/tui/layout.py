@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from inspan.bus.text import one_line
-from inspan.frontends.tui import extensions, status, talk
+from inspan.frontends.tui import extensions, status
 from inspan.frontends.tui.commands import offered
 from inspan.frontends.tui.dialogs import Dialog
 from inspan.frontends.tui.footer import footer
@@ -35,16 +35,23 @@ def around_editor(app: "Inspan", flash: str, *, connected: bool) -> None:
     app.marker.fill([Line((("›", "shell" if shell else "accent bold"),))])
     bottom = app.completion.lines(width) or [*under, *footer(seat, width), *extensions.statuses(display, width)]
     app.below.fill([status.rule(width, role), *bottom])
-    app.editor.placeholder = talk.placeholder(app)
+    app.editor.placeholder = app.questions.placeholder or _placeholder(app)
+
+
+def _placeholder(app: "Inspan") -> str:
+    if not app.seat.session.state.run:
+        return ""
+    steer, follow_up = app.keymap.name("tui.input.submit"), app.keymap.name("app.message.followUp")
+    return f"{steer} steers · {follow_up} queues a follow-up"
 
 
 def _usage(app: "Inspan") -> list[Span]:
     """What a command takes, once its name has been typed."""
     name, space, _ = app.editor.document[0].partition(" ")
     command = offered(app.seat.session.menu).get(name[1:]) if name.startswith("/") and space else None
-    return (
-        [(one_line(f"{name} {command.argument}", app.size.width // 2), "muted")] if command and command.argument else []
-    )
+    if not (command and command.argument):
+        return []
+    return [(one_line(f"{name} {command.argument}", app.size.width // 2), "muted")]
 
 
 def around_dialog(app: "Inspan", dialog: Dialog) -> None:

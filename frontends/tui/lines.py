@@ -28,6 +28,7 @@ class Line(NamedTuple):
 
 
 BLANK = Line()
+MARGIN: Span = ("  ", "")
 
 
 def width_of(spans: Iterable[Span]) -> int:

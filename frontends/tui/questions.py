@@ -16,8 +16,9 @@ from inspan.frontends.client.session import Session
 from inspan.frontends.tui import status
 from inspan.frontends.tui.dialogs import CANCEL, CONFIRM, Option
 from inspan.frontends.tui.figures import duration
-from inspan.frontends.tui.lines import Line, Span, indent, joined, wrap
-from inspan.frontends.tui.review import Review, draw_message
+from inspan.frontends.tui.lines import MARGIN, Line, Span, indent, joined, wrap
+from inspan.frontends.tui.question_text import draw_message
+from inspan.frontends.tui.review import Review
 from inspan.store.ids import now_ms
 
 if TYPE_CHECKING:
@@ -73,7 +74,10 @@ class Questions:
             return False
         self._yield_keys()
         if not self.has_keys:
-            (self._take_keys if TURN in actions else self._wait)()
+            if TURN in actions:
+                self._take_keys()
+            else:
+                self._wait()
             return TURN in actions
         editor, written = self._app.editor, not self.review.items
         if written and (self._app.completion.offers or ("tui.input.submit" in actions and editor.continues)):
@@ -116,7 +120,7 @@ class Questions:
             facts.append([(f"{duration(expires - now_ms() + 999)} left", "warning")])
         fits = len(title) < width - 30 and "\n" not in title
         heading = [status.rule(width, "warning", [(f"◆ {title if fits else 'Question'}", "bold")], joined(facts))]
-        heading += [] if fits else indent(wrap([(title, "bold")], width - 3), ("  ", ""))[: height // 2]
+        heading += [] if fits else indent(wrap([(title, "bold")], width - 3), MARGIN)[: height // 2]
         self.review.active = self.has_keys
         return [*heading, *self.review.lines(width, height - len(heading))]
 
@@ -137,11 +141,11 @@ class Questions:
         app.editor.end_loan()
         self.review = None
         if question:
-            state = self._session.state
+            folder = self._session.state.folder
             labels = (_YES, _NO) if question.method == "confirm" else question.options
             self.review = Review(
                 question.title,
-                lambda width: draw_message(question.message, state, width),
+                lambda width: draw_message(question, folder, width),
                 [Option(label) for label in labels],
             )
             if question not in self._own:

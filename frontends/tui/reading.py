@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from inspan.bus.errors import InspanError
 from inspan.frontends.client import actions
-from inspan.frontends.tui import desktop
+from inspan.frontends.tui import clipboard
 from inspan.frontends.tui.transcript.blocks import Prompt
 
 if TYPE_CHECKING:
@@ -60,4 +60,4 @@ def fold_thinking(app: "Inspan") -> None:
 async def copy_answer(app: "Inspan") -> None:
     if not (answer := actions.last_answer(await app.seat.session.branch())):
         raise InspanError("There is no answer to copy yet.")
-    desktop.copy(app, answer)
+    clipboard.copy(app, answer)

@@ -20,7 +20,7 @@ from inspan.frontends.tui.transcript.timeline import Timeline, restored, warning
 from inspan.store.ids import now_ms
 
 KIND = "tui"
-_A_QUESTION = "It has a question"
+_HOLD_UP_SECONDS = 0.3
 _FIRST_PAGE, _PAGE = 60, 300  # entries
 
 
@@ -43,7 +43,7 @@ class Seat:
         self.place: Place | None = None
         self.tokens: int | None = None  # in the context
         self.busy_since = now_ms()
-        self.held_up: str | None = None  # by what, apart from a question, which the log tells sooner
+        self.held_up: str | None = None  # by what, unless that is a question
         self._paging, self._switching, self._weighing = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
 
     @property
@@ -64,7 +64,7 @@ class Seat:
                 self.held_up = None
                 self._screen.spawn(leaving.detach())
             session.listeners.append(lambda news: self._hear(session, news))
-            session.on_presence = self._note_presence
+            session.on_presence = lambda presence: self._screen.spawn(self._note_presence(presence))
             session.on_menu = lambda _: self._screen.note_menu()
             session.on_display = lambda _: self._screen.redraw_soon()
             session.ended.add_done_callback(self._note_end)
@@ -121,34 +121,40 @@ class Seat:
             self.timeline.hear(news, session.state)
             self._screen.redraw_stream()
             return
-        fact, fresh = news.fact, news.seq > session.opened.state.seq
+        fact = news.fact
         self.timeline.take(news, session.state)
         if isinstance(fact, facts.Woke) or (
             isinstance(fact, facts.JobStarted | facts.Invoked) and not session.state.run
         ):
             self.busy_since = news.at
-        if fresh and isinstance(fact, facts.LeafMoved):
-            self.timeline = Timeline(session.state, self._banner(session.menu))
-            if session.state.job and session.state.job.files and session.state.rewound:
-                self.timeline.append(restored(session.state.rewound.restoration))
-        if fresh:
-            self._screen.note_fact(fact)
-        if fresh and isinstance(fact, facts.Added | facts.LeafMoved):
-            self._screen.spawn(self.weigh())
-        if fresh and isinstance(fact, facts.Settled | facts.ShellFinished | facts.Configured | facts.Moored):
-            self._screen.spawn(self.look_around())
-        if fresh and isinstance(fact, facts.Settled) and not fact.aborted:
-            self._screen.ring(fact.paused or session.state.last_line or "The run has ended.")
+        if news.seq > session.opened.state.seq:
+            self._note_fresh(fact)
         self._screen.redraw_soon()
+
+    def _note_fresh(self, fact: facts.Fact) -> None:
+        """One that has happened since the session was opened."""
+        state = self.session.state
+        if isinstance(fact, facts.LeafMoved):
+            self.timeline = Timeline(state, self._banner(self.session.menu))
+            if state.job and state.job.files and state.rewound:
+                self.timeline.append(restored(state.rewound.restoration))
+        self._screen.note_fact(fact)
+        if isinstance(fact, facts.Added | facts.LeafMoved):
+            self._screen.spawn(self.weigh())
+        if isinstance(fact, facts.Settled | facts.ShellFinished | facts.Configured | facts.Moored):
+            self._screen.spawn(self.look_around())
+        if isinstance(fact, facts.Settled) and not fact.aborted:
+            self._screen.ring(fact.paused or state.last_line or "The run has ended.")
 
     def _note_end(self, ended: Future[InspanError | None]) -> None:
         if error := ended.result():
             self._screen.give_up(error)
 
-    def _note_presence(self, presence: Presence) -> None:
-        before, self.held_up = self.held_up, presence.waiting
-        if self.held_up and self.held_up.startswith(_A_QUESTION):
-            self.held_up = None
-        elif self.held_up and self.held_up != before:
-            self._screen.ring(self.held_up)
-        self._screen.redraw_soon()
+    async def _note_presence(self, presence: Presence) -> None:
+        """A hold-up counts once it has lasted a moment. By then the log has told whether it is a question."""
+        if presence.waiting:
+            await asyncio.sleep(_HOLD_UP_SECONDS)
+        if presence is self.session.presence:
+            before, self.held_up = self.held_up, None if self.session.state.questions else presence.waiting
+            if self.held_up and self.held_up != before:
+                self._screen.ring(self.held_up)

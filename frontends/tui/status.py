@@ -9,7 +9,7 @@ from inspan.frontends.tui.dialogs import Dialog
 from inspan.frontends.tui.draft import as_typed
 from inspan.frontends.tui.figures import duration
 from inspan.frontends.tui.keys import Keymap
-from inspan.frontends.tui.lines import Line, Span, fit, indent, joined, width_of, wrap
+from inspan.frontends.tui.lines import MARGIN, Line, Span, fit, indent, joined, width_of, wrap
 from inspan.frontends.tui.seat import Seat
 
 SPIN_MS = 120
@@ -42,8 +42,8 @@ def activity(seat: Seat, keymap: Keymap, now: int, *, connected: bool) -> list[S
         return [(f"{spinner} Stopping", "warning")]
     if run and run.stage == "backoff":
         doing = [(f"{spinner} Retry {run.retries} in {duration(run.retry_at - now + 999)}", "warning")]
-    elif job := state.job or run:
-        what = "Working" if job is run or not state.job else _job(state.job)
+    elif state.job or run:
+        what = _job(state.job) if state.job else "Working"
         doing = [(f"{spinner} {what}", "accent"), (f" {duration(now - seat.busy_since)}", "muted")]
     else:
         doing = [(" ".join((spinner, "Running", *(each.name for each in state.invocations))), "shell")]
@@ -51,7 +51,16 @@ def activity(seat: Seat, keymap: Keymap, now: int, *, connected: bool) -> list[S
 
 
 def _job(job: Job) -> str:
-    return "Compacting" if job.reason != "move" else "Summarising" if job.summarise else "Going back"
+    if job.reason != "move":
+        return "Compacting"
+    return "Summarising" if job.summarise else "Going back"
+
+
+def window_title(seat: Seat) -> str:
+    state = seat.session.state
+    name = seat.session.display.title or f"{state.name or state.config.cwd.rpartition('/')[2]} - inspan"
+    mark = "◆ " if state.questions else "● " if state.busy else ""
+    return one_line(mark + name, 80)
 
 
 def queued(seat: Seat, keymap: Keymap, width: int) -> list[Line]:
@@ -67,7 +76,7 @@ def queued(seat: Seat, keymap: Keymap, width: int) -> list[Line]:
 
 
 def heading(dialog: Dialog, width: int) -> list[Line]:
-    about = indent(wrap([(dialog.about, "")], width - 3), ("  ", "")) if dialog.about else []
+    about = indent(wrap([(dialog.about, "")], width - 3), MARGIN) if dialog.about else []
     secret = [
         fit([("› ", "accent"), ("•" * len(dialog.text), "") if dialog.text else (dialog.placeholder, "muted")], width)
     ]

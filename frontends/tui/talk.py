@@ -51,14 +51,6 @@ async def begin(app: "Inspan", first: "Flow | None") -> None:
     return None
 
 
-def placeholder(app: "Inspan") -> str:
-    if app.questions.placeholder or not app.seat.session.state.run:
-        return app.questions.placeholder
-    return (
-        f"{app.keymap.name('tui.input.submit')} steers · {app.keymap.name('app.message.followUp')} queues a follow-up"
-    )
-
-
 def steer(app: "Inspan") -> None:
     if app.editor.continues:
         app.editor.put("\n", 1)
@@ -129,13 +121,12 @@ async def clear(app: "Inspan") -> None:
 async def leave(app: "Inspan") -> None:
     session = app.seat.session
     if session.state.busy and session.connection.is_up:
-        options = [
-            Option("Detach", "It goes on without this window", "detach"),
-            Option("Stop", "Abort the run, then quit", "stop"),
-        ]
-        if not (chosen := await app.pick(menu("The agent is still working", options[not app.seat.detach :]))):
+        detach = Option("Detach", "It goes on without this window")
+        stop = Option("Stop", "Abort the run, then quit")
+        options = [detach, stop] if app.seat.detach else [stop]
+        if not (chosen := await app.pick(menu("The agent is still working", options))):
             return
-        if chosen.value == "stop":
+        if chosen is stop:
             await session.send(commands.Abort("shell"))
             await (await session.abort())
     app.exit()

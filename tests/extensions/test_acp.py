@@ -9,6 +9,8 @@ import acp
 import pytest
 from acp import schema
 
+from inspan.bus.records import Question
+from inspan.frontends.acp import permissions
 from inspan.frontends.scripted import call, fail, say
 from support.fleet import GATED, INSPAN, bash, wait_for
 
@@ -114,3 +116,12 @@ def test_trust_is_asked_once_and_the_editors_servers_are_used_but_not_logged(sit
     assert len(editor.asked) == 1 and all(b"PROJECT-TEXT" in request.body for request in site.model.requests)
     assert site.model.requests[1].texts("tool") == ["!${plain}"]
     assert not any(b"HUSH-HUSH" in path.read_bytes() for path in site.home.path.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    ("message", "format", "shown"),
+    [("# a", "markdown", "Go?\n\n# a"), ("ls", "command", "Go?\n\n```sh\nls\n```"), ("", "text", "Go?")],
+)
+def test_a_question_is_put_in_its_format(message, format, shown):
+    asked = permissions.subject(Question("id", "confirm", "Go?", message, format=format), None)
+    assert [each.content.text for each in asked.content] == [shown]

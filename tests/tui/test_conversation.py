@@ -7,7 +7,7 @@ import subprocess
 from PIL import Image
 
 from inspan.frontends.scripted import Response, call, call_chunks, chunk, ending, fail, say
-from inspan.frontends.tui import desktop
+from inspan.frontends.tui import clipboard
 from support.fleet import GATED, bash
 from support.tui import Stream, drive, write_history
 
@@ -304,7 +304,7 @@ def test_folding_clicking_and_copying(site):
 
 def test_the_clipboard_gives_an_image_or_text(site, monkeypatch):
     Image.new("RGB", (4, 4)).save(picture := site.project / "clip.png")
-    monkeypatch.setattr(desktop, "_clipboard", lambda: (["true"], ["cat", str(picture)], ["echo", "words"]))
+    monkeypatch.setattr(clipboard, "_clipboard", lambda: (["true"], ["cat", str(picture)], ["echo", "words"]))
 
     @drive(site)
     async def _(me):

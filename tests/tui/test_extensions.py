@@ -140,6 +140,29 @@ def test_an_edit_is_approved_from_its_diff_and_a_long_one_scrolls(site):
     assert "new = 2" in (site.project / "a.py").read_text() and not (site.project / "b.txt").exists()
 
 
+def test_a_message_is_drawn_as_its_asker_says_and_rings_once(site):
+    code = """
+        @ext.command("ask")
+        async def ask(format: str, ctx: Context) -> str:
+            return f"got {await ctx.confirm('Well?', '/a.py' + chr(10) + '- **x**', format=format)} as {format}"
+    """
+    extend(site.home.path, code)
+
+    @drive(site)
+    async def _(me):
+        me.app.ring = (rung := []).append
+        drawn = {"text": "  - **x**", "markdown": "• x", "diff": "   -  **x**", "command": "$ /a.py", "json": "- **x**"}
+        for format, shown in drawn.items():
+            me.send(f"/ask {format}")
+            await me.see(shown, "enter chooses")
+            assert me.app.seat.session.presence.waiting and not me.app.seat.held_up
+            me.press("enter")
+            await me.see(f"got True as {format}")
+        assert rung == ["Well?"] * len(drawn)
+        me.send("/ask html")
+        await me.see("format is one of")
+
+
 def test_what_extensions_show_and_how_they_fail(site):
     code = """
         @ext.command("fail")

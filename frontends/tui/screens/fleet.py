@@ -10,7 +10,7 @@ from inspan.frontends.cli.fleet import processes
 from inspan.frontends.cli.tables import ago
 from inspan.frontends.client.session import new_id
 from inspan.frontends.tui.app import Inspan
-from inspan.frontends.tui.dialogs import CONFIRM, Picker
+from inspan.frontends.tui.dialogs import CONFIRM, Picker, has_words
 from inspan.frontends.tui.figures import dollars
 from inspan.frontends.tui.footer import whereabouts
 from inspan.frontends.tui.lines import Span, fit, width_of
@@ -52,8 +52,7 @@ async def fleet(app: Inspan, parent: str | None = None) -> None:
     sessions: dict[str, Row] = {}
 
     def find(typed: str) -> list[Row]:
-        words = typed.lower().split()
-        found = (row for row in sessions.values() if all(word in _handle(row) for word in words))
+        found = (row for row in sessions.values() if has_words(_handle(row), typed))
         return sorted(found, key=lambda row: list(_STATES).index(row.state))
 
     async def refresh() -> None:
@@ -66,7 +65,8 @@ async def fleet(app: Inspan, parent: str | None = None) -> None:
         sessions.clear()
         sessions.update((row.id, row) for row in rows)
         for row in rows:
-            if row.id != app.seat.session.id and row.state != "working" == before.get(row.id, row).state:
+            was_working = before.get(row.id, row).state == "working"
+            if was_working and row.state != "working" and row.id != app.seat.session.id:
                 app.ring(row.reason or row.session.last_line)
         actors.sort(key=lambda actor: "@" not in actor.role)  # other machines first, as a short screen cuts the list
         size = max((len(actor.role) for actor in actors), default=0)
@@ -101,7 +101,7 @@ async def fleet(app: Inspan, parent: str | None = None) -> None:
 def _handle(row: Row) -> str:
     state = row.session
     words = (row.state, short_id(row.id), state.name or "", state.config.cwd, whereabouts(state), state.last_line)
-    return " ".join(words).lower()
+    return " ".join(words)
 
 
 def _row(row: Row, width: int, current: str) -> list[Span]:

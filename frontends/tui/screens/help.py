@@ -22,7 +22,7 @@ async def palette(app: Inspan) -> None:
         app.editor.take()
         app.editor.set(f"/{chosen.value} ")
     else:
-        perform(app, command.does, *[""] * bool(command.argument))
+        perform(app, command.does, *([""] if command.argument else []))
 
 
 async def hotkeys(app: Inspan) -> None:

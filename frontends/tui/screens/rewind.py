@@ -8,10 +8,10 @@ from inspan.bus.text import one_line
 from inspan.frontends.client import actions
 from inspan.frontends.client import rewind as rewinding
 from inspan.frontends.tui.app import Inspan
-from inspan.frontends.tui.dialogs import CONFIRM, Option, Picker
+from inspan.frontends.tui.dialogs import CONFIRM, Option, Picker, has_words
 from inspan.frontends.tui.draft import as_typed
 from inspan.frontends.tui.figures import several
-from inspan.frontends.tui.lines import Line, Span, indent, wrap
+from inspan.frontends.tui.lines import MARGIN, Line, Span, indent, wrap
 from inspan.frontends.tui.review import Review
 from inspan.frontends.tui.transcript.diffs import draw_patch
 
@@ -33,12 +33,13 @@ async def rewind(app: Inspan, word: str) -> None:
         for id, text in await rewinding.prompts(session, _PROMPTS)
     ]
     first = options[0] if options else None
-    options[:0] = [Option("↺ Undo the last rewind")] * rewinding.can_undo(session)
+    if rewinding.can_undo(session):
+        options.insert(0, Option("↺ Undo the last rewind"))
     if not options:
         raise InspanError("The session has no prompts yet.")
     picker = Picker(
         "Rewind to before a prompt",
-        lambda typed: [each for each in options if all(word in each.label.lower() for word in typed.lower().split())],
+        lambda typed: [each for each in options if has_words(each.label, typed)],
         lambda option, _: [(option.label, "" if option.value else "accent")],
         start=lambda option: option is first,
         keys={CONFIRM: "preview"},
@@ -63,8 +64,8 @@ async def with_files(app: Inspan, entry: str, *, always_ask: bool = False) -> bo
     if not (always_ask or planned.files or planned.conflicts):
         return False
     both = Option("Conversation and files", f"Restores {several(len(planned.files), 'file')}; can be undone", "files")
-    options = [*[both] * bool(planned.files), Option("Conversation only", "The files stay as they are")]
-    chosen = await _review(app, "Rewind", planned, options)
+    talk_only = Option("Conversation only", "The files stay as they are")
+    chosen = await _review(app, "Rewind", planned, [both, talk_only] if planned.files else [talk_only])
     return None if chosen is None else chosen is both
 
 
@@ -94,4 +95,4 @@ def _lines(planned: Restoration, width: int) -> list[Line]:
         rows.append([("conflict ", "warning"), (path, ""), ("  someone else changed it since; it is kept", "muted")])
     rows += ([(f"{each.action:9}", _ACTION_ROLES[each.action]), (each.path, "")] for each in planned.files)
     lines = [line for row in rows or [[("No file would change.", "muted")]] for line in wrap(row, width - 3)]
-    return [*indent(lines, ("  ", "")), *draw_patch(planned.diff, width)]
+    return [*indent(lines, MARGIN), *draw_patch(planned.diff, width)]

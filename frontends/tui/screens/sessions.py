@@ -15,7 +15,7 @@ from inspan.frontends.client import actions
 from inspan.frontends.client.session import Session, new_id
 from inspan.frontends.export.parts import facts_of, title_of
 from inspan.frontends.tui.app import Inspan
-from inspan.frontends.tui.dialogs import CONFIRM, Dialog, Option, Picker, menu
+from inspan.frontends.tui.dialogs import CONFIRM, Dialog, Option, Picker, has_words, menu
 from inspan.frontends.tui.lines import Line, Span, fit, marked
 from inspan.store.ids import short_id
 
@@ -86,9 +86,8 @@ async def choose_session(app: Inspan, words: str = "") -> str | None:
 
     async def find(typed: str) -> list[Found]:
         """Those whose title has the words, then those that have them anywhere."""
-        wanted = typed.lower().split()
-        found = {id: Found(state) for id, state in states.items() if all(word in _handle(state) for word in wanted)}
-        if wanted:
+        found = {id: Found(state) for id, state in states.items() if has_words(_handle(state), typed)}
+        if typed.strip():
             with suppress(InspanError):  # what has been typed so far may not be a query yet
                 for hit in await store.ask(Search(typed + "*" * typed[-1].isalnum(), cwd, limit=_HITS)):
                     if hit.session in states:
@@ -119,7 +118,7 @@ async def choose_session(app: Inspan, words: str = "") -> str | None:
 
 
 def _handle(state: SessionState) -> str:
-    return f"{state.name or ''} {state.first_line} {short_id(state.id)}".lower()
+    return f"{state.name or ''} {state.first_line} {short_id(state.id)}"
 
 
 def _row(found: Found, width: int, here: str, current: str) -> list[Span]:

@@ -53,9 +53,8 @@ async def settings(app: Inspan) -> None:
     picker.keys |= {CONFIRM: "change", CANCEL: "close"}
     while chosen := await app.pick(picker):
         path, choices = chosen.path, chosen.values
-        values[path] = (
-            choices[choices.index(values[path]) + 1 - len(choices)] if values[path] in choices else choices[0]
-        )
+        place = choices.index(values[path]) if values[path] in choices else -1
+        values[path] = choices[(place + 1) % len(choices)]
         picker.start = chosen.__eq__
         app.spawn(_save(app, path, values[path]))
 

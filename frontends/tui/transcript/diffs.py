@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from inspan.frontends.tui.lines import BLANK, Line, indent, marked, rows, wrap
+from inspan.frontends.tui.lines import BLANK, MARGIN, Line, indent, marked, rows, wrap
 from inspan.frontends.tui.transcript.highlight import highlighted, language_of
 
 _NUMBERED = re.compile(r"([-+ ])( *\d+) (.*)", re.DOTALL)
@@ -31,7 +31,8 @@ def draw_rows(changes: Sequence[Row], path: str, width: int) -> list[Line]:
     for (sign, _, number), line in zip(changes, code, strict=False):
         fill, role = {"+": ("added", "success"), "-": ("removed", "error")}.get(sign, ("", "muted"))
         gutter = f"  {number} {sign or ' '} "
-        spans = line.spans if sign else ((line.text.replace("...", "⋮"), "muted"),)
+        note = line.text.replace("...", "⋮") if line.text.strip() == "..." else line.text
+        spans = line.spans if sign else ((note, "muted"),)
         lines += indent(wrap(spans, width - len(gutter), words=False), (gutter, role), fill=fill)
     return lines
 
@@ -41,23 +42,13 @@ def numbered(source: Sequence[str]) -> list[Row]:
     return [Row(found[1], found[3], found[2]) if (found := _NUMBERED.match(row)) else Row("", row) for row in source]
 
 
-def between(old: Sequence[str], new: Sequence[str]) -> list[Row]:
-    from difflib import SequenceMatcher
-
-    changes: list[Row] = []
-    for kind, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
-        changes += (Row(" " if kind == "equal" else "-", line) for line in old[start:end])
-        changes += (Row("+", line) for line in new[new_start:new_end] if kind != "equal")
-    return changes
-
-
 def draw_patch(patch: str, width: int) -> list[Line]:
     """A patch as git writes it, file by file."""
     lines: list[Line] = []
     for part in re.split(r"(?m)^diff --git ", patch)[1:]:
         heading, *source = part.removesuffix("\n").split("\n")
         path = heading[len(heading) // 2 + 1 :].strip('"').removeprefix("b/")  # it is there twice
-        lines += [BLANK, *indent(wrap([(path, "code bold")], width - 2), ("  ", ""))]
+        lines += [BLANK, *indent(wrap([(path, "code bold")], width - 2), MARGIN)]
         lines += draw_rows(_hunks(source), path, width)
     return lines
 

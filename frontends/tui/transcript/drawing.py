@@ -5,11 +5,10 @@ from typing import Any
 
 from inspan.bus.text import printable
 from inspan.frontends.tui.figures import several
-from inspan.frontends.tui.lines import BLANK, Line, draw_view, fit, indent, joined, wrap
+from inspan.frontends.tui.lines import BLANK, MARGIN, Line, draw_view, fit, indent, joined, wrap
 from inspan.frontends.tui.transcript import blocks, tools
 from inspan.frontends.tui.transcript.blocks import Block, Look
 
-_MARGIN = ("  ", "")
 _NAMES_SHOWN = 8
 
 
@@ -26,7 +25,7 @@ def markdown(text: str, width: int) -> list[Line]:
 
 def _banner(banner: blocks.Banner, look: Look) -> list[Line]:
     hints = joined([(key, ""), (f"\xa0{what}".replace(" ", "\xa0"), "muted")] for key, what in banner.hints if key)
-    lines = indent(wrap([("inspan", "heading"), (f" {banner.text}\n", "muted"), *hints], look.width - 2), _MARGIN)
+    lines = indent(wrap([("inspan", "heading"), (f" {banner.text}\n", "muted"), *hints], look.width - 2), MARGIN)
     for kind, names in banner.loaded.items():
         shown = names if look.unfolded else names[:_NAMES_SHOWN]
         more = f" and {len(names) - len(shown)} more" if len(shown) < len(names) else ""
@@ -45,7 +44,7 @@ def _prompt(prompt: blocks.Prompt, look: Look) -> list[Line]:
 def _thought(thought: blocks.Thought, look: Look) -> list[Line]:
     if look.unfolded:
         lines = markdown(thought.text, look.width - 3)
-        return indent(lines, _MARGIN if thought.head else ("∴ ", "muted"), fill="thinking")
+        return indent(lines, MARGIN if thought.head else ("∴ ", "muted"), fill="thinking")
     opening = thought.text.strip().partition("\n")[0].strip("*# ")
     return [] if thought.head else [fit([("∴ Thinking  ", "muted"), (opening, "thinking")], min(look.width, 100))]
 
@@ -57,16 +56,15 @@ def _note(note: blocks.Note, look: Look) -> list[Line]:
 def _aside(aside: blocks.Aside, look: Look) -> list[Line]:
     hint = f"  {look.expand_key} shows it" if look.expand_key and not look.unfolded else ""
     title = fit([("◆ ", "shell"), (aside.title, "shell"), (hint, "muted")], look.width)
-    return [
-        title,
-        *(indent(markdown(aside.text, look.width - 5), ("  │ ", "rule"), ("  │ ", "rule")) if look.unfolded else []),
-    ]
+    if not look.unfolded:
+        return [title]
+    return [title, *indent(markdown(aside.text, look.width - 5), ("  │ ", "rule"), ("  │ ", "rule"))]
 
 
 DRAWERS: dict[type[Block], Callable[[Any, Look], list[Line]]] = {
     blocks.Banner: _banner,
     blocks.Prompt: _prompt,
-    blocks.Prose: lambda prose, look: indent(markdown(prose.text, look.width - 3), _MARGIN),
+    blocks.Prose: lambda prose, look: indent(markdown(prose.text, look.width - 3), MARGIN),
     blocks.Thought: _thought,
     blocks.Note: _note,
     blocks.Aside: _aside,

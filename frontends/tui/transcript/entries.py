@@ -3,7 +3,7 @@
 import re
 
 from inspan.bus import conversation as said
-from inspan.bus.conversation import as_blocks, text_of
+from inspan.bus.conversation import as_blocks, lines_of, text_of
 from inspan.bus.entries import CompactionEntry, Entry
 from inspan.bus.workers import Delta
 from inspan.frontends.client.extensions import view_of
@@ -24,7 +24,7 @@ def blocks_of(entry: Entry, calls: Calls) -> list[Block]:
         return [Aside(entry.summary, f"Compacted {count(entry.tokens_before)} tokens into a summary")]
     message = message_in(entry)
     if (view := view_of(entry)) is not None and not (isinstance(message, said.CustomMessage) and not message.display):
-        return [Drawn("\n".join("".join(span.text for span in row) for row in view), view)]
+        return [Drawn("\n".join(lines_of(view)), view)]
     match message:
         case said.UserMessage():
             images = sum(isinstance(part, said.Image) for part in as_blocks(message.content))

@@ -7,7 +7,7 @@ from inspan.bus.conversation import Image, View
 from inspan.bus.text import count_lines
 from inspan.bus.wire import encode
 from inspan.frontends.tui.figures import count, duration, several
-from inspan.frontends.tui.lines import Line, Span, draw_view, indent, joined, wrap
+from inspan.frontends.tui.lines import MARGIN, Line, Span, draw_view, indent, joined, wrap
 from inspan.frontends.tui.transcript.blocks import Call, Look, Shell
 from inspan.frontends.tui.transcript.diffs import draw_rows, numbered
 from inspan.frontends.tui.transcript.highlight import highlighted, language_of
@@ -142,7 +142,7 @@ def _diff(call: Call, look: Look) -> list[Line]:
     source = call.diff.split("\n") if call.diff else []
     shown = source[: _MAX_LINES if look.unfolded else 40]
     lines = draw_rows(numbered(shown), str(call.arguments.get("path")), look.width)
-    return lines + indent(_more(len(source) - len(shown), "more", look), ("  ", ""))
+    return lines + indent(_more(len(source) - len(shown), "more", look), MARGIN)
 
 
 def _drawn(view: View, look: Look) -> list[Line]:
