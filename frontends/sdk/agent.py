@@ -14,13 +14,13 @@ from inspan.bus.functions import call_either
 from inspan.bus.home import Home
 from inspan.bus.library import Hit, Search
 from inspan.bus.places import Sandbox
-from inspan.bus.records import Asked, Compacted, Input, Question, Record
+from inspan.bus.records import Asked, Compacted, Input, Question, Record, Settled
 from inspan.bus.resources import Resources
 from inspan.bus.rewinding import Restoration
 from inspan.bus.state import SessionState
 from inspan.frontends.client import actions, rewind
 from inspan.frontends.client.connection import Connection, own_caller
-from inspan.frontends.client.events import AgentSettled, Event
+from inspan.frontends.client.events import Event
 from inspan.frontends.client.follower import Follower, News, start_of_run
 from inspan.frontends.client.opening import Target, locate, resource_path
 from inspan.frontends.client.outcome import Outcome
@@ -103,6 +103,8 @@ class Agent:
             tools, hooks, answers = self._lending.tools, self._lending.hooks, self._on_question is not None
             if answers:
                 session.listeners.append(self._hear)
+                for asked in session.state.questions:
+                    self._consult(asked.question)
             await session.attach("sdk", live=False, tools=tools, hooks=hooks, answers=answers)
         except BaseException:
             connection.close()
@@ -113,9 +115,12 @@ class Agent:
         await self._session.connection.leave()
 
     def _hear(self, news: News) -> None:
-        if isinstance(news, Record) and isinstance(news.fact, Asked) and news.fact in self.state.questions:
-            self._answering.add(task := asyncio.create_task(self._reply(news.fact.question)))
-            task.add_done_callback(self._answering.discard)
+        if isinstance(news, Record) and isinstance(news.fact, Asked) and news.seq > self._session.opened.state.seq:
+            self._consult(news.fact.question)
+
+    def _consult(self, question: Question) -> None:
+        self._answering.add(task := asyncio.create_task(self._reply(question)))
+        task.add_done_callback(self._answering.discard)
 
     async def _reply(self, question: Question) -> None:
         """If the callback fails or gives what the question cannot take, the question is dismissed."""
@@ -123,7 +128,7 @@ class Agent:
         try:
             await self._session.send(commands.Reply(question.id, await call_either(self._on_question, question)))
         except Exception:
-            if any(asked.question is question for asked in self.state.questions):
+            if any(asked.question.id == question.id for asked in self.state.questions):
                 await self._session.send(commands.Reply(question.id))
                 raise
 
@@ -150,12 +155,15 @@ class Agent:
 
     async def stream(self, text: str, images: Sequence[Image] = ()) -> AsyncIterator[Event]:
         """Like `prompt`, but yields the events on the way."""
-        events = self.events()
+        projected = self._projected()
         pending = await self._session.prompt(user_message(text, tuple(images)))
-        async for event in events:
-            yield event
-            if isinstance(event, AgentSettled):
-                break
+        async for news, events in projected:
+            for event in events:
+                yield event
+            if isinstance(news, Record):
+                caught_up = pending.done() and news.seq == self.state.seq  # an extension's command may start no run
+                if caught_up or isinstance(news.fact, Settled):
+                    break
         _answer(await pending)
 
     async def start(self, text: str, images: Sequence[Image] = (), *, detach: bool = False) -> None:
@@ -183,16 +191,19 @@ class Agent:
 
     def events(self) -> AsyncIterator[Event]:
         """Every event from this call on, whichever frontend caused it. Reading slowly holds nothing up."""
+        return (event async for _, events in self._projected() for event in events)
+
+    def _projected(self) -> AsyncIterator[tuple[News, list[Event]]]:
+        """From this call on, and not from the first read."""
         state = self._session.state
         follower, projector = Follower(self._session.connection, state, start_of_run(state)), Projector(state)
 
-        async def follow() -> AsyncIterator[Event]:
+        async def follow() -> AsyncIterator[tuple[News, list[Event]]]:
             while True:
                 for news in await follower.next():
                     if isinstance(news, Record):  # so that `state` is never behind the events
                         await self._session.reached(news.seq)
-                    for event in projector.feed(news):
-                        yield event
+                    yield news, projector.feed(news)
 
         return follow()
 

@@ -149,3 +149,39 @@ def test_the_blocking_agent_has_every_method_that_is_awaited(site):
         assert agent.shell("echo rhubarb").output.strip() == "rhubarb"
         assert agent.search("rhubarb") and agent.clear_queue() == []
     assert [session["name"] for session in site.json("sessions")] == ["chores"]
+
+
+COMMANDS = """
+from inspan.extension import *
+ext = Extension()
+
+@ext.command("hello")
+def hello(ctx: Context): ctx.notify("hi there")
+
+@ext.command("ask")
+async def ask(ctx: Context): await ctx.set_session_name(await ctx.input("Name?"))
+"""
+
+
+def test_the_stream_of_a_command_that_starts_no_run_ends(site):
+    (extension := site.root / "commands.py").write_text(COMMANDS)
+
+    async def story():
+        async with asyncio.timeout(20), Agent(extensions=[extension]) as agent:
+            return [event async for event in agent.stream("/hello")]
+
+    assert [event.message for event in asyncio.run(story())] == ["hi there"]
+
+
+def test_a_question_that_is_open_on_attaching_is_put_to_the_callback(site):
+    (extension := site.root / "commands.py").write_text(COMMANDS)
+    client = site.rpc("-e", str(extension))
+    session = client.ask("get_state")["sessionId"]
+    client.write(b'{"type": "prompt", "message": "/ask"}\n')
+    client.until("extension_ui_request", method="input")
+
+    async def story():
+        async with asyncio.timeout(20), Agent(session, on_question=lambda asked: f"after {asked.title}") as agent:
+            return (await agent.session.until(lambda state: state.name)).name
+
+    assert asyncio.run(story()) == "after Name?"
