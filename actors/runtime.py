@@ -29,6 +29,8 @@ class Actor:
         self.busy: Callable[[], bool] = bool  # a fleet that nobody manages exits once no actor is busy
         self.draining = asyncio.Event()  # set when asked to finish up; only an executor is given the time
         self._report = report
+        self._hosts: dict[bytes, Callable[[int], object]] = {}  # by name, whom to tell of each one's end
+        self._unread = b""
 
     def beat(self) -> None:
         self._tell(b"busy\n" if self.busy() else b"idle\n")
@@ -39,6 +41,18 @@ class Actor:
 
     def unwatch_group(self, group: int) -> None:
         self._tell(b"-%d\n" % group)
+
+    def start_host(self, order: bytes, on_exit: Callable[[int], object]) -> None:
+        """Has the supervisor fork an extension host. Raises OSError if it cannot be asked."""
+        name = os.urandom(6).hex().encode()
+        self._report(b"*%b %b\n" % (name, order))
+        self._hosts[name] = on_exit
+
+    def hear(self, data: bytes) -> None:
+        """All that a supervisor ever says is that a host has ended."""
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        for name, status in map(bytes.split, lines):
+            self._hosts.pop(name)(int(status))
 
     def _tell(self, line: bytes) -> None:
         with suppress(BlockingIOError, BrokenPipeError):

@@ -30,6 +30,7 @@ def run_actor(home: Home, slot: str, line: socket.socket) -> NoReturn:
     try:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         setproctitle(f"inspan {role}")
         line.setblocking(False)
         actor = Actor(home, slot, 0, line.send)
@@ -57,9 +58,15 @@ async def _live(actor: Actor, role: str, line: socket.socket) -> None:
             loop.remove_reader(line)
             serving.cancel()
 
+    def hear() -> None:
+        with suppress(ConnectionResetError):
+            if data := line.recv(1 << 16):
+                return actor.hear(data)
+        return stop()  # the supervisor is gone
+
     loop.add_signal_handler(signal.SIGTERM, stop)
     loop.add_signal_handler(signal.SIGUSR1, actor.draining.set)
-    loop.add_reader(line, stop)  # the supervisor never writes, so this is its end
+    loop.add_reader(line, hear)
     while not (await asyncio.wait([serving], timeout=1))[0]:
         actor.beat()
     if not serving.cancelled():

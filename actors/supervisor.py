@@ -11,12 +11,14 @@ import shutil
 import signal
 import socket
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 
 from setproctitle import setproctitle
 
 from inspan.actors.groups import kill_group, kill_orphans, kill_session
+from inspan.actors.nursery import Nursery
 from inspan.actors.startup import SHARED_MODULES, run_actor
 from inspan.bus import fleet
 from inspan.bus.errors import InspanError
@@ -43,7 +45,7 @@ class Child:
         self.groups: set[int] = set()
         self._unread = b""
 
-    def hear(self, data: bytes) -> None:
+    def hear(self, data: bytes, nursery: Nursery) -> None:
         *lines, self._unread = (self._unread + data).split(b"\n")
         self.silent_ticks = 0
         for line in lines:
@@ -51,8 +53,34 @@ class Child:
                 self.groups.add(int(line[1:]))
             elif line.startswith(b"-"):
                 self.groups.discard(int(line[1:]))
+            elif line.startswith(b"*"):
+                self._start_host(nursery, *line[1:].split(b" ", 1))
             else:
                 self.busy = line == b"busy"
+
+    def _start_host(self, nursery: Nursery, name: bytes, order: bytes) -> None:
+        try:
+            self.groups.add(nursery.start(name, order))
+        except Exception:
+            log.exception("an extension host could not be started")
+            self.tell_of_host(name, 1)
+
+    def tell_of_host(self, name: bytes, status: int) -> None:
+        with suppress(OSError):
+            if self.line:
+                self.line.send(b"%b %d\n" % (name, status), socket.MSG_DONTWAIT)
+
+    def end_group(self, group: int) -> None:
+        self.groups.remove(group)
+        kill_group(group)
+        kill_session(group)
+
+
+def _read(line: int) -> bytes:
+    """An actor that dies with something unread resets its line."""
+    with suppress(ConnectionResetError):
+        return os.read(line, 1 << 16)
+    return b""
 
 
 def restart_delay(quick_deaths: int) -> float:
@@ -63,12 +91,13 @@ class Supervisor:
     def __init__(self, home: Home, kind: fleet.Kind, fleet_lock: int, slots: list[str]) -> None:
         self._home, self._kind = home, kind
         self._children = [Child(slot) for slot in slots]
+        self._nursery = Nursery()
         self._restarting, self._stopping = True, False
         self._idle_ticks = self._stop_ticks = 0
         self._signals, wakeup = os.pipe()
         os.set_blocking(wakeup, False)
         signal.set_wakeup_fd(wakeup)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGCHLD):
             signal.signal(number, lambda *_: None)
         self._fleet_lock: int | None = fleet_lock
         self._private = [self._signals, wakeup, fleet.register(home, kind)]
@@ -109,22 +138,29 @@ class Supervisor:
         lines = {child.line.fileno(): child for child in self._living if child.line}
         ready = select.select([self._signals, *lines], (), (), max(0, seconds))[0]
         if self._signals in ready:
+            handlers: dict[int, Callable[[], None]] = {signal.SIGUSR1: self._give_way, signal.SIGCHLD: self._bury_hosts}
             for number in os.read(self._signals, 64):
-                self._give_way() if number == signal.SIGUSR1 else self._stop()
+                handlers.get(number, self._stop)()
         for descriptor in lines.keys() & ready:
-            if data := os.read(descriptor, 1 << 16):
-                lines[descriptor].hear(data)
+            if data := _read(descriptor):
+                lines[descriptor].hear(data, self._nursery)
             else:
                 self._bury(lines[descriptor])
+
+    def _bury_hosts(self) -> None:
+        for pid, name, status in self._nursery.ended():
+            for child in self._living:
+                if pid in child.groups:
+                    child.end_group(pid)
+                    child.tell_of_host(name, status)
 
     def _bury(self, child: Child) -> None:
         assert child.line
         child.line.close()
         code = os.waitstatus_to_exitcode(os.waitpid(child.pid, 0)[1])
         child.pid, child.line, child.busy = 0, None, False
-        while child.groups:
-            kill_group(group := child.groups.pop())
-            kill_session(group)
+        for group in list(child.groups):
+            child.end_group(group)
         kill_orphans(self._home.run)
         if self._restarting:
             steady = _STARTED_SECONDS if code == -signal.SIGKILL else _STEADY_SECONDS

@@ -1,6 +1,6 @@
 """Keeps a session read-only until the user has accepted a plan."""
 
-from inspan.extension import Block, Context, Extension, Span, ToolError, ToolUse
+from inspan.extension import Block, Context, Extension, Span, ToolError, ToolUse, events
 
 ext = Extension()
 ext.flag("plan", True)
@@ -21,6 +21,12 @@ async def restore(ctx: Context) -> None:
     """Going back to before a plan was accepted goes back to planning."""
     at_first = bool(ctx.flag("plan")) and ctx.settings.get("startInPlanMode", True) is not False
     await _apply(ctx, [at_first, *await ctx.entries("planning")][-1])
+
+
+@ext.on("flag_given")
+async def plan_again(given: events.FlagGiven, ctx: Context) -> None:
+    if (given.name, given.value) == ("plan", True) and not _Mode.planning:
+        await _switch(ctx, planning=True)
 
 
 @ext.on("tool_call")

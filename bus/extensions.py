@@ -1,5 +1,6 @@
 """What the coordinator and a session's extension host say to each other. The hooks are in `hooks`."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from inspan.bus.caller import Caller
@@ -14,6 +15,24 @@ from inspan.bus.tools import ShellResult, Tool
 from inspan.bus.wire import Notice, Request
 
 NOTE_BYTES = 1024  # a host's black box starts with what it is running; a dump of its stacks may follow
+
+
+def read_at_start(variables: Mapping[str, str]) -> Caller:
+    """Those that the loader, the C library and Python read only as a process starts. A fork cannot change them."""
+    prefixes = ("LD_", "DYLD_", "LANG", "LC_", "TZ", "PYTHON")
+    return Caller.of({name: variables[name] for name in sorted(variables) if name.startswith(prefixes)})
+
+
+class HostOrder(Shape, frozen=True):
+    """What a host knows before it has dialled. It may stand in a command line, so it holds no secret."""
+
+    agent_dir: str
+    session: str
+    incarnation: str
+    black_box: str
+    deadline: float
+    cwd: str
+    read_at_start: Caller
 
 
 class Plan(Shape, frozen=True):
@@ -53,6 +72,12 @@ class StopHost(Request[None], frozen=True):
     seq: int  # observers hear the records up to here first
 
 
+class FlagsGiven(Request[None], frozen=True):
+    """The session was opened with these, which it may have had already."""
+
+    flags: dict[str, str | bool]
+
+
 class NewCaller(Notice, frozen=True):
     caller: Caller
 
@@ -73,7 +98,7 @@ class _FromHost(Shape, frozen=True):
 
 
 class HostReady(Request[None], _FromHost, frozen=True):
-    pass
+    pid: int
 
 
 class Reoffer(Request[None], _FromHost, frozen=True):

@@ -39,9 +39,10 @@ class HostService:
         return session
 
     def _ready(self, peer: Peer, request: HostReady) -> None:
-        if process := self._session(request).hosting.process:
-            self._context.workers.arrive(request.incarnation, peer)
-            process.greet(peer)
+        process = self._session(request).hosting.process
+        assert process, "an incarnation is known only to the process that was started for it"
+        self._context.workers.arrive(request.incarnation, peer)
+        process.greet(peer, request.pid)
 
     def _reoffer(self, _: Peer, request: Reoffer) -> None:
         session = self._session(request)

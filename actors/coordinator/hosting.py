@@ -18,11 +18,11 @@ from inspan.actors.coordinator.host_process import HostProcess
 from inspan.actors.coordinator.journal import Journal
 from inspan.bus.caller import Caller
 from inspan.bus.errors import InspanError
-from inspan.bus.extensions import NewCaller, Offer, Plan, StartHost, StopHost
+from inspan.bus.extensions import FlagsGiven, NewCaller, Offer, Plan, StartHost, StopHost
 from inspan.bus.loop import resolve
 from inspan.bus.queries import Process
 from inspan.bus.records import HOST, Answered, Lent, Record, Warned
-from inspan.bus.resources import Display, Entry, Menu
+from inspan.bus.resources import Display, Entry, Menu, Resources
 from inspan.bus.sockets import Peer
 from inspan.bus.wire import Answer, Request
 from inspan.store.ids import short_id
@@ -89,6 +89,11 @@ class Hosting:
             return await self._context.workers.assign(peer, work or os.urandom(6).hex(), request, listener)
         except InspanError as error:
             raise InspanError(self.last_words or str(error)) if error.code == "gone" else error from None
+
+    async def announce(self, named: Resources | None) -> None:
+        """Tells the extensions of the flags that the session is being opened with."""
+        if self.plan and named and named.flags:
+            await self.ask(FlagsGiven(named.flags))
 
     def publish(self) -> None:
         """Puts what is on offer into the log, and before the frontends."""
@@ -193,6 +198,7 @@ class Hosting:
                 if error.code != "gone":
                     raise
             process.kill()
+            await asyncio.shield(process.ended)
             culprit, how = process.post_mortem([source.path for source in plan.sources])
             if not culprit or culprit in fatal:
                 raise InspanError(how)
@@ -207,17 +213,19 @@ class Hosting:
             self._on_news()
 
     def _stop(self) -> asyncio.Task[None] | None:
-        async def stop(peer: Peer | None) -> None:
+        async def stop(process: HostProcess) -> None:
             with suppress(InspanError, TimeoutError):
-                if peer:
+                if peer := process.peer:
                     await self.journal.saved()
                     await asyncio.wait_for(peer.ask(StopHost(self._machine.state.seq)), _STOP_SECONDS)
+            process.kill()
+            await asyncio.shield(process.ended)
             self._discard()
             self._stopping = None
             self._on_news()
 
         if self.process and not (self._stopping or self._starting):
-            self._stopping = asyncio.create_task(stop(self.process.peer))
+            self._stopping = asyncio.create_task(stop(self.process))
         return self._stopping
 
     def _discard(self) -> None:

@@ -116,6 +116,7 @@ class Session:
                 machine.log(Configured(config))
             if request.wish != _NO_WISH or not (machine.state.model or machine.kit.problem):
                 loop.record_choices(machine)
+            await self.hosting.announce(request.change.resources)
             state = machine.state  # from before anything that opening sets going again
             self.step(sync=changes and not state.blank)
         await self._saved()

@@ -1,36 +1,56 @@
-"""Started by the coordinator with: AGENT_DIR SESSION INCARNATION BLACK_BOX_FD DEADLINE."""
+"""A host's life, from the supervisor's fork. It runs as a program only where it needs an interpreter of its own."""
 
 import asyncio
+import gc
 import os
 import signal
+import site
 import sys
+from contextlib import suppress
 
 from setproctitle import setproctitle
 
+import inspan.extension  # noqa: F401  (every extension imports it, so the hosts share it)
 from inspan.actors.host.black_box import BlackBox
 from inspan.actors.host.host import Host
 from inspan.actors.host.service import Service
+from inspan.bus.extensions import HostOrder, read_at_start
 from inspan.bus.home import Home
+from inspan.bus.wire import decoder
 
 
-async def serve(agent_dir: str, session: str, incarnation: str, box: BlackBox) -> None:
-    parent, host = os.getppid(), Host(Home(agent_dir), session, incarnation, box)
-    Service(host).listen()
-    while os.getppid() == parent:
-        box.beat()
-        await asyncio.sleep(1)
-    os.killpg(0, signal.SIGKILL)  # the supervisor would have done this, so it is gone too
+def start(encoded: bytes) -> None:
+    order, inherited = decoder(HostOrder).decode(encoded), read_at_start(os.environ)
+    with suppress(OSError):
+        os.chdir(order.cwd)
+    if inherited != order.read_at_start:
+        others = {name: value for name, value in os.environ.items() if name not in inherited.variables}
+        command = [sys.executable, "-E", "-P", "-m", __package__, os.fsdecode(encoded)]
+        os.execve(sys.executable, command, others | dict(order.read_at_start.variables))
+    del sys.path[: sys.path.index(os.path.dirname(os.__file__))]  # as -E and -P would
+    for folder in site.getsitepackages():  # for what has been installed since the fleet started
+        site.addsitedir(folder)
+    main(order)
 
 
-def main(agent_dir: str, session: str, incarnation: str, descriptor: str, deadline: str) -> None:
-    life_line = os.dup(1)  # the coordinator waits for it to close, and `print` goes to the fleet's log
-    os.dup2(2, 1)
+def main(order: HostOrder) -> None:
+    os.dup2(2, 1)  # `print` goes to the fleet's log
     sys.stdout, sys.dont_write_bytecode = sys.stderr, True  # bytecode would litter projects, and hide quick edits
-    os.register_at_fork(after_in_child=lambda: os.dup2(2, life_line, inheritable=False))
+    del sys.argv[1:]
     os.environ["SPT_NOENV"] = "1"
     setproctitle("inspan extensions")
-    asyncio.run(serve(agent_dir, session, incarnation, BlackBox(int(descriptor), float(deadline))))
+    gc.enable()
+    asyncio.run(serve(order))
+
+
+async def serve(order: HostOrder) -> None:
+    supervisor, box = os.getppid(), BlackBox(order.black_box, order.deadline)
+    Service(Host(Home(order.agent_dir), order.session, order.incarnation, box)).listen()
+    while os.getppid() == supervisor:
+        box.beat()
+        await asyncio.sleep(1)
+    os.killpg(0, signal.SIGKILL)  # the supervisor would have done this, so it is gone
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(decoder(HostOrder).decode(os.fsencode(sys.argv[1])))

@@ -11,12 +11,12 @@ _BEAT_SECONDS = 1
 
 
 class BlackBox:
-    def __init__(self, descriptor: int, deadline: float) -> None:
-        self._descriptor, self._deadline = descriptor, deadline
+    def __init__(self, path: str, deadline: float) -> None:
+        self._descriptor, self._deadline = os.open(path, os.O_WRONLY), deadline
         self._notes: list[str] = []
-        os.set_inheritable(descriptor, False)
-        os.lseek(descriptor, NOTE_BYTES, os.SEEK_SET)
-        faulthandler.enable(descriptor)
+        os.unlink(path)  # the coordinator has it open too
+        os.lseek(self._descriptor, NOTE_BYTES, os.SEEK_SET)
+        faulthandler.enable(self._descriptor)
 
     def beat(self) -> None:
         """If the next one is late, the loop is blocked. The watchdog needs no GIL to say where, and to exit."""

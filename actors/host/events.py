@@ -31,6 +31,11 @@ class SessionShutdown(Struct, frozen=True):
     pass
 
 
+class FlagGiven(Struct, frozen=True):
+    name: str
+    value: str | bool
+
+
 class ProjectTrust(Struct, frozen=True):
     cwd: str
     paths: tuple[str, ...]  # what the project would load

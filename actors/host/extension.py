@@ -30,7 +30,7 @@ OBSERVED = {
     "session_tree": "leaf_changed",
     "thinking_level_select": "thinking_level_changed",
 }
-EVENTS = ("session_start", "session_shutdown", *HOOKS, *OBSERVED)
+EVENTS = ("session_start", "session_shutdown", "flag_given", *HOOKS, *OBSERVED)
 _RESERVED_KEYS = ("ctrl+c", "ctrl+d", "ctrl+z", "ctrl+j", "enter", "shift+enter", "alt+enter", "escape", "tab")
 
 

@@ -4,7 +4,6 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from inspan.actors.host import loader
@@ -38,7 +37,7 @@ class Host:
     def __init__(self, home: Home, session: str, incarnation: str, box: BlackBox) -> None:
         self.home, self.session, self.incarnation, self.box = home, session, incarnation, box
         self.loop = asyncio.get_running_loop()
-        self.connection = HostConnection(self.loop, home, Caller(b""))
+        self.connection = HostConnection(self.loop, home, Caller.of(os.environ))  # the fleet's, until `load`
         self.connection.on_greeting.append(lambda _: self.spawn(self._introduce()))
         self.coordinator = self.connection.coordinator
         self.extensions: list[Extension] = []
@@ -71,7 +70,7 @@ class Host:
     def take_caller(self, caller: Caller) -> None:
         """What an extension has set for itself is kept."""
         old, new = self.connection.caller.variables, caller.variables
-        for name in {*old, "SPT_NOENV"} - new.keys():
+        for name in old.keys() - new.keys():
             os.environ.pop(name, None)
         os.environ.update({name: value for name, value in new.items() if name and old.get(name) != value})
         os.umask(caller.umask)
@@ -134,9 +133,11 @@ class Host:
             await asyncio.shield(offering)
 
     async def _introduce(self) -> None:
-        with suppress(InspanError):
-            await self.coordinator.ask(HostReady(self.session, self.incarnation))
-            self.show(self.display)
+        try:
+            await self.coordinator.ask(HostReady(self.session, self.incarnation, os.getpid()))
+        except InspanError:  # it was given up while it started
+            os._exit(0)
+        self.show(self.display)
 
     def _load(self, source: Source, path: str) -> str | None:
         self.box.beat()

@@ -19,7 +19,7 @@ from inspan.bus import generation, hooks
 from inspan.bus.commands import Opened
 from inspan.bus.entries import ModelChangeEntry
 from inspan.bus.errors import InspanError
-from inspan.bus.extensions import NewCaller, RunCommand, StartHost, StopHost
+from inspan.bus.extensions import FlagsGiven, NewCaller, RunCommand, StartHost, StopHost
 from inspan.bus.functions import as_result
 from inspan.bus.ledger import Ledger
 from inspan.bus.loop import Future
@@ -52,6 +52,7 @@ class Service:
         host.connection.on_greeting.append(self._ledger.greet)
         routes.on(StartHost, self._start)
         routes.on(StopHost, self._stop)
+        routes.on(FlagsGiven, self._announce_flags)
         routes.on(NewCaller, lambda _, notice: host.take_caller(notice.caller))
         routes.on(Cancel, self._cancel)
         routes.on(Progress, self._hear_output)
@@ -93,6 +94,10 @@ class Service:
             await self._heard.join()
         await self._hooks.announce("session_shutdown", events.SessionShutdown())
         await self._host.cancel_tasks(_TIDY_SECONDS)
+
+    async def _announce_flags(self, _: Peer, given: FlagsGiven) -> None:
+        for name, value in given.flags.items():
+            await self._hooks.announce("flag_given", events.FlagGiven(name, value))
 
     def _observe(self, state: SessionState) -> None:
         """Observers follow the log like any frontend, so a slow one holds up nothing but the next."""

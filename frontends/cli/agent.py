@@ -9,20 +9,18 @@ from typing import Any
 import click
 
 from inspan.bus import VERSION
-from inspan.bus.commands import Invoke, Note
+from inspan.bus.commands import Note
 from inspan.bus.conversation import UserMessage
 from inspan.bus.entries import SessionInfoEntry
 from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
-from inspan.bus.loop import sleep
-from inspan.bus.queries import ReadState
 from inspan.bus.resources import BUNDLED
 from inspan.frontends.cli import SUBCOMMANDS, run
 from inspan.frontends.cli.flags import Flags, with_flags
 from inspan.frontends.cli.prompts import gather, kept_on_failure
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.opening import locate
-from inspan.frontends.client.session import Session, new_id, prompting
+from inspan.frontends.client.session import Session, prompting
 from inspan.frontends.printing import converse, report_loading
 from inspan.frontends.terminal import connected, show
 
@@ -107,17 +105,7 @@ async def open_session(connection: Connection, flags: Flags) -> Session:
     session = await Session.open(connection, which, flags.change, flags.wish)
     if flags.name is not None:
         await session.send(Note(SessionInfoEntry(flags.name)))
-    if flags.extension_flags.get("plan") and session.state.totals.messages:
-        await _plan_again(session)
     return session
-
-
-async def _plan_again(session: Session) -> None:
-    """The flag may be in the log already, from before a plan was accepted, and then the extension sees nothing new."""
-    connection, command = session.connection, new_id()
-    await session.send(Invoke("plan", "on"), command)
-    while any(each.work == command for each in (await connection.store.ask(ReadState(session.id))).invocations):
-        await sleep(connection.loop, 0.005)
 
 
 async def _work(connection: Connection, flags: Flags, messages: list[UserMessage], unsent: list[UserMessage]) -> int:

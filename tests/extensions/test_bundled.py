@@ -171,6 +171,13 @@ def test_plan_is_read_only_until_accepted_and_again_on_going_back(site, extensio
     assert "write" not in tool_names(site.model.requests[-1])
 
 
+def test_the_plan_flag_outranks_the_setting(site):
+    site.configure(extensions=["plan"], startInPlanMode=False)
+    site.run("-p", "go")
+    site.run("--plan", "-p", "go")
+    assert ["bash" in tool_names(request) for request in site.model.requests] == [True, False]
+
+
 def test_a_script_gets_the_plan_and_can_accept_it_later(site):
     site.model.play(call(("submit_plan", {"plan": "P"})), say("The plan"), call(bash("touch made")), say("Done"))
     assert site.run("--plan", "-p", "go").stdout == "The plan\n"

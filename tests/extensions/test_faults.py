@@ -112,6 +112,26 @@ def test_reload_picks_up_edits(site, extension):
     assert [b"LATER" in request.body for request in site.model.requests] == [False, False, True]
 
 
+@pytest.mark.parametrize("zone", ["AAA3", "BBB-5"], ids=["forked", "a new interpreter"])
+def test_nothing_of_the_shell_that_started_the_fleet_reaches_a_host(own_site, extension, put, zone):
+    site = own_site
+    library = put(site.root / "library/only_there.py", "").parent
+    site.env |= {"TZ": "AAA3", "PYTHONPATH": str(library), "FIRST_ONLY": "1"}
+    site.run("--api-key", "a-secret", "-p", "hi")
+    path = extension("""
+        import importlib.util, os, sys, time
+        held = [os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd")]
+        locks = [path for path in held if path.endswith((".lock", ".slot", ".auto"))]
+        module = importlib.util.find_spec("only_there")
+        found = time.tzname[0], os.environ.get("FIRST_ONLY"), module, sys.argv[1:], locks
+        ext.command("look")(lambda: repr(found))
+    """)
+    del site.env["FIRST_ONLY"]
+    site.env["TZ"] = zone
+    assert site.run("-e", path, "-p", "/look").stderr == f"('{zone[:3]}', None, None, [], [])\n"
+    assert not list(site.home.run.glob("*.box"))
+
+
 def test_each_session_has_its_own_host_with_its_callers_environment(site, extension):
     path = extension("""
         import os
