@@ -6,7 +6,8 @@ the same work done, and workers answer a repeated call with the first one's resu
     core/      the loop itself, without I/O
     service    the requests
     sessions   which sessions are open
-    session    one of them: its core, `journal` to the store, `errands` to workers, and `audience`
+    session    one of them: its core, its `journal` to the store, and its `audience` of frontends
+    errands    what the core wants done: `asking` the model, running calls, and their progress on `tapes`
     outfit     the model, settings and tools that a session starts a run with
     intake     what a command waits for before the core obeys it; `repeats` finds one that it already has
     hosting    a session's extensions, in a `host_process` whose requests `host_service` answers
@@ -38,7 +39,7 @@ async def serve(actor: Actor) -> None:
         for session in sessions.open.values():
             session.hold()
             session.journal.restore_copy()
-            session.errands.show_again()
+            session.errands.tapes.show_again()
         sessions.recover()
         if actor.draining.is_set():
             handed_over.set()

@@ -2,36 +2,33 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from inspan.actors.coordinator.asking import Asking
 from inspan.actors.coordinator.context import Context
 from inspan.actors.coordinator.core import effects
 from inspan.actors.coordinator.core.effects import Effect, Failed
 from inspan.actors.coordinator.core.machine import Machine
-from inspan.actors.coordinator.core.masking import masked
 from inspan.actors.coordinator.hosting import Hosting
 from inspan.actors.coordinator.journal import Journal
 from inspan.actors.coordinator.rewinding import restore
 from inspan.actors.coordinator.site import Site
+from inspan.actors.coordinator.tapes import Tapes
 from inspan.bus.caller import Caller
-from inspan.bus.conversation import AssistantMessage, ModelMessage
 from inspan.bus.entries import read_entry
 from inspan.bus.errors import InspanError
 from inspan.bus.extensions import RunCommand
-from inspan.bus.generation import Forget, Generate
 from inspan.bus.limits import refuse_deep
-from inspan.bus.queries import Live, ReadAbandoned, ReadBranch, Recall
+from inspan.bus.queries import ReadAbandoned, ReadBranch, Recall
 from inspan.bus.records import HOST
 from inspan.bus.rewinding import Recording, Turn
-from inspan.bus.sockets import Peer
 from inspan.bus.summaries import Retrying, SummariseBranch, Summarised, SummariseHistory, Summariser
 from inspan.bus.tools import FileChanges, Release, RunShell, RunTool, ToolResult, Workspace
 from inspan.bus.wire import Answer, Request
-from inspan.bus.workers import Progress
 from inspan.store.branch import messages_left
 from inspan.store.cuts import material_before
 from inspan.store.ids import now_ms
@@ -61,8 +58,8 @@ class Errands:
         self._machine, self._journal, self._on_news = machine, journal, on_news
         self._session = machine.state.id
         self.tasks: dict[Effect[Any], asyncio.Task[None]] = {}
-        self._shown: dict[str, list[Live]] = {}  # by work, for a store that restarts in the middle of it
-        self._sent: tuple[Peer, Sequence[ModelMessage], int] | None = None  # how much of which history a gateway has
+        self.tapes = Tapes(context.store, machine)
+        self._asking = Asking(context.workers, machine, self.tapes.show)
 
     def reconcile(self) -> None:
         """Call this once the records that led here are in the journal."""
@@ -73,21 +70,15 @@ class Errands:
             if effect not in self.tasks:
                 self.tasks[effect] = asyncio.create_task(self._run(effect))
 
-    def show_again(self) -> None:
-        for tape in self._shown.values():
-            for live in tape:
-                self._store.send(live)
-
     def close(self) -> None:
         for task in self.tasks.values():
             task.cancel()
-        if self._sent:
-            self._sent[0].send(Forget(self._session))
+        self._asking.close()
 
     def _withdraw(self, effect: Effect[Any]) -> None:
         self.tasks.pop(effect).cancel()
         self._machine.answers.pop(effect, None)
-        self._shown.pop(effect.work, None)
+        self.tapes.drop(effect.work)
         if isinstance(effect, effects.RunCall | effects.RunUserShell | effects.RunInvocation):
             self._journal.saved(hurry=False).add_done_callback(partial(self._release, effect.worker, effect.work))
 
@@ -109,7 +100,9 @@ class Errands:
     async def _do(self, effect: Effect[Any]) -> object:
         match effect:
             case effects.AskModel():
-                return await self._ask_model(effect.work, effect.messages)
+                if self._journal.lags:  # a reply that could not be kept would be paid for twice
+                    await self._journal.saved()
+                return await self._asking.reply(effect, self.caller)
             case effects.RunCall():
                 return await self._run_call(effect)
             case effects.RunUserShell():
@@ -154,45 +147,6 @@ class Errands:
                     await asyncio.sleep(left / 1000)
         return None
 
-    async def _ask_model(self, work: str, shaped: Sequence[ModelMessage]) -> AssistantMessage | Failed:
-        if self._journal.lags:  # a reply that could not be kept would be paid for twice
-            await self._journal.saved()
-        gateway, machine = await self._workers.any("gateway"), self._machine
-        if effects.Stop(work) in machine.wanted:
-            return Failed("The request was not made.")
-        history = shaped or machine.branch.model_messages
-        keep = self._kept_by(gateway, history)
-        self._sent = gateway, history, len(history)
-        request = Generate(
-            work,
-            self.caller,
-            machine.kit.model.ref,
-            tuple(history[keep:]),
-            machine.kit.thinking,
-            self._session,
-            keep,
-            machine.branch.tokens,
-            live=True,
-            tailoring=machine.kit.tailoring,
-        )
-        try:
-            return await self._workers.assign(gateway, work, request, self._show)
-        except InspanError as error:
-            self._sent = None
-            if error.code == "stale" and keep:
-                return await self._ask_model(work, shaped)
-            raise
-
-    def _kept_by(self, gateway: Peer, history: Sequence[ModelMessage]) -> int:
-        """A branch only appends to its list of messages, or else makes a new one."""
-        if not self._sent or self._sent[0] is not gateway:
-            return 0
-        _, sent, length = self._sent
-        if sent is history:
-            return length
-        length = min(length, len(history))
-        return next((place for place in range(length) if sent[place] != history[place]), length)
-
     async def _run_call(self, effect: effects.RunCall) -> ToolResult | Failed:
         machine = self._machine
         call = machine.run.calls[effect.index]
@@ -221,7 +175,7 @@ class Errands:
             if effects.Stop(work) in self._machine.wanted:
                 asyncio.get_running_loop().call_soon(self._workers.cancel, work)
             try:
-                answer = await self._workers.assign(peer, work, request, self._show_masked)
+                answer = await self._workers.assign(peer, work, request, self.tapes.show_masked)
                 refuse_deep(answer, "The result")
                 return answer
             except InspanError as error:
@@ -263,14 +217,3 @@ class Errands:
         if (job := self._machine.state.job) and job.work == retrying.work:
             self._machine.log(retrying.fact)
             self._on_news()
-
-    def _show_masked(self, progress: Progress) -> None:
-        self._show(masked(progress, self._machine.kit.secrets))
-
-    def _show(self, progress: Progress) -> None:
-        live = Live(self._session, self._machine.state.seq, progress)
-        tape = self._shown.setdefault(progress.work, [])
-        if progress.tail is not None:
-            tape.clear()
-        tape.append(live)
-        self._store.send(live)
