@@ -25,6 +25,7 @@ from inspan.bus.wire import (
     PROTOCOL,
     Answer,
     Beat,
+    Bytes,
     Failure,
     Greeting,
     Notice,
@@ -66,7 +67,7 @@ class Routes:
 class Peer:
     """The other end of one connection."""
 
-    def __init__(self, loop: Loop, routes: Routes, token: bytes, transmit: Callable[[bytes], None]) -> None:
+    def __init__(self, loop: Loop, routes: Routes, token: bytes, transmit: Callable[[Bytes], None]) -> None:
         self.token = token
         self.connected = True
         self._loop, self._routes, self._transmit = loop, routes, transmit
@@ -195,7 +196,7 @@ class Socket:
         self._socket.setsockopt(zmq.RECONNECT_IVL_MAX, longest)
         self._socket.connect(endpoint)
 
-    def _offer(self, frame: bytes, address: bytes | None = None) -> bool:
+    def _offer(self, frame: Bytes, address: bytes | None = None) -> bool:
         """False if there is no connection, or its queue is full."""
         self._read_soon()
         try:
@@ -258,7 +259,8 @@ class Hub(Socket):
         self._socket.bind(endpoint)
 
     def _receive(self, *frames: zmq.Frame) -> None:
-        address, frame = (each.bytes for each in frames)
+        sender, content = frames
+        address, frame = sender.bytes, content.buffer
         if frame != DIAL:
             protocol, token, kind, number, body = unpack(frame)
             if protocol != PROTOCOL:
@@ -272,7 +274,7 @@ class Hub(Socket):
         self.peers[address] = peer
         peer.send(Greeting(PROTOCOL, VERSION, self._epoch, self._busy()))
 
-    def _transmit(self, address: bytes, frame: bytes) -> None:
+    def _transmit(self, address: bytes, frame: Bytes) -> None:
         if not self._offer(frame, address):
             self._drop(address)
 
@@ -339,7 +341,7 @@ class Link(Socket):
 
     def _receive(self, *frames: zmq.Frame) -> None:
         (frame,) = frames
-        protocol, token, kind, number, body = unpack(frame.bytes)
+        protocol, token, kind, number, body = unpack(frame.buffer)
         if kind == b"Greeting":
             greeting = decoder(Greeting).decode(body)
             self._hang_up()
@@ -353,7 +355,7 @@ class Link(Socket):
         elif self.peer and token == self.peer.token:
             self.peer.receive(kind, number, body)
 
-    def _transmit(self, frame: bytes) -> None:
+    def _transmit(self, frame: Bytes) -> None:
         if not self._offer(frame):
             self._hang_up()
 

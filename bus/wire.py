@@ -18,7 +18,9 @@ PROTOCOL = 1
 MAX_FRAME_BYTES = 256 << 20
 
 Answer = TypeVar("Answer")
-encode = msgspec.json.Encoder().encode
+Bytes = bytes | bytearray | memoryview  # a frame may be large, so it is not copied to change its type
+_ENCODER = msgspec.json.Encoder()
+encode = _ENCODER.encode
 
 
 class Notice(Shape, frozen=True):
@@ -47,18 +49,19 @@ class Failure(Shape, frozen=True):
     code: Code = ""
 
 
-def pack(token: bytes, kind: bytes, number: int, body: object) -> bytes:
-    frame = b"%d %b %b %d\n%b" % (PROTOCOL, token, kind, number, encode(body))
+def pack(token: bytes, kind: bytes, number: int, body: object) -> bytearray:
+    frame = bytearray(b"%d %b %b %d\n" % (PROTOCOL, token, kind, number))
+    _ENCODER.encode_into(body, frame, len(frame))
     if len(frame) > MAX_FRAME_BYTES:
         raise InspanError(f"A message of {len(frame) >> 20} MiB is over the limit of {MAX_FRAME_BYTES >> 20} MiB.")
     return frame
 
 
-def unpack(frame: bytes) -> tuple[int, bytes, bytes, int, memoryview]:
+def unpack(frame: Bytes) -> tuple[int, bytes, bytes, int, memoryview]:
     """Protocol, token, kind, number and body. Raises ValueError for anything else."""
-    end = frame.index(b"\n", 0, 128)
-    protocol, token, kind, number = frame[:end].split(b" ")
-    return int(protocol), token, kind, int(number), memoryview(frame)[end + 1 :]
+    header, _ = bytes(frame[:128]).split(b"\n", 1)
+    protocol, token, kind, number = header.split(b" ")
+    return int(protocol), token, kind, int(number), memoryview(frame)[len(header) + 1 :]
 
 
 @cache

@@ -18,7 +18,7 @@ from inspan.bus.remote.access import Key, Role
 from inspan.bus.remote.link import prepare_tcp
 from inspan.bus.remote.rights import kinds_allowed, vouched
 from inspan.bus.sockets import DIAL, Socket, warn
-from inspan.bus.wire import PROTOCOL, Failure, decoder, pack, unpack
+from inspan.bus.wire import PROTOCOL, Bytes, Failure, decoder, pack, unpack
 from inspan.bus.workers import Hello
 
 _CHANNELS_PER_KEY = 512
@@ -32,12 +32,12 @@ class Guest(NamedTuple):
 
 
 class _Channel(Socket):
-    def __init__(self, loop: Loop, home: Home, hub: str, guest: Guest, deliver: Callable[[bytes], None]) -> None:
+    def __init__(self, loop: Loop, home: Home, hub: str, guest: Guest, deliver: Callable[[Bytes], None]) -> None:
         super().__init__(loop, zmq.DEALER)
         self.guest, self.allowed, self._deliver = guest, kinds_allowed(guest.role, hub), deliver
         self._dial(home.endpoint(hub))
 
-    def forward(self, frame: bytes) -> bool:
+    def forward(self, frame: Bytes) -> bool:
         protocol, token, kind, number, body = unpack(frame)
         if protocol != PROTOCOL:
             raise ValueError(f"it is of protocol {protocol}")
@@ -107,7 +107,7 @@ class Door(Socket):
             self._offer(DIAL, address)
 
     def _open(self, address: bytes, guest: Guest, hub: str) -> None:
-        def deliver(frame: bytes) -> None:
+        def deliver(frame: Bytes) -> None:
             if not self._offer(frame, address):
                 self._drop(address)
 
