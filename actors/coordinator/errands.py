@@ -15,7 +15,7 @@ from inspan.actors.coordinator.core.effects import Effect, Failed
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.actors.coordinator.hosting import Hosting
 from inspan.actors.coordinator.journal import Journal
-from inspan.actors.coordinator.rewinding import restore
+from inspan.actors.coordinator.rewinding import Recordings, restore
 from inspan.actors.coordinator.site import Site
 from inspan.actors.coordinator.tapes import Tapes
 from inspan.bus.caller import Caller
@@ -25,9 +25,8 @@ from inspan.bus.extensions import RunCommand
 from inspan.bus.limits import refuse_deep
 from inspan.bus.queries import ReadAbandoned, ReadBranch, Recall
 from inspan.bus.records import HOST
-from inspan.bus.rewinding import Recording, Turn
 from inspan.bus.summaries import Retrying, SummariseBranch, Summarised, SummariseHistory, Summariser
-from inspan.bus.tools import FileChanges, Release, RunShell, RunTool, ToolResult, Workspace
+from inspan.bus.tools import FileChanges, Release, RunShell, RunTool, ToolResult
 from inspan.bus.wire import Answer, Request
 from inspan.store.branch import messages_left
 from inspan.store.cuts import material_before
@@ -41,7 +40,6 @@ _LOST = ("gone", "stale")
 
 class Errands:
     caller: Caller
-    parents_turn: Turn | None = None  # while the session works for another
 
     def __init__(
         self,
@@ -59,7 +57,8 @@ class Errands:
         self._session = machine.state.id
         self.tasks: dict[Effect[Any], asyncio.Task[None]] = {}
         self.tapes = Tapes(context.store, machine)
-        self._asking = Asking(context.workers, machine, self.tapes.show)
+        self.recordings = Recordings(context.workers, machine, site)
+        self._asking = Asking(context.workers, machine, self._hear_reply)
 
     def reconcile(self) -> None:
         """Call this once the records that led here are in the journal."""
@@ -161,7 +160,7 @@ class Errands:
             effect.work,
             self._context.epoch,
             effect.worker,
-            self._recorded(workspace) if call.dispatched and call.dispatched.changes else workspace,
+            self.recordings.of(workspace) if call.dispatched and call.dispatched.changes else workspace,
             call.asked.name,
             call.arguments,
             seen,
@@ -195,23 +194,14 @@ class Errands:
         kit = self._machine.kit
         return Summariser(work, self.caller, kit.model, kit.thinking, kit.settings.retry, kit.tailoring)
 
-    @property
-    def turn(self) -> Turn | None:
-        """What the changes of the calls under way are filed under, for rewind."""
-        entry, reply = self._machine.branch.last_reply or ("", None)
-        return self.parents_turn or (Turn(entry, reply.timestamp) if reply else None)
-
-    def _recorded(self, workspace: Workspace) -> Workspace:
-        """A session that is kept off the disk gets no snapshots either."""
-        limits = self._machine.kit.settings.snapshots
-        if self._machine.state.header.ephemeral or not (limits.enabled and self.turn):
-            return workspace
-        return replace(workspace, recording=Recording(self.turn, limits))
-
     def _ferry(self) -> "Ferry":
         from inspan.actors.coordinator.ferry import Ferry
 
         return Ferry(self._context, self._machine, self._site, self.caller)
+
+    def _hear_reply(self, progress: Progress) -> None:
+        self.tapes.show(progress)
+        self.recordings.foresee(progress, self.caller)
 
     def _note_retry(self, retrying: Retrying) -> None:
         if (job := self._machine.state.job) and job.work == retrying.work:

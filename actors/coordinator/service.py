@@ -87,7 +87,7 @@ class Service:
         self._workers.leave(detach.frontend)
         if (session := self._sessions.open.get(detach.session)) and detach.frontend in session.audience.attached:
             if session.audience.attached.pop(detach.frontend)[1].kind == "parent":
-                session.errands.parents_turn = None
+                session.errands.recordings.parents_turn = None
             session.lend(Lent(detach.frontend))
             session.end_unwatched()
             session.audience.tell(session.waiting)
@@ -128,6 +128,6 @@ class Service:
 def _work_for(child: Session, parent: Session) -> None:
     """A child changes its parent's files, and rewinding the parent takes that back."""
     config, mooring = child.machine.state.config, parent.machine.state.mooring
-    child.errands.parents_turn = parent.errands.turn
+    child.errands.recordings.parents_turn = parent.errands.recordings.turn
     if mooring and isinstance(config.place, Travelling):
         child.look().log(Configured(replace(config, place=Shared(mooring.worker, mooring.folder))))

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from inspan.frontends.scripted import call, say
+from inspan.frontends.scripted import Response, call, call_chunks, ending, say
 from inspan.sdk import Agent, SyncAgent
 from support.fleet import GATED, bash, wait_for
 from support.hosts import git, make_checkout, obedient
@@ -176,6 +176,22 @@ def test_no_snapshot_is_taken_for_reading_or_for_a_session_kept_off_the_disk(own
     own_site.run("-p", "read")
     own_site.run("--no-session", "-p", "touch")
     assert (own_site.project / "b").exists() and not (own_site.home.path / "snapshots").exists()
+
+
+def test_the_first_copy_is_made_while_the_command_is_written_and_opens_no_span(own_site):
+    def writing():
+        yield from call_chunks(bash("echo agent >> notes"))
+        wait_for(lambda: list(own_site.home.path.glob("snapshots/*/refs/latest")), "the first copy")
+        (own_site.project / "notes").write_text("saved meanwhile\n")
+        yield ending("tool_calls")
+
+    (own_site.project / "notes").write_text("old\n")
+    own_site.model.play(call(bash("true")), say("refused"), Response(writing()), say("done"))
+    own_site.run("--tools", "read", "-p", "go")
+    assert not (own_site.home.path / "snapshots").exists()
+    own_site.run("-p", "go")
+    own_site.run("rewind", "--yes")
+    assert files(own_site) == {"notes": (b"saved meanwhile\n", 0)}
 
 
 def test_a_fork_can_take_back_what_its_source_did(site):
