@@ -33,6 +33,8 @@ class Live(Notice, frozen=True):
     session: str
     after: int
     progress: Progress
+    dropped: tuple[int, ...] = ()  # earlier parts of the same work that are no longer worth keeping
+    abridged: bool = False  # it is a command's output, so a late follower may have missed some
 
 
 class Hold(Notice, frozen=True):

@@ -6,6 +6,8 @@ from inspan.bus.conversation import Shape
 from inspan.bus.places import Host
 from inspan.bus.wire import Notice
 
+SKIPPED_OUTPUT = "\n[output skipped]\n"
+
 
 class Hello(Notice, frozen=True):
     role: Literal["gateway", "executor", "compactor"]

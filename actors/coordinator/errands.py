@@ -174,7 +174,7 @@ class Errands:
             if effects.Stop(work) in self._machine.wanted:
                 asyncio.get_running_loop().call_soon(self._workers.cancel, work)
             try:
-                answer = await self._workers.assign(peer, work, request, self.tapes.show_masked)
+                answer = await self._workers.assign(peer, work, request, self.tapes.show_output)
                 refuse_deep(answer, "The result")
                 return answer
             except InspanError as error:
@@ -200,7 +200,7 @@ class Errands:
         return Ferry(self._context, self._machine, self._site, self.caller)
 
     def _hear_reply(self, progress: Progress) -> None:
-        self.tapes.show(progress)
+        self.tapes.show_reply(progress)
         self.recordings.foresee(progress, self.caller)
 
     def _note_retry(self, retrying: Retrying) -> None:

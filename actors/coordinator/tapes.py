@@ -1,32 +1,59 @@
 """Passes the progress of a session's work on to the store, and keeps it for a store that restarts meanwhile."""
 
+from collections import defaultdict, deque
+
 from inspan.actors.coordinator.core.machine import Machine
 from inspan.actors.coordinator.core.masking import masked
 from inspan.bus.queries import Live
 from inspan.bus.sockets import Link
 from inspan.bus.workers import Progress
 
+_OUTPUT_CHARACTERS = 1 << 20  # a command may print for ever, while a reply has a limit of its own
+_PART_WEIGHT = 16
+
+
+class _Tape:
+    def __init__(self) -> None:
+        self.parts: deque[Live] = deque()
+        self._weight = 0
+
+    def make_room(self, progress: Progress, limit: int | None) -> tuple[int, ...]:
+        """Returns the parts that the store should forget too. It replaces a tail by itself."""
+        dropped = []
+        self._weight += _weight(progress)
+        while self.parts and (progress.tail is not None or (limit and self._weight > limit)):
+            oldest = self.parts.popleft().progress
+            self._weight -= _weight(oldest)
+            if oldest.tail is None:
+                dropped.append(oldest.part)
+        return tuple(dropped)
+
 
 class Tapes:
     def __init__(self, store: Link, machine: Machine) -> None:
         self._store, self._machine = store, machine
-        self._by_work: dict[str, list[Live]] = {}
+        self._by_work = defaultdict[str, _Tape](_Tape)
 
-    def show(self, progress: Progress) -> None:
-        live = Live(self._machine.state.id, self._machine.state.seq, progress)
-        tape = self._by_work.setdefault(progress.work, [])
-        if progress.tail is not None:
-            tape.clear()
-        tape.append(live)
-        self._store.send(live)
+    def show_reply(self, progress: Progress) -> None:
+        self._show(progress, None)
 
-    def show_masked(self, progress: Progress) -> None:
-        self.show(masked(progress, self._machine.kit.secrets))
+    def show_output(self, progress: Progress) -> None:
+        self._show(masked(progress, self._machine.kit.secrets), _OUTPUT_CHARACTERS)
 
     def show_again(self) -> None:
         for tape in self._by_work.values():
-            for live in tape:
+            for live in tape.parts:
                 self._store.send(live)
 
     def drop(self, work: str) -> None:
         self._by_work.pop(work, None)
+
+    def _show(self, progress: Progress, limit: int | None) -> None:
+        tape, state = self._by_work[progress.work], self._machine.state
+        dropped = tape.make_room(progress, limit)
+        tape.parts.append(live := Live(state.id, state.seq, progress, dropped, bool(limit and progress.deltas)))
+        self._store.send(live)
+
+
+def _weight(progress: Progress) -> int:
+    return _PART_WEIGHT + sum(len(delta.text) for delta in progress.deltas)

@@ -9,11 +9,10 @@ from inspan.actors.executor.workspace import explain, user_environment
 from inspan.bus.errors import InspanError
 from inspan.bus.text import printable
 from inspan.bus.tools import ShellResult
-from inspan.bus.workers import Delta, Progress
+from inspan.bus.workers import SKIPPED_OUTPUT, Delta, Progress
 
 UNSTARTED = ShellResult("", cancelled=True, truncated=False)
 _MAX_DELTA_CHARACTERS = 256 << 10
-_SKIPPED = "\n[output skipped]\n"
 # Bytes that are no part of a control character, unless they follow 0xC2. Looking for others is quicker than cleaning.
 _HARMLESS = bytes({*b"\t\n", *range(0x20, 0x100)} - {0x7F, 0xC2})
 
@@ -42,7 +41,7 @@ async def run_user_command(script: str, call: Call) -> ShellResult:
             capture.add(text.encode())
             unsent += text
             if len(unsent) > _MAX_DELTA_CHARACTERS:  # no screen could keep up, and the spill file has it
-                unsent = _SKIPPED + unsent[-_MAX_DELTA_CHARACTERS // 2 :]
+                unsent = SKIPPED_OUTPUT + unsent[-_MAX_DELTA_CHARACTERS // 2 :]
             pacer.news()
 
     def report(part: int) -> None:

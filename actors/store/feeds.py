@@ -39,7 +39,8 @@ class Feeds:
     def show(self, live: Live) -> None:
         progress, tape = live.progress, self._tapes.setdefault(live.session, {})
         slot = (progress.work, progress.part if progress.tail is None else -1)
-        tape.pop(slot, None)
+        for part in (slot[1], *live.dropped):
+            tape.pop((progress.work, part), None)
         tape[slot] = next(self._numbers), live
         self.wake(live.session)
 

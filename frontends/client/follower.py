@@ -6,7 +6,7 @@ from inspan.bus.loop import sleep
 from inspan.bus.queries import Cursor, Feed, Follow
 from inspan.bus.records import Record
 from inspan.bus.state import SessionState
-from inspan.bus.workers import Progress
+from inspan.bus.workers import SKIPPED_OUTPUT, Delta, Progress
 from inspan.frontends.client.connection import Connection
 
 News = Record | Progress
@@ -27,9 +27,11 @@ class Follower:
         placed: list[tuple[float, News]] = [(record.seq, record) for record in feed.records]
         for live in feed.live:
             progress = live.progress
-            if progress.part >= self._next_parts.get(progress.work, 0):  # a new store is sent all of it again
+            expected = self._next_parts.get(progress.work, 0)
+            if progress.part >= expected:  # a new store is sent all of it again
                 self._next_parts[progress.work] = progress.part + 1
-                placed.append((live.after + 0.5, progress))
+                has_gap = live.abridged and progress.part > expected
+                placed.append((live.after + 0.5, _after_a_gap(progress) if has_gap else progress))
         return [news for _, news in sorted(placed, key=lambda pair: pair[0])]
 
     async def _fetch(self) -> Feed:
@@ -41,6 +43,10 @@ class Follower:
                 if error.code != "missing" or (tries := tries - 1) < 0:
                     raise
             await sleep(self._connection.loop, 0.05)
+
+
+def _after_a_gap(progress: Progress) -> Progress:
+    return Progress(progress.work, progress.part, (Delta(0, "text", SKIPPED_OUTPUT), *progress.deltas))
 
 
 def start_of_run(state: SessionState) -> int:
