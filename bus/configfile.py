@@ -24,7 +24,7 @@ def read_config(path: Path, shape: type[T]) -> T:
     return _parsed(path, _text_of(path), shape)
 
 
-def update_config(path: Path, change: Callable[[JsonObject], object]) -> None:
+def update_config(path: Path, change: Callable[[JsonObject], object], *, private: bool = False) -> None:
     """Applies `change` to the file's current content, so concurrent writers keep each other's keys."""
     from inspan.bus.saving import replace_file
 
@@ -32,7 +32,7 @@ def update_config(path: Path, change: Callable[[JsonObject], object]) -> None:
     try:
         held = lock(path.with_name(f".{path.name}.lock"), wait=True)
         change(content := _parsed(path, text := _text_of(path), JsonObject))
-        replace_file(path, [well_formed(jsonc.rewritten(text, content)).encode()])
+        replace_file(path, [well_formed(jsonc.rewritten(text, content)).encode()], private=private)
     except OSError as error:
         raise InspanError(f"Cannot save {path}: {error.strerror}.") from error
     finally:

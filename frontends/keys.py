@@ -22,14 +22,14 @@ def save_key(home: Home, provider: str, key: str) -> None:
         logins[provider] = entry | ({"env": before["env"]} if isinstance(before, dict) and "env" in before else {})
 
     home.prepare()
-    update_config(home.auth, change)
+    update_config(home.auth, change, private=True)
 
 
 def remove_key(home: Home, provider: str) -> bool:
     """Says whether there was one."""
     if provider not in saved_providers(home):
         return False
-    update_config(home.auth, lambda logins: logins.pop(provider, None))
+    update_config(home.auth, lambda logins: logins.pop(provider, None), private=True)
     return True
 
 

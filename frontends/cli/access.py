@@ -125,7 +125,7 @@ def _change(home: Home, change: Callable[[Access], Access]) -> Access:
         content.update(msgspec.to_builtins(change(found[0])))
 
     found: list[Access] = []
-    update_config(home.access, rewrite)
+    update_config(home.access, rewrite, private=True)
     return found[0]
 
 

@@ -1,0 +1,25 @@
+"""What saving a setting does to the file that the user made."""
+
+import json
+import os
+
+
+def test_a_saved_file_keeps_its_mode_and_both_kinds_of_link(site):
+    (site.project / ".inspan").mkdir()
+    shared, hard, soft = site.project / "shared.json", site.project / "hard.json", site.project / ".inspan/mcp.json"
+    shared.write_text("{}")
+    shared.chmod(0o664)
+    soft.symlink_to(shared)
+    site.run("mcp", "add", "-l", "first", "--", "true")
+    assert shared.stat().st_mode & 0o777 == 0o664
+    os.link(shared, hard)
+    site.run("mcp", "add", "-l", "second", "--", "true")
+    site.run("mcp", "remove", "-l", "first")
+    assert soft.is_symlink() and list(json.loads(hard.read_text())["mcpServers"]) == ["second"]
+
+
+def test_a_file_of_keys_becomes_private_whatever_it_was(site):
+    site.home.auth.write_text("{}")
+    site.home.auth.chmod(0o644)
+    site.run("login", "openai", stdin="sk-0123456789")
+    assert site.home.auth.stat().st_mode & 0o777 == 0o600
