@@ -74,11 +74,16 @@ def _names_a_file(word: str) -> bool:
     return word.startswith("@") and len(word) > 1 and (len(word.split()) == 1 or os.path.exists(word[1:]))
 
 
+def warn_if_silent(warning: str) -> None:
+    """Before reading a pipe that nobody may ever write to."""
+    if not select.select([0], (), (), _SILENCE_SECONDS)[0]:
+        warn(warning)
+
+
 def _piped_input() -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
-    if not select.select([sys.stdin], (), (), _SILENCE_SECONDS)[0]:
-        warn("Waiting for piped input to end; if there is none, add `</dev/null`.")
+    warn_if_silent("Waiting for piped input to end; if there is none, add `</dev/null`.")
     return saved_text(_bounded(sys.stdin.buffer, "The piped input"), "The piped input")
 
 

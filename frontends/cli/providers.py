@@ -11,6 +11,7 @@ from inspan.bus.errors import InspanError
 from inspan.bus.generation import GETTING_STARTED, ListModels, ListProviders, ProviderStatus, RefreshCatalogue
 from inspan.bus.home import Home
 from inspan.bus.models import Model
+from inspan.frontends.cli.prompts import warn_if_silent
 from inspan.frontends.cli.tables import json_flag, short_path, show_json, show_table
 from inspan.frontends.keys import MAX_KEY_LENGTH, refuse_unsupported, remove_key, save_key, saved_providers
 from inspan.frontends.terminal import connected, show
@@ -131,6 +132,7 @@ def _picked(providers: Sequence[ProviderStatus]) -> ProviderStatus:
 
 def _read_key(provider: ProviderStatus) -> str:
     if not os.isatty(0):
+        warn_if_silent("Waiting for the key to be piped in; to type it instead, run this in a terminal.")
         return os.fdopen(0, errors="replace", encoding="utf-8", closefd=False).read(2 * MAX_KEY_LENGTH)
     try:
         return getpass.getpass(f"API key for {provider.name} (not shown): ")
