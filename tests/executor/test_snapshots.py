@@ -99,7 +99,7 @@ def test_a_file_that_is_left_out_does_not_have_the_index_written_each_time(archi
     small = archive.snapshot(limits)
     big.write_bytes(bytes(2 << 20))
     assert archive.snapshot(limits).tree != small.tree
-    assert scan(archive.git, limits, None) == (False, {b"big"})
+    assert scan(archive.git, limits, None) == (False, {b"big"}, {})
 
 
 def test_pruning_forgets_old_changes_and_keeps_the_rest_whole(archive, tmp_path):

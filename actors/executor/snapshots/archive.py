@@ -1,6 +1,7 @@
 """One folder's private git directory. Files are kept byte for byte, whatever the project's attributes say.
 
 objects/, index   git's own
+denied            permissions that git does not keep
 changes/TURN      the steps of one turn, a line of JSON each
 """
 
@@ -17,6 +18,7 @@ import msgspec
 from msgspec import Struct
 
 from inspan.actors.executor.git import Git, create_directory, split
+from inspan.actors.executor.snapshots.permissions import note_modes
 from inspan.actors.executor.snapshots.scanning import TooLarge, scan
 from inspan.bus.home import lock
 from inspan.bus.rewinding import SnapshotSettings, Turn
@@ -113,7 +115,7 @@ class Archive:
             tree = latest.read_text().strip() if latest.exists() else ""
             latest.unlink(missing_ok=True)  # it is there only while it agrees with the index
             try:
-                changed, skipped = scan(self.git, limits, _LISTING_SECONDS, *self._excludes())
+                changed, skipped, modes = scan(self.git, limits, _LISTING_SECONDS, *self._excludes())
             except TooLarge:
                 is_news = not verdict.exists()
                 verdict.write_text(repr(limits))
@@ -121,6 +123,8 @@ class Archive:
                     raise
                 return None
             verdict.unlink(missing_ok=True)
+            if modes:
+                note_modes(self.directory, os.fsencode(self.root), modes)
             tree = self.git.line("write-tree") if changed or not tree else tree
             latest.write_text(f"{tree}\n")
         return Snapshot(tree, skipped, began)

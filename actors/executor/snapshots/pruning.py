@@ -43,7 +43,7 @@ def _prune(directory: Path, limits: SnapshotSettings, git: Git) -> None:
         changes = changes[old:]
         index = directory / "index"
         if not changes and not (index.exists() and index.stat().st_mtime > oldest):
-            for name in ("HEAD", "index", "refs/latest", "refs/kept", "packed-refs"):
+            for name in ("HEAD", "index", "denied", "refs/latest", "refs/kept", "packed-refs"):
                 (directory / name).unlink(missing_ok=True)
             shutil.rmtree(directory / "objects")
             return

@@ -18,6 +18,7 @@ from msgspec import Struct
 from inspan.actors.executor import files
 from inspan.actors.executor.git import Git, joined
 from inspan.actors.executor.snapshots.archive import LINK, PROGRAM, Archive, Step, Version, read_file
+from inspan.actors.executor.snapshots.permissions import Maker
 from inspan.actors.executor.snapshots.pruning import pruned_until
 from inspan.bus.rewinding import FileChange, Restoration, Route, Turn
 from inspan.bus.text import well_formed
@@ -50,10 +51,10 @@ def restore(archive: Archive, route: Route, as_turn: Turn, umask: int) -> Restor
     moves, conflicts = _plan(archive, begun or _steps(archive, route))
     if not begun:
         archive.file(as_turn, [Step(move.path, _kept(archive, move.now), _kept(archive, move.then)) for move in moves])
-    done = []
+    done, maker = [], Maker(archive.directory, umask)
     for move in sorted(moves, key=lambda move: move.then is not None):  # a folder may have to make way for a file
         try:
-            _write(move, umask, os.fsencode(archive.root))
+            _write(move, maker, os.fsencode(archive.root))
             done.append(move)
         except (OSError, Conflict):
             conflicts.append(move.path)
@@ -106,7 +107,7 @@ def _merged(git: Git, now: Held, before: Held, after: Held) -> Held:
     return mode, merged
 
 
-def _write(move: _Move, umask: int, root: bytes) -> None:
+def _write(move: _Move, maker: Maker, root: bytes) -> None:
     path = os.fsdecode(move.path)
     if _link_above(move.path) or read_file(move.path, _MAX_FILE_BYTES) != move.now:
         raise Conflict
@@ -115,10 +116,10 @@ def _write(move: _Move, umask: int, root: bytes) -> None:
     if not move.then:
         _remove_empty_folders(os.path.dirname(move.path), root)
     elif move.then[0] == LINK:
-        files.create_folder(os.path.dirname(path), umask)
+        maker.folder(os.path.dirname(path))
         os.symlink(move.then[1], move.path)
     else:
-        with open(path, "r+b", buffering=0) if os.path.exists(path) else files.create(path, umask) as file:
+        with open(path, "r+b", buffering=0) if os.path.exists(path) else maker.file(path) as file:
             files.rewrite(file, move.then[1])
             _set_executable(file.fileno(), move.then[0] == PROGRAM)
 

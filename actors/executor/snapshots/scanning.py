@@ -18,8 +18,10 @@ class TooLarge(InspanError):
     pass
 
 
-def scan(git: Git, limits: SnapshotSettings, seconds: float | None, *excludes: str) -> tuple[bool, set[bytes]]:
-    """Whether the index has changed, and the files that are left out of it for being too big or unreadable."""
+def scan(
+    git: Git, limits: SnapshotSettings, seconds: float | None, *excludes: str
+) -> tuple[bool, set[bytes], dict[bytes, int]]:
+    """Whether the index has changed, the files left out for being too big or unreadable, and modes of those put in."""
     try:
         changed, new = _differing(git, seconds, excludes)
     except subprocess.TimeoutExpired as error:
@@ -30,6 +32,7 @@ def scan(git: Git, limits: SnapshotSettings, seconds: float | None, *excludes: s
     is_plain = cache(lambda folder: os.path.realpath(folder) == folder)  # a link may have taken a folder's place
     present: list[bytes] = []
     skipped: set[bytes] = set()
+    modes: dict[bytes, int] = {}
     for path in found:
         with suppress(OSError):
             about = os.lstat(full := root + b"/" + path)
@@ -39,6 +42,7 @@ def scan(git: Git, limits: SnapshotSettings, seconds: float | None, *excludes: s
             elif (stat.S_ISREG(kind) or stat.S_ISLNK(kind)) and is_plain(os.path.dirname(full)):
                 present.append(path)
                 size += length
+                modes[full] = kind
     if size > limits.max_megabytes << 20:
         raise TooLarge(f"it has over {limits.max_megabytes:,} MB of files")
     if absent := sorted(set(changed) - set(present)):
@@ -47,7 +51,7 @@ def scan(git: Git, limits: SnapshotSettings, seconds: float | None, *excludes: s
         bulk = ("-c", "core.bigFileThreshold=0") if len(present) > _BULK_FILES else ()
         adding = ("-c", "core.compression=1", *bulk, "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         git.run(*adding, feed=joined(present))
-    return bool(absent or present), skipped
+    return bool(absent or present), skipped, modes
 
 
 def _differing(git: Git, seconds: float | None, excludes: tuple[str, ...]) -> tuple[list[bytes], list[bytes]]:

@@ -104,7 +104,7 @@ class Berths:
         git, known, changes = berth.git, berth.packed, berth.changes
         berth.packed = None
         try:
-            changed, skipped = scan(git, _LIMITS, None)
+            changed, skipped, _ = scan(git, _LIMITS, None)
         except TooLarge as error:
             raise InspanError(f"The workspace's changes are too large to send back ({error}).") from error
         head = Git.private(berth.folder / "work/.git", None, self._variables).resolve("HEAD")
