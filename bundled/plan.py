@@ -38,7 +38,7 @@ async def guard(call: ToolUse) -> Block | None:
 @ext.tool(read_only=True, sequential=True, active=False)
 async def submit_plan(plan: str, ctx: Context) -> str:
     """Show the user your plan, in Markdown, and wait for their decision."""
-    answer = await ctx.ask("select", "Accept this plan?", message=plan, options=(ACCEPT, REVISE))
+    answer = await ctx.ask("select", "Accept this plan?", message=plan, format="markdown", options=(ACCEPT, REVISE))
     if answer.value == ACCEPT:
         await _switch(ctx, planning=False)
         return "The plan is accepted, and your tools are back. Carry it out."

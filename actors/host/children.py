@@ -134,7 +134,12 @@ class _Tether:
     async def _forward(self, question: Question) -> None:
         title = f"{question.title} (child session {short_id(self._session.id)})"
         answered = await self._dialogs.ask(
-            question.method, title, message=question.message, options=question.options, text=question.text
+            question.method,
+            title,
+            message=question.message,
+            options=question.options,
+            text=question.text,
+            format=question.format,
         )
         with suppress(InspanError):  # someone attached to the child was quicker
             await self._session.send(commands.Reply(question.id, answered.value))

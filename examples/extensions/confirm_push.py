@@ -10,7 +10,7 @@ ext = Extension()
 @ext.on("tool_call")
 async def ask_first(call: ToolUse, ctx: Context) -> Block | None:
     command = call.arguments.get("command", "")
-    if "git push" in command and not await ctx.confirm("Push?", command):
+    if "git push" in command and not await ctx.confirm("Push?", command, format="command"):
         return Block("The user does not want this pushed.")
     return None
 
