@@ -28,6 +28,7 @@ from inspan.bus.records import HOST
 from inspan.bus.summaries import Retrying, SummariseBranch, Summarised, SummariseHistory, Summariser
 from inspan.bus.tools import FileChanges, Release, RunShell, RunTool, ToolResult
 from inspan.bus.wire import Answer, Request
+from inspan.bus.workers import Progress
 from inspan.store.branch import messages_left
 from inspan.store.cuts import material_before
 from inspan.store.ids import now_ms
