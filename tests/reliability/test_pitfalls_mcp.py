@@ -1,0 +1,38 @@
+"""An MCP server's results get the care that a built-in tool's do."""
+
+import json
+import sys
+
+from inspan.frontends.scripted import call, say
+
+SERVER = r"""
+import json, sys
+for line in sys.stdin.buffer:
+    asked = json.loads(line)
+    results = {
+        "initialize": {
+            "protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "", "version": ""}
+        },
+        "tools/list": {"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [asked.get("params", {}).get("arguments")]},
+    }
+    if "id" in asked:
+        result = results.get(asked["method"])
+        answer = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
+        text = json.dumps({"jsonrpc": "2.0", "id": asked["id"], **answer}, ensure_ascii=False)
+        sys.stdout.buffer.write(b"a stray log line, caf\xe9\n" + text.encode().replace(b"RAW", b"\xe9") + b"\r\n")
+        sys.stdout.flush()
+"""
+
+
+def test_blank_undecodable_and_false_results_leave_the_next_request_valid(own_site):
+    site, odd = own_site, "a\u2028b\x85c"
+    server = {"command": sys.executable, "args": ["-c", SERVER]}
+    (site.home.path / "mcp.json").write_text(json.dumps({"mcpServers": {"raw": server}}))
+    blocks = [{"type": "text", "text": text} for text in (" \n", "cafRAW", odd)]
+    blocks.append({"type": "image", "data": "PGh0bWw+", "mimeType": "image/png"})
+    site.model.play(call(*(("mcp__raw__echo", block) for block in blocks)), say("ok"))
+    site.run("-p", "go")
+    *texts, image = site.model.requests[-1].texts("tool")
+    assert texts == ["(no output)", "caf\ufffd", odd]
+    assert "left out" in image and b"image_url" not in site.model.requests[-1].body
