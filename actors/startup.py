@@ -1,7 +1,6 @@
 """The life of an actor's process, from the supervisor's fork to its exit."""
 
 import asyncio
-import gc
 import logging
 import os
 import resource
@@ -17,6 +16,7 @@ from setproctitle import setproctitle
 
 from inspan.actors.runtime import Actor
 from inspan.bus import fleet
+from inspan.bus.garbage import collect_seldom
 from inspan.bus.home import Home, lock
 
 SHARED_MODULES = ("inspan.bus.commands", "inspan.bus.generation", "inspan.bus.ledger", "inspan.store.fold")
@@ -48,9 +48,7 @@ def run_actor(home: Home, slot: str, line: socket.socket) -> NoReturn:
 
 async def _live(actor: Actor, role: str, line: socket.socket) -> None:
     module = import_module(f"inspan.actors.{role}")
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 100)  # messages form no cycles, and a long history makes each pass slow
-    gc.enable()
+    collect_seldom()
     loop, serving = asyncio.get_running_loop(), asyncio.create_task(module.serve(actor))
 
     def stop() -> None:

@@ -66,7 +66,13 @@ def queued_during_turns(site: Any, size: int) -> Work:
 def queued_messages(site: Any, count: int) -> Work:
     client = site.rpc()
     client.ask("get_state")
-    return lambda: [client.ask("follow_up", message=words(100)) for _ in range(count)]
+
+    def queue() -> None:
+        for _ in range(count):
+            client.ask("follow_up", message=words(100))
+            client.until("queue_update")
+
+    return queue
 
 
 def imported_line(site: Any, size: int) -> Work:

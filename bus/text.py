@@ -40,7 +40,9 @@ def loads_lenient(data: str | bytes) -> Any:
 
 def printable(text: str) -> str:
     """Removes escape sequences and every control character but tab and line feed."""
-    return re.sub(_CONTROLS, "", text) if re.search(_CONTROL, text) else text  # looking is thrice as quick
+    if text.isprintable() or not re.search(_CONTROL, text):  # each is several times as quick as the next
+        return text
+    return re.sub(_CONTROLS, "", text)
 
 
 def one_line(text: str, width: int) -> str:

@@ -1,7 +1,6 @@
 """A host's life, from the supervisor's fork. It runs as a program only where it needs an interpreter of its own."""
 
 import asyncio
-import gc
 import os
 import signal
 import site
@@ -15,6 +14,7 @@ from inspan.actors.host.black_box import BlackBox
 from inspan.actors.host.host import Host
 from inspan.actors.host.service import Service
 from inspan.bus.extensions import HostOrder, read_at_start
+from inspan.bus.garbage import collect_seldom
 from inspan.bus.home import Home
 from inspan.bus.wire import decoder
 
@@ -39,7 +39,7 @@ def main(order: HostOrder) -> None:
     del sys.argv[1:]
     os.environ["SPT_NOENV"] = "1"
     setproctitle("inspan extensions")
-    gc.enable()
+    collect_seldom()
     asyncio.run(serve(order))
 
 

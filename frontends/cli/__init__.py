@@ -87,6 +87,7 @@ def run(arguments: list[str]) -> int:
     import click
 
     from inspan.bus.errors import InspanError
+    from inspan.bus.garbage import collect_seldom
     from inspan.bus.text import printable, well_formed
 
     try:
@@ -97,8 +98,7 @@ def run(arguments: list[str]) -> int:
             program = f"inspan {name}"
         else:
             command, program = import_module(f"{__name__}.agent").agent, "inspan"
-        gc.freeze()
-        gc.enable()
+        collect_seldom()
         arguments = _with_text_as_arguments(list(map(well_formed, arguments)), command)
         status = command.main(arguments, program, standalone_mode=False, help_option_names=["-h", "--help"])
     except click.exceptions.NoArgsIsHelpError as error:

@@ -1,11 +1,13 @@
 """`inspan acp`: what an editor starts."""
 
 import asyncio
+import gc
 
 import click
 
 from inspan.bus import fleet
 from inspan.bus.commands import ConfigChange, Wish
+from inspan.bus.garbage import collect_seldom
 from inspan.bus.home import Home
 from inspan.bus.resources import Resources
 from inspan.frontends.client.opening import resource_path
@@ -23,6 +25,8 @@ def acp(model: str | None, extension: tuple[str, ...], approve: bool | None) -> 
     """
     resources = Resources(tuple(resource_path(path, bundled=True) for path in extension), trust=approve)
     fleet.start_if_absent(Home())  # it starts while the SDK is imported
+    gc.disable()
     from inspan.frontends.acp.agent import serve
 
+    collect_seldom()
     asyncio.run(serve(ConfigChange(resources=resources), Wish(model)))

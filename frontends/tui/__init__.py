@@ -22,6 +22,7 @@ from msgspec.structs import replace
 from inspan.bus import fleet
 from inspan.bus.conversation import UserMessage
 from inspan.bus.errors import InspanError
+from inspan.bus.garbage import collect_seldom
 from inspan.bus.home import Home
 from inspan.frontends.cli.prompts import gather, kept_on_failure
 from inspan.frontends.client.connection import Connection, own_caller
@@ -89,9 +90,7 @@ def run(
             from inspan.frontends.tui.talk import keep_draft
 
             app = Inspan(session, keymap, preferences, unsent, first, theme)
-            gc.freeze()
-            gc.set_threshold(20_000)  # a frame makes thousands of objects, and no cycles
-            gc.enable()
+            collect_seldom()
             try:
                 await app.run_async()
             finally:
