@@ -14,9 +14,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
 
 import uvloop
+from replies import APIS, streamed
 
 from inspan.bus.caller import Caller
 from inspan.bus.conversation import AssistantMessage, ModelMessage, Text, ToolResultMessage, UserMessage, text_of
@@ -36,58 +36,6 @@ uvloop.run(serve(Actor(Home(sys.argv[1]), "gateway", 1)))
 """
 CALLER = Caller.of({"INSPAN_OFFLINE": "1"})
 GO = UserMessage("go", timestamp=0)
-Events = Iterable[dict[str, object]]
-
-
-def chat(pieces: list[str], call: bool) -> Events:
-    def chunk(delta: dict[str, object], finish: str | None = None) -> dict[str, object]:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish}
-        return {"id": "c", "object": "chat.completion.chunk", "model": "m", "choices": [choice]}
-
-    if call:
-        yield chunk({"tool_calls": [{"index": 0, "id": "call_1", "function": {"name": "write"}}]})
-    for piece in pieces:
-        yield chunk({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]} if call else {"content": piece})
-    yield chunk({}, "stop")
-
-
-def responses(pieces: list[str], call: bool) -> Events:
-    item = {"type": "function_call", "call_id": "call_1", "name": "write"} if call else {"type": "message"}
-    yield {"type": "response.output_item.added", "output_index": 0, "item": item}
-    kind = "response.function_call_arguments.delta" if call else "response.output_text.delta"
-    for number, piece in enumerate(pieces):
-        yield {"type": kind, "sequence_number": number, "item_id": "item_1", "output_index": 0, "delta": piece}
-    yield {"type": "response.completed", "response": {"status": "completed"}}
-
-
-def anthropic(pieces: list[str], call: bool) -> Events:
-    block = {"type": "tool_use", "id": "call_1", "name": "write"} if call else {"type": "text"}
-    yield {"type": "content_block_start", "index": 0, "content_block": block}
-    for piece in pieces:
-        delta = {"type": "input_json_delta", "partial_json": piece} if call else {"type": "text_delta", "text": piece}
-        yield {"type": "content_block_delta", "index": 0, "delta": delta}
-    yield {"type": "message_stop"}
-
-
-def gemini(pieces: list[str], call: bool) -> Events:
-    """Its calls always come whole."""
-    whole: list[object] = [{"functionCall": {"name": "write", "args": json.loads("".join(pieces))}}] if call else []
-    for part in whole or [{"text": piece} for piece in pieces]:
-        yield {"candidates": [{"content": {"role": "model", "parts": [part]}}]}
-    yield {"candidates": [{"finishReason": "STOP"}]}
-
-
-APIS: dict[str, Callable[[list[str], bool], Events]] = {
-    "openai-completions": chat,
-    "openai-responses": responses,
-    "anthropic-messages": anthropic,
-    "google-generative-ai": gemini,
-}
-
-
-def stream(events: Events) -> Response:
-    named = ((f"event: {event['type']}\n" if "type" in event else "", json.dumps(event)) for event in events)
-    return Response(["".join(f"{name}data: {data}\n\n" for name, data in named).encode()])
 
 
 class Bench:
@@ -95,7 +43,7 @@ class Bench:
         self.peer, self.model, self.api = peer, model, api
 
     def answer_with(self, pieces: list[str], *, call: bool) -> None:
-        response = stream(APIS[self.api](pieces, call))
+        response = Response([streamed(self.api, pieces, "write" if call else None)])
         self.model.follow(lambda _: response)
 
     async def timed(self, *messages: ModelMessage, keep: int = 0) -> tuple[float, AssistantMessage]:
