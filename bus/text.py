@@ -50,6 +50,12 @@ def one_line(text: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def fenced(text: str, language: str = "") -> str:
+    """As a Markdown code block that nothing in the text can close."""
+    fence = "`" + max(re.findall("```+", text), key=len, default="``")
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
 def count_lines(text: str) -> int:
     """Only a line feed ends a line, which is not how `str.splitlines` counts."""
     return text.count("\n") + (not text.endswith("\n")) if text else 0

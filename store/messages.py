@@ -1,6 +1,5 @@
 """What an entry says to the model, and roughly how many tokens that takes."""
 
-import re
 from datetime import datetime
 
 import msgspec
@@ -24,6 +23,7 @@ from inspan.bus.conversation import (
     UserMessage,
 )
 from inspan.bus.entries import BranchSummaryEntry, CustomMessageEntry, Entry, MessageEntry, Replacement
+from inspan.bus.text import fenced
 from inspan.bus.wire import encode
 
 _CHARS_PER_TOKEN = 4
@@ -91,8 +91,7 @@ def _tagged(summary: str) -> str:
 
 
 def _command_report(ran: BashMessage) -> str:
-    fence = "`" + max(re.findall("```+", ran.output), key=len, default="``")
-    lines = [f"I ran `{ran.command}`", f"{fence}\n{ran.output}\n{fence}" if ran.output else "It printed nothing."]
+    lines = [f"I ran `{ran.command}`", fenced(ran.output) if ran.output else "It printed nothing."]
     if ran.cancelled:
         lines.append("I cancelled it.")
     elif ran.exit_code:

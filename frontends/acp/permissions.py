@@ -6,6 +6,7 @@ from typing import Any
 from acp import schema
 
 from inspan.bus.records import Question
+from inspan.bus.text import fenced
 from inspan.frontends.acp import updates
 from inspan.frontends.client.session import new_id
 
@@ -30,7 +31,7 @@ def options(labels: Sequence[str]) -> list[schema.PermissionOption]:
 def _as_markdown(question: Question) -> str:
     message = question.message
     if message and question.format != "markdown":
-        message = updates.fenced(message, _LANGUAGES.get(question.format, ""))
+        message = fenced(message.rstrip(), _LANGUAGES.get(question.format, ""))
     return f"{question.title}\n\n{message}".rstrip()
 
 

@@ -24,6 +24,7 @@ from inspan.bus.conversation import (
 )
 from inspan.bus.entries import CustomEntry
 from inspan.bus.resources import Menu
+from inspan.bus.text import fenced
 from inspan.frontends.client import events
 from inspan.frontends.narration import describe_call
 
@@ -87,7 +88,7 @@ def replayed(message: Message, cwd: str) -> Iterator[Any]:
             yield aside("\n".join(lines_of(message.view)) if message.view else text_of(message.content))
         case BashMessage():
             yield schema.UserMessageChunk(content=_text(f"!{message.command}"))
-            yield schema.AgentMessageChunk(content=_text(fenced(message.output)))
+            yield schema.AgentMessageChunk(content=_text(fenced(message.output.rstrip())))
 
 
 def started(
@@ -129,14 +130,6 @@ def aside(text: str) -> schema.AgentMessageChunk:
     return schema.AgentMessageChunk(content=_text("\n\n> " + text.replace("\n", "\n> ") + "\n\n"))
 
 
-def fenced(text: str, language: str = "") -> str:
-    """Editors read content as Markdown, which output is not."""
-    fence = "```"
-    while fence in text:
-        fence += "`"
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
-
-
 def plain(text: str) -> schema.ContentToolCallContent:
     return schema.ContentToolCallContent(content=_text(text))
 
@@ -158,7 +151,9 @@ def _ended(call_id: str, name: str, failed: bool, content: Content, view: View |
 def _shown(content: Content, view: View | None) -> list[Any]:
     blocks = (Text("\n".join(lines_of(view))),) if view else content
     return [
-        plain(fenced(block.text)) if isinstance(block, Text) else schema.ContentToolCallContent(content=_block(block))
+        plain(fenced(block.text.rstrip()))
+        if isinstance(block, Text)
+        else schema.ContentToolCallContent(content=_block(block))
         for block in blocks
     ]
 

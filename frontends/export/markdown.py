@@ -22,7 +22,7 @@ from inspan.bus.conversation import (
 )
 from inspan.bus.entries import CompactionEntry, Entry, read_entry
 from inspan.bus.state import SessionState
-from inspan.bus.text import printable
+from inspan.bus.text import fenced, printable
 from inspan.frontends.export import parts
 from inspan.store.messages import message_in
 from inspan.store.tree import Tree
@@ -105,8 +105,7 @@ def _quoted(text: str) -> str:
 
 def _fenced(text: str, language: str = "") -> str:
     text = printable(text).rstrip("\n")
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text}\n{fence}" if text else ""
+    return fenced(text, language) if text else ""
 
 
 def _escaped(line: str) -> str:
