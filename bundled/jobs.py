@@ -24,26 +24,33 @@ class Job:
         self.watched = 0  # by calls that will themselves tell the model how it ended
         self._unread, self._dropped = "", 0
         self._news = asyncio.Event()
+        self._awaited: list[str] = []  # looked for as output comes, since it may be dropped before anyone wakes
 
     def __str__(self) -> str:
         return f"Job {self.id} {self.ending or 'is running'}: {self.command[:200]}"
 
     def hear(self, text: str) -> None:
         unread = self._unread + text
+        self._awaited = [words for words in self._awaited if not (unread and words in unread)]
         self._unread, self._dropped = unread[-_MAX_UNREAD:], self._dropped + max(0, len(unread) - _MAX_UNREAD)
         self._news.set()
 
     async def report(self, seconds: float, until: str | None = None) -> str:
         """What is new, once the job has ended, or printed `until`, or the time is up."""
         self.watched += 1
+        if until is not None:
+            self._awaited.append(until)
+            self.hear("")
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    while not (self.ending or (until is not None and self._unread and until in self._unread)):
+                    while not (self.ending or (until is not None and until not in self._awaited)):
                         self._news.clear()
                         await self._news.wait()
         finally:
             self.watched -= 1
+            if until is not None and until in self._awaited:
+                self._awaited.remove(until)
         dropped = f"[{self._dropped:,} earlier characters were dropped]\n" if self._dropped else ""
         text, self._unread, self._dropped = self._unread, "", 0
         return f"{self}\n{dropped}{text or 'No new output.'}"

@@ -5,9 +5,11 @@ so running the same command again finds the same sessions and goes on with those
 """
 
 import hashlib
+import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal
 
 import msgspec
@@ -17,6 +19,7 @@ from inspan.bus.commands import Abort, Command, ConfigChange, DescribeFleet, Loc
 from inspan.bus.conversation import Shape, text_of
 from inspan.bus.entries import SessionInfoEntry, read_entry, reply_in
 from inspan.bus.errors import InspanError
+from inspan.bus.home import lock
 from inspan.bus.loop import sleep
 from inspan.bus.places import Travelling
 from inspan.bus.queries import AwaitActivity, ReadState
@@ -66,6 +69,9 @@ def parse_tasks(text: str, source: str) -> list[Task]:
 class Batch:
     def __init__(self, connection: Connection, tasks: Sequence[Task], identity: str, cwd: str) -> None:
         self._connection, self._cwd = connection, cwd
+        self._lock = (
+            connection.home.run / f"batch-{hashlib.sha256(repr((identity, cwd)).encode()).hexdigest()[:16]}.lock"
+        )
         self._tasks: dict[str, Task] = {}
         repeats = Counter[str]()
         for task in tasks:
@@ -76,6 +82,16 @@ class Batch:
         self._under_way: set[str] = set()
         self._aborted = False
         self._place: Travelling | None = None
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Two commands would each find a task unbegun, and both send its prompt."""
+        if (held := lock(self._lock)) is None:
+            raise InspanError("This batch is already running; watch it with `inspan ps`, or give another --name.")
+        try:
+            yield
+        finally:
+            os.close(held)
 
     async def run(
         self, label: str | None, change: ConfigChange, wish: Wish, at_once: int, on_news: Callable[[], object]

@@ -1,6 +1,7 @@
 """One MCP server, through the official SDK. Importing this module is slow, so it is done only if there is one."""
 
 import asyncio
+import json
 import os
 import tempfile
 from collections.abc import Awaitable, Callable
@@ -116,7 +117,10 @@ class Server:
             raise ToolError(
                 f"The call to {self.name} failed, and may have had an effect: {_explained(error)}"
             ) from None
-        content = tuple(map(as_block, result.content)) or (Text(str(result.structured_content or "Done.")),)
+        data = result.structured_content
+        content = tuple(map(as_block, result.content)) or (
+            Text(json.dumps(data, ensure_ascii=False) if data else "Done."),
+        )
         return ToolResult(content, result.is_error, structured_content=result.structured_content)
 
 

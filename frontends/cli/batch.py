@@ -66,7 +66,8 @@ def batch(
         connection.farewell = running.abort  # Ctrl+C stops the spending; a killed command leaves them to go on
         connection.loop.create_task(progress.watch(connection))
         try:
-            await running.run(label, change, Wish(model, None, thinking), at_once, progress.show)
+            with running.alone():
+                await running.run(label, change, Wish(model, None, thinking), at_once, progress.show)
         finally:
             progress.clear()
         return list(running.rows.values())

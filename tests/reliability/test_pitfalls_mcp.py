@@ -14,7 +14,7 @@ for line in sys.stdin.buffer:
             "protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "", "version": ""}
         },
         "tools/list": {"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]},
-        "tools/call": {"content": [asked.get("params", {}).get("arguments")]},
+        "tools/call": asked.get("params", {}).get("arguments"),
     }
     if "id" in asked:
         result = results.get(asked["method"])
@@ -31,8 +31,9 @@ def test_blank_undecodable_and_false_results_leave_the_next_request_valid(own_si
     (site.home.path / "mcp.json").write_text(json.dumps({"mcpServers": {"raw": server}}))
     blocks = [{"type": "text", "text": text} for text in (" \n", "cafRAW", odd)]
     blocks.append({"type": "image", "data": "PGh0bWw+", "mimeType": "image/png"})
-    site.model.play(call(*(("mcp__raw__echo", block) for block in blocks)), say("ok"))
+    results = [{"content": [], "structuredContent": {"found": True}}, *({"content": [block]} for block in blocks)]
+    site.model.play(call(*(("mcp__raw__echo", result) for result in results)), say("ok"))
     site.run("-p", "go")
     *texts, image = site.model.requests[-1].texts("tool")
-    assert texts == ["(no output)", "caf\ufffd", odd]
+    assert texts == ['{"found": true}', "(no output)", "caf\ufffd", odd]
     assert "left out" in image and b"image_url" not in site.model.requests[-1].body
