@@ -2,8 +2,10 @@
 
 from collections import defaultdict, deque
 
+from msgspec.structs import replace
+
 from inspan.actors.coordinator.core.machine import Machine
-from inspan.actors.coordinator.core.masking import masked
+from inspan.actors.coordinator.core.masking import masked, masked_at_the_seams
 from inspan.bus.queries import Live
 from inspan.bus.sockets import Link
 from inspan.bus.workers import Progress
@@ -15,6 +17,7 @@ _PART_WEIGHT = 16
 class _Tape:
     def __init__(self) -> None:
         self.parts: deque[Live] = deque()
+        self.latest = ""  # the end of a command's output so far, unmasked
         self._weight = 0
 
     def make_room(self, progress: Progress, limit: int | None) -> tuple[int, ...]:
@@ -38,7 +41,12 @@ class Tapes:
         self._show(progress, None)
 
     def show_output(self, progress: Progress) -> None:
-        self._show(masked(progress, self._machine.kit.secrets), _OUTPUT_CHARACTERS)
+        tape, secrets, deltas = self._by_work[progress.work], self._machine.kit.secrets, []
+        for delta in progress.deltas:
+            deltas.append(replace(delta, text=masked_at_the_seams(tape.latest, delta.text, secrets)))
+            tape.latest = (tape.latest + delta.text)[-max(map(len, secrets), default=1) :]
+        tail = progress.tail and masked_at_the_seams("", progress.tail, secrets)
+        self._show(masked(replace(progress, deltas=tuple(deltas), tail=tail), secrets), _OUTPUT_CHARACTERS)
 
     def show_again(self) -> None:
         for tape in self._by_work.values():

@@ -3,9 +3,16 @@
 import asyncio
 import json
 import os
+import re
 import subprocess
+from itertools import pairwise
 
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from inspan.actors.coordinator.core.masking import masked, masked_at_the_seams
 from inspan.bus.secret_commands import printed_by
+from inspan.bus.workers import Delta
 from support.fleet import Lines
 
 
@@ -24,3 +31,28 @@ def test_login_says_that_it_waits_for_a_silent_pipe(site):
     assert "piped in" in Lines(login.stderr).next()
     login.communicate(b"sk-0123456789")
     assert json.loads(site.home.auth.read_text())["openai"]["key"] == "sk-0123456789"
+
+
+def test_a_key_that_is_printed_in_pieces_is_masked_in_the_live_output(site):
+    site.env["OPENAI_API_KEY"] = "sk-first-part-MIDDLE-last-part"
+    client, shown = site.rpc(), ""
+    pieces = ("is sk-first-part", "-MIDDLE-", "last-part, it says")
+    steps = (f"printf %s '{piece}'; until [ -e seen{n} ]; do sleep 0.01; done" for n, piece in enumerate(pieces))
+    request = client.send("bash", command="; ".join(steps))
+    for number in range(len(pieces)):
+        shown += client.until("bash_execution_update")["delta"]
+        (site.project / f"seen{number}").touch()
+    assert re.fullmatch(r"is (\[hidden key \w+])+, it says", shown)
+    assert re.fullmatch(r"is \[hidden key \w+], it says", client.answer(request)["output"])
+
+
+@given(st.lists(st.integers(0, 60), max_size=6))
+@settings(derandomize=True, database=None)
+def test_however_output_is_cut_no_more_than_the_start_of_a_key_shows(cuts):
+    key = "KEY0123456789ABCDEF"
+    output, places = f"one {key} two {key}{key} three", [0, *sorted(cuts), None]
+    pieces = (masked_at_the_seams(output[:start], output[start:end], [key]) for start, end in pairwise(places))
+    shown = "".join(masked(Delta(0, "text", piece), [key]).text for piece in pieces)
+    assert re.fullmatch(
+        r"one (K?E?Y?0?1?2?3?#+) two (K?E?Y?0?1?2?3?#+)+ three", re.sub(r"\[hidden key \w+]", "#", shown)
+    )
