@@ -3,6 +3,7 @@
     python bench/chaos.py [--kills 1000] [--sessions 20] [--honcho] [--seed 1]
 
 Every command that the model asks for appends a token of its own to a file, so one that ran twice shows.
+Every fourth session has an extension, which checks each call and runs some of the commands in its host.
 """
 
 import argparse
@@ -31,10 +32,26 @@ from inspan.frontends.client.follower import Follower  # noqa: E402
 from inspan.frontends.scripted import Response, call_chunks, chunk, ending, say  # noqa: E402
 from inspan.frontends.sdk.agent import Agent, connect  # noqa: E402
 from inspan.store.fold import fold  # noqa: E402
-from support.fleet import Site, assert_paired, bash  # noqa: E402
+from support.fleet import Site, assert_paired, wait_for  # noqa: E402
 
 STUCK_SECONDS = 60
-FAULTS = {"kill": 88, "pause": 6, "freeze": 0.5, "supervisor": 3, "fleet": 2.5}
+FAULTS = {"kill": 88, "pause": 6, "freeze": 0.5, "supervisor": 3, "fleet": 2.5, "host": 10}
+EXTENSION = """
+import asyncio, contextlib, os
+from inspan.extension import Extension
+ext = Extension()
+ext.on("tool_call")(lambda: None)
+
+@ext.tool
+async def hosted(command: str) -> str:
+    "Run a command."
+    process = await asyncio.create_subprocess_shell(command, stdout=asyncio.subprocess.PIPE, process_group=0)
+    try:
+        return (await process.communicate())[0].decode()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, 9)
+"""
 
 
 class Chaos:
@@ -54,9 +71,10 @@ class Chaos:
             assert_paired(request)
         except AssertionError:
             self.broken.append("a request had a call without its result")
-        return Response(self._parts(len(request.body) // 4))
+        tools = ("bash", "hosted") if b"Run a command." in request.body else ("bash",)
+        return Response(self._parts(len(request.body) // 4, tools))
 
-    def _parts(self, prompt_tokens):
+    def _parts(self, prompt_tokens, tools):
         chance = self.random
         yield chunk({"content": "thinking aloud " * 20})
         time.sleep(chance.random() * 0.05)
@@ -66,7 +84,7 @@ class Chaos:
         commands = (
             f"echo {token} >> effects; sleep {nap}; echo done {token}" for token, nap in zip(tokens, naps, strict=True)
         )
-        yield from call_chunks(*map(bash, commands))
+        yield from call_chunks(*((chance.choice(tools), {"command": command}) for command in commands))
         yield ending("tool_calls" if tokens else "stop", prompt_tokens)
 
     async def work(self, agent):
@@ -93,7 +111,7 @@ class Chaos:
         if self.honcho and self.honcho.poll() is not None:  # it ends with any of its lines
             self.start_honcho()
         (fault,) = self.random.choices(list(FAULTS), list(FAULTS.values()))
-        role = {"supervisor": "fleet", "fleet": ""}.get(fault, self.random.choice(ROLES))
+        role = {"supervisor": "fleet", "fleet": "", "host": "extensions"}.get(fault, self.random.choice(ROLES))
         while not (victims := self.site.pids(f"inspan {role}")):
             await asyncio.sleep(0.01)
         victims = victims if fault == "fleet" else [self.random.choice(victims)]
@@ -105,9 +123,8 @@ class Chaos:
             send(victims, signal.SIGKILL)
         struck = time.monotonic()
         self.faults[fault] += 1
-        while self.latest_done < struck or (
-            fault != "pause" and not set(self.site.pids(f"inspan {role}")) - set(victims)
-        ):
+        replaced = fault in ("pause", "host")  # a host comes back only when it is needed
+        while self.latest_done < struck or not (replaced or set(self.site.pids(f"inspan {role}")) - set(victims)):
             assert time.monotonic() < struck + STUCK_SECONDS, f"nothing moved after a {fault} of {role or 'all'}"
             await asyncio.sleep(0.02)
         if fault == "kill":
@@ -122,15 +139,15 @@ class Chaos:
         if self.options.honcho:
             self.start_honcho()
         async with AsyncExitStack() as stack:
-            agents = [
-                await stack.enter_async_context(Agent(cwd=self.site.project)) for _ in range(self.options.sessions)
-            ]
+            (extension := self.site.root / "hosted.py").write_text(EXTENSION)
+            kinds = ([] if number % 4 else [str(extension)] for number in range(self.options.sessions))
+            agents = [await stack.enter_async_context(Agent(cwd=self.site.project, extensions=kind)) for kind in kinds]
             watchers = [await connect(None, None) for _ in range(3)]
             followers = [asyncio.create_task(self.follow(each, agent.state)) for agent in agents for each in watchers]
             async with asyncio.TaskGroup() as group:
                 for agent in agents:
                     group.create_task(self.work(agent))
-                while self.faults.total() - self.faults["pause"] < self.options.kills:
+                while self.faults.total() - self.faults["pause"] - self.faults["host"] < self.options.kills:
                     await self.strike()
                 self.over = True
             self.site.model.script = lambda _: say("that is all")
@@ -170,6 +187,7 @@ class Chaos:
         runs = Counter((self.site.project / "effects").read_text().split())
         self.require(max(runs.values()) == 1, "a command ran twice")
         self.require(not self.site.pids("sleep"), "a process was orphaned")
+        wait_for(lambda: not self.site.pids("inspan extensions"), "the hosts to end with their sessions")
         self.require("Traceback" not in self.site.home.log.read_text(), "an actor met a bug")
         records = sum(len(seen) for _, seen in self.views) // 3
         slow = statistics.quantiles(self.recoveries, n=20)[-1]

@@ -30,6 +30,7 @@ class HostOrder(Shape, frozen=True):
     session: str
     incarnation: str
     black_box: str
+    mark: str  # by which what it starts is found, should the whole fleet die at once
     deadline: float
     cwd: str
     read_at_start: Caller

@@ -10,9 +10,10 @@ import os
 import re
 import signal
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
-from inspan.actors.groups import kill_group, kill_session
+from inspan.actors.groups import kill_group, kill_session, marked
 from inspan.actors.runtime import Actor
 from inspan.bus.caller import Caller
 from inspan.bus.errors import InspanError
@@ -34,12 +35,15 @@ class HostProcess:
         self._silent_ticks = self._written_at = 0
         self._note = self._dump = ""
         self._box_path = actor.home.run / f"{os.urandom(6).hex()}.box"
+        self._marked = ExitStack()
+        mark = self._marked.enter_context(marked(actor.home.run))
         home, at_start = str(actor.home.path), read_at_start(caller.variables)
-        order = HostOrder(home, session, incarnation, str(self._box_path), deadline, cwd, at_start)
+        order = HostOrder(home, session, incarnation, str(self._box_path), mark, deadline, cwd, at_start)
         try:
             self._box = self._box_path.open("x+b", 0)
             actor.start_host(encode(order), self._end)
         except OSError as error:
+            self._marked.close()
             self._box_path.unlink(missing_ok=True)
             raise InspanError(f"The extension host could not be started: {error.strerror}.") from error
 
@@ -71,12 +75,13 @@ class HostProcess:
             if self.pid:
                 kill_group(self.pid)
                 kill_session(self.pid)
+            self._marked.close()
             self._loop.call_later(_BURIAL_SECONDS if self.pid else 0, self._end, -signal.SIGKILL)
 
     def _end(self, status: int) -> None:
         if self.ended.done():
             return
-        with self._box:
+        with self._marked, self._box:
             left = self._box.read(1 << 20)
         self._box_path.unlink(missing_ok=True)
         self._note, self._dump = (part.decode(errors="replace") for part in (left[:NOTE_BYTES], left[NOTE_BYTES:]))

@@ -15,7 +15,6 @@ from inspan.actors.host.host import Host
 from inspan.actors.host.service import Service
 from inspan.bus.extensions import HostOrder, read_at_start
 from inspan.bus.garbage import collect_seldom
-from inspan.bus.home import Home
 from inspan.bus.wire import decoder
 
 
@@ -45,7 +44,7 @@ def main(order: HostOrder) -> None:
 
 async def serve(order: HostOrder) -> None:
     supervisor, box = os.getppid(), BlackBox(order.black_box, order.deadline)
-    Service(Host(Home(order.agent_dir), order.session, order.incarnation, box)).listen()
+    Service(Host(order, box)).listen()
     while os.getppid() == supervisor:
         box.beat()
         await asyncio.sleep(1)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
+from inspan.actors.groups import MARK_VARIABLE
 from inspan.actors.host import loader
 from inspan.actors.host.attempts import fault_of
 from inspan.actors.host.black_box import BlackBox
@@ -13,7 +14,7 @@ from inspan.actors.host.extension import HOOKS, Extension, Handler
 from inspan.bus.caller import Caller
 from inspan.bus.commands import Action, Receipt, Tell
 from inspan.bus.errors import InspanError
-from inspan.bus.extensions import Act, HostReady, Inspect, Offer, Plan, Reoffer, Snapshot, StartHost
+from inspan.bus.extensions import Act, HostOrder, HostReady, Inspect, Offer, Plan, Reoffer, Snapshot, StartHost
 from inspan.bus.home import Home
 from inspan.bus.loop import Future
 from inspan.bus.records import HOST, Lent, Warned
@@ -34,17 +35,18 @@ class Host:
     plan: Plan  # these two are set by `load`
     cwd: str
 
-    def __init__(self, home: Home, session: str, incarnation: str, box: BlackBox) -> None:
-        self.home, self.session, self.incarnation, self.box = home, session, incarnation, box
+    def __init__(self, order: HostOrder, box: BlackBox) -> None:
+        self.home, self.session, self.incarnation = Home(order.agent_dir), order.session, order.incarnation
+        self.box, self._mark = box, order.mark
         self.loop = asyncio.get_running_loop()
-        self.connection = HostConnection(self.loop, home, Caller.of(os.environ))  # the fleet's, until `load`
+        self.connection = HostConnection(self.loop, self.home, Caller.of(os.environ))  # the fleet's, until `load`
         self.connection.on_greeting.append(lambda _: self.spawn(self._introduce()))
         self.coordinator = self.connection.coordinator
         self.extensions: list[Extension] = []
         self.roots: dict[str, str] = {}  # a source's path, to where its code is on this machine
         self.broken_gate: str | None = None  # why every tool call must be blocked
         self.starting = True
-        self.display = Display(session)
+        self.display = Display(self.session)
         self.listeners: dict[str, Callable[[str], object]] = {}  # for the output of commands, by work
         self._tasks: set[asyncio.Task[Any]] = set()
         self._offer_is_stale = True
@@ -73,6 +75,7 @@ class Host:
         for name in old.keys() - new.keys():
             os.environ.pop(name, None)
         os.environ.update({name: value for name, value in new.items() if name and old.get(name) != value})
+        os.environ[MARK_VARIABLE] = self._mark
         os.umask(caller.umask)
         self.connection.caller = caller
 

@@ -132,6 +132,16 @@ def test_nothing_of_the_shell_that_started_the_fleet_reaches_a_host(own_site, ex
     assert not list(site.home.run.glob("*.box"))
 
 
+def test_what_an_extension_started_ends_though_the_whole_fleet_dies_at_once(own_site, extension):
+    own_site.rpc("-e", extension("import subprocess\nsubprocess.Popen(['sleep', '600'])")).prompt("hi")
+    own_site.leave()
+    own_site.kill("", signal.SIGSTOP)
+    own_site.kill("")
+    assert own_site.pids("sleep")
+    own_site.run("-p", "hi")
+    wait_for(lambda: not own_site.pids("sleep"))
+
+
 def test_each_session_has_its_own_host_with_its_callers_environment(site, extension):
     path = extension("""
         import os
