@@ -91,11 +91,14 @@ def slow_model(rig, _):
 
 
 def export(rig, _):
-    race.write_session(source := rig.root / "long.jsonl", rig.project, 10_000)
+    """Pi leaves Markdown to the browser."""
+    race.write_session(source := rig.root / "long.jsonl", rig.project, 1000)
+    section = "## Step\n\nSome **bold** prose with `code` in it, long enough to wrap.\n\n```python\nx = f(1)\n```\n\n"
+    source.write_text(source.read_text().replace("lorem ipsum " * 100, json.dumps(section * 12)[1:-1]))
     race.timed(rig, "-p", "warm")
     elapsed, _ = race.timed(rig, "--export", str(source), "page.html")
-    assert (rig.project / "page.html").stat().st_size > 10_000 * 1000
-    return {"a file of 20,000 entries as HTML, ms": elapsed}
+    assert (rig.project / "page.html").stat().st_size > 1000 * 1000
+    return {"1,000 Markdown replies as HTML, ms": elapsed}
 
 
 def foreign_text(api, rig, _):

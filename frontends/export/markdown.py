@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from markdown_it import MarkdownIt
 from msgspec import Raw
 
 from inspan.bus.conversation import (
@@ -23,11 +22,9 @@ from inspan.bus.conversation import (
 from inspan.bus.entries import CompactionEntry, Entry, read_entry
 from inspan.bus.state import SessionState
 from inspan.bus.text import fenced, printable
-from inspan.frontends.export import parts
+from inspan.frontends.export import parts, prose
 from inspan.store.messages import message_in
 from inspan.store.tree import Tree
-
-_PARSER = MarkdownIt("commonmark")
 
 
 def render(state: SessionState, entries: list[Raw]) -> Iterator[str]:
@@ -89,14 +86,8 @@ def _text(content: str | Content) -> str:
 
 
 def _prose(text: str) -> str:
-    """As it was written, unless it has HTML or images, or leaves a fence open that would swallow what follows."""
     text = printable(text)
-    if any(mark in text for mark in ("<", "![", "```", "~~~")):
-        tokens = _PARSER.parse(f"{text}\n\n---")
-        kinds = {inner.type for token in tokens for inner in (token, *(token.children or ()))}
-        if tokens[-1].type != "hr" or kinds & {"html_block", "html_inline", "image"}:
-            return _fenced(text)
-    return text
+    return text if prose.is_contained(text) else _fenced(text)
 
 
 def _quoted(text: str) -> str:

@@ -1,17 +1,15 @@
 """Every branch as one HTML file, which shows the current one even without its script.
 
-Session text is escaped, or is Markdown with HTML and images turned off. Besides, the page's policy lets only its own
+Session text is escaped, or is Markdown without HTML or images. Besides, the page's policy lets only its own
 script and style run, and lets nothing be fetched.
 """
 
 import base64
 import hashlib
 import html
-import re
 from collections.abc import Iterator
 from importlib.resources import files
 
-from markdown_it import MarkdownIt
 from msgspec import Raw
 
 from inspan.bus.conversation import (
@@ -32,13 +30,11 @@ from inspan.bus.conversation import (
 from inspan.bus.entries import CompactionEntry, Entry, read_entry
 from inspan.bus.state import SessionState
 from inspan.bus.text import printable
-from inspan.frontends.export import parts
+from inspan.frontends.export import parts, prose
 from inspan.store.messages import entry_time, message_in
 from inspan.store.prompt import SystemPrompt
 from inspan.store.tree import Tree, lineage
 
-_MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable("image")
-_PLAIN_LINE = re.compile(r"[^\W\d_][^\n\\`*_\[<&~|]*")  # nothing in it is Markdown, so it needs no parser
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
@@ -145,8 +141,8 @@ def _diff(diff: str) -> str:
 
 
 def _prose(text: str) -> str:
-    marked_up = f"<p>{_text(text)}</p>" if _PLAIN_LINE.fullmatch(text) else _MARKDOWN.render(printable(text))
-    return f'<div class="prose">{marked_up}</div>'
+    marked_up = prose.as_html(printable(text))
+    return f'<div class="prose">{_content(text) if marked_up is None else marked_up}</div>'
 
 
 def _label(tree: Tree, entry: Entry) -> str:

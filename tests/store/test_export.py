@@ -11,6 +11,8 @@ from support.store import Story, call
 MARKUP = [
     '"><script>alert(1)</script><img src=x onerror=alert(1)>',
     "![x](http://127.0.0.1/pixel) [y](javascript:alert(1))",
+    "[y](JavaScript:alert(1))",
+    "[y](data:image/png,alert(1))",
     "</pre></details></article><!--",
     "```\n\x1b[2Jan open fence",
     "<\x1b[mscript>alert(1)</script>",
@@ -73,6 +75,14 @@ def test_session_text_stays_text(store, tmp_path, text, name):
     assert not any(name.startswith("on") for _, attributes in page.tags for name in attributes)
     assert "the end</p>" in (source if is_page else MarkdownIt().render(source))
     assert ("alert(1)" in page.text) == ("alert(1)" in text)
+
+
+def test_a_table_with_short_rows_does_not_swell_the_page(store, tmp_path):
+    story = Story()
+    story.reply("|a" * 500 + "\n" + "|-" * 500 + "\n" + "x\n" * 500)
+    story.reply("a|b\n-|-\n1|2")
+    source = exported(store, story, tmp_path / "out.html")
+    assert len(Page(source).named("td")) == 2 and "|a" * 500 in source
 
 
 def two_ways():

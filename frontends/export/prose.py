@@ -1,0 +1,24 @@
+"""A reply's Markdown, read by comrak. Its output escapes all text, so any tag in it is one that it wrote."""
+
+import re
+
+import comrak
+
+_MAX_CELLS = 100_000  # short rows are filled out, so a small text can make a vast table
+_SYNTAX, _ESCAPING = comrak.ExtensionOptions(), comrak.RenderOptions()
+_SYNTAX.table = _SYNTAX.strikethrough = _ESCAPING.hardbreaks = _ESCAPING.escape = True
+
+
+def as_html(text: str) -> str | None:
+    """HTML in it stays text. None if it is better shown as written: it has an image, or a link that is unsafe."""
+    lines = text.split("\n")
+    if len(lines) * max(line.count("|") for line in lines) > _MAX_CELLS:
+        return None
+    page = comrak.render_markdown(text, _SYNTAX, render_options=_ESCAPING)
+    return None if re.search('<img |<a href="(data:|")', page) else page
+
+
+def is_contained(text: str) -> bool:
+    """Whether it has no HTML or image, and leaves no fence open that would swallow what follows."""
+    page = comrak.render_markdown(f"{text}\n\n---")
+    return page.endswith("<hr />\n") and not re.search("<img |<!-- raw HTML omitted -->", page)
