@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import NoReturn
 
+from inspan.actors.startup import allow_many_connections
+
 _HOST = "inspan.actors.host.__main__"
 
 
@@ -27,6 +29,7 @@ class Nursery:
         if not (pid := os.fork()):
             try:
                 _forget_the_supervisor()
+                allow_many_connections()
                 host.start(order)
             finally:
                 _leave()
@@ -44,8 +47,9 @@ class Nursery:
 def _forget_the_supervisor() -> None:
     os.setsid()
     signal.set_wakeup_fd(-1)
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGCHLD):
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     while logging.root.handlers:
         logging.root.handlers.pop().close()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -23,14 +23,14 @@ class Actor:
     own: Caller | None = None
     sandbox: Sandbox | None = None
 
-    def __init__(self, home: Home, slot: str, epoch: int, report: Callable[[bytes], object] = len) -> None:
+    def __init__(self, home: Home, slot: str, epoch: int, report: Callable[[bytes], int] = len) -> None:
         self.home, self.slot, self.epoch = home, slot, epoch
         self.incarnation = f"{slot}/{os.urandom(6).hex()}"
         self.busy: Callable[[], bool] = bool  # a fleet that nobody manages exits once no actor is busy
         self.draining = asyncio.Event()  # set when asked to finish up; only an executor is given the time
         self._report = report
         self._hosts: dict[bytes, Callable[[int], object]] = {}  # by name, whom to tell of each one's end
-        self._unread = b""
+        self._unread = self._unsent = b""
 
     def beat(self) -> None:
         self._tell(b"busy\n" if self.busy() else b"idle\n")
@@ -43,9 +43,9 @@ class Actor:
         self._tell(b"-%d\n" % group)
 
     def start_host(self, order: bytes, on_exit: Callable[[int], object]) -> None:
-        """Has the supervisor fork an extension host. Raises OSError if it cannot be asked."""
+        """Has the supervisor fork an extension host."""
         name = os.urandom(6).hex().encode()
-        self._report(b"*%b %b\n" % (name, order))
+        self._tell(b"*%b %b\n" % (name, order))
         self._hosts[name] = on_exit
 
     def hear(self, data: bytes) -> None:
@@ -55,8 +55,10 @@ class Actor:
             self._hosts.pop(name)(int(status))
 
     def _tell(self, line: bytes) -> None:
-        with suppress(BlockingIOError, BrokenPipeError):
-            self._report(line)
+        """What the line has no room for goes with the next beat."""
+        self._unsent += line
+        with suppress(BlockingIOError, ConnectionError):
+            self._unsent = self._unsent[self._report(self._unsent) :]
 
     def hello(self, role: Literal["gateway", "executor", "compactor"]) -> Hello:
         return Hello(role, self.slot, self.incarnation, os.getpid(), self.draining.is_set(), self.host)

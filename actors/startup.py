@@ -37,7 +37,7 @@ def run_actor(home: Home, slot: str, line: socket.socket) -> NoReturn:
         signal.signal(signal.SIGUSR1, lambda *_: actor.draining.set())
         if role in _SINGLE_ROLES:
             actor.epoch = _claim(actor, role, line)
-            _allow_many_connections()
+            allow_many_connections()
         uvloop.new_event_loop().run_until_complete(_live(actor, role, line))
         status = 0
     except Exception:
@@ -88,7 +88,7 @@ def _claim(actor: Actor, role: str, line: socket.socket) -> int:
     return epoch
 
 
-def _allow_many_connections() -> None:
+def allow_many_connections() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _HUB_DESCRIPTORS)), hard))

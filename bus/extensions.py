@@ -29,8 +29,8 @@ class HostOrder(Shape, frozen=True):
     agent_dir: str
     session: str
     incarnation: str
-    black_box: str
-    mark: str  # by which what it starts is found, should the whole fleet die at once
+    supervisor: int  # its pid, as it may be gone before the host has looked
+    mark: str  # finds what it starts, should the whole fleet die at once. Its file is the black box
     deadline: float
     cwd: str
     read_at_start: Caller

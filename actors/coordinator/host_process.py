@@ -34,18 +34,16 @@ class HostProcess:
         self._greeted: asyncio.Future[None] = self._loop.create_future()
         self._silent_ticks = self._written_at = 0
         self._note = self._dump = ""
-        self._box_path = actor.home.run / f"{os.urandom(6).hex()}.box"
         self._marked = ExitStack()
         mark = self._marked.enter_context(marked(actor.home.run))
-        home, at_start = str(actor.home.path), read_at_start(caller.variables)
-        order = HostOrder(home, session, incarnation, str(self._box_path), mark, deadline, cwd, at_start)
         try:
-            self._box = self._box_path.open("x+b", 0)
-            actor.start_host(encode(order), self._end)
+            self._box = (actor.home.run / mark).open("w+b", 0)  # so it is cleared away even if this process is killed
         except OSError as error:
             self._marked.close()
-            self._box_path.unlink(missing_ok=True)
             raise InspanError(f"The extension host could not be started: {error.strerror}.") from error
+        home, at_start = str(actor.home.path), read_at_start(caller.variables)
+        order = HostOrder(home, session, incarnation, os.getppid(), mark, deadline, cwd, at_start)
+        actor.start_host(encode(order), self._end)
 
     def greet(self, peer: Peer, pid: int) -> None:
         self.peer, self.pid = peer, pid
@@ -83,7 +81,6 @@ class HostProcess:
             return
         with self._marked, self._box:
             left = self._box.read(1 << 20)
-        self._box_path.unlink(missing_ok=True)
         self._note, self._dump = (part.decode(errors="replace") for part in (left[:NOTE_BYTES], left[NOTE_BYTES:]))
         self.ended.set_result(status)
         if self.peer:

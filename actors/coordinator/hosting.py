@@ -147,7 +147,7 @@ class Hosting:
         self._discard()
 
     def describe(self) -> Process | None:
-        if not (self.process and self.plan):
+        if not (self.process and self.process.pid and self.plan):
             return None
         return Process(
             "extensions", self.process.pid, f"{len(self.plan.sources)} for {short_id(self._machine.state.id)}"

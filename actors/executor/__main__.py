@@ -33,7 +33,7 @@ _DRAIN_SECONDS = 30  # without a connection, before results that nobody takes ar
 
 
 class Guest(Actor):
-    def __init__(self, joining: Joining, report: Callable[[bytes], object]) -> None:
+    def __init__(self, joining: Joining, report: Callable[[bytes], int]) -> None:
         self.door = Token.parse(joining.token) if joining.token else joining.socket
         key = key_id(self.door.public) if isinstance(self.door, Token) else joining.key_id
         super().__init__(Home(), f"{REMOTE}{key}.{os.urandom(6).hex()}", 0, report)

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import site
+import subprocess
 import sys
 from contextlib import suppress
 
@@ -15,18 +16,22 @@ from inspan.actors.host.host import Host
 from inspan.actors.host.service import Service
 from inspan.bus.extensions import HostOrder, read_at_start
 from inspan.bus.garbage import collect_seldom
+from inspan.bus.home import Home
 from inspan.bus.wire import decoder
+
+_ISOLATING = ("-E", "-P")  # neither PYTHONPATH nor the project's folder may stand in for a module
 
 
 def start(encoded: bytes) -> None:
     order, inherited = decoder(HostOrder).decode(encoded), read_at_start(os.environ)
     with suppress(OSError):
         os.chdir(order.cwd)
-    if inherited != order.read_at_start:
+    if inherited != order.read_at_start or sys.flags.optimize or sys.warnoptions:
         others = {name: value for name, value in os.environ.items() if name not in inherited.variables}
-        command = [sys.executable, "-E", "-P", "-m", __package__, os.fsdecode(encoded)]
+        command = [sys.executable, *_ISOLATING, "-m", __package__, os.fsdecode(encoded)]
         os.execve(sys.executable, command, others | dict(order.read_at_start.variables))
-    del sys.path[: sys.path.index(os.path.dirname(os.__file__))]  # as -E and -P would
+    del sys.path[: sys.path.index(os.path.dirname(os.__file__))]  # as those options would
+    vars(subprocess)["_args_from_interpreter_flags"] = lambda: list(_ISOLATING)  # for what multiprocessing spawns
     for folder in site.getsitepackages():  # for what has been installed since the fleet started
         site.addsitedir(folder)
     main(order)
@@ -43,9 +48,12 @@ def main(order: HostOrder) -> None:
 
 
 async def serve(order: HostOrder) -> None:
-    supervisor, box = os.getppid(), BlackBox(order.black_box, order.deadline)
+    try:
+        box = BlackBox(Home(order.agent_dir).run / order.mark, order.deadline)
+    except FileNotFoundError:  # it was given up while it started
+        os._exit(0)
     Service(Host(order, box)).listen()
-    while os.getppid() == supervisor:
+    while os.getppid() == order.supervisor:
         box.beat()
         await asyncio.sleep(1)
     os.killpg(0, signal.SIGKILL)  # the supervisor would have done this, so it is gone

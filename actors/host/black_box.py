@@ -4,6 +4,7 @@ import faulthandler
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from inspan.bus.extensions import NOTE_BYTES
 
@@ -11,10 +12,9 @@ _BEAT_SECONDS = 1
 
 
 class BlackBox:
-    def __init__(self, path: str, deadline: float) -> None:
+    def __init__(self, path: Path, deadline: float) -> None:
         self._descriptor, self._deadline = os.open(path, os.O_WRONLY), deadline
         self._notes: list[str] = []
-        os.unlink(path)  # the coordinator has it open too
         os.lseek(self._descriptor, NOTE_BYTES, os.SEEK_SET)
         faulthandler.enable(self._descriptor)
 

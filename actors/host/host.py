@@ -138,9 +138,11 @@ class Host:
     async def _introduce(self) -> None:
         try:
             await self.coordinator.ask(HostReady(self.session, self.incarnation, os.getpid()))
-        except InspanError:  # it was given up while it started
-            os._exit(0)
-        self.show(self.display)
+        except InspanError as error:
+            if error.code == "stale":  # it was given up while it started
+                os._exit(0)
+        else:
+            self.show(self.display)
 
     def _load(self, source: Source, path: str) -> str | None:
         self.box.beat()

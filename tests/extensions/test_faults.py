@@ -129,7 +129,6 @@ def test_nothing_of_the_shell_that_started_the_fleet_reaches_a_host(own_site, ex
     del site.env["FIRST_ONLY"]
     site.env["TZ"] = zone
     assert site.run("-e", path, "-p", "/look").stderr == f"('{zone[:3]}', None, None, [], [])\n"
-    assert not list(site.home.run.glob("*.box"))
 
 
 def test_what_an_extension_started_ends_though_the_whole_fleet_dies_at_once(own_site, extension):
