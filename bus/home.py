@@ -24,6 +24,8 @@ class Home:
         self.run = self.path / "run"  # locks and sockets
 
     def prepare(self) -> None:
+        if any("\ud800" <= character <= "\udfff" for character in str(self.path)):  # sockets and messages need text
+            raise InspanError(f"The path {str(self.path)!a} is not UTF-8; set INSPAN_DIR to another folder.")
         try:
             self.path.mkdir(0o700, parents=True, exist_ok=True)
             for folder in (self.path, self.run, self.sockets):

@@ -101,6 +101,11 @@ def test_the_demo_leaves_nothing_behind(own_site):
     assert not own_site.pids() and not list(own_site.project.iterdir()) and not own_site.home.database.exists()
 
 
+def test_an_agent_directory_whose_name_is_not_text_is_refused(own_site):
+    own_site.env["INSPAN_DIR"] = f"{own_site.root}/caf\udce9"
+    assert "is not UTF-8; set INSPAN_DIR" in own_site.refused("-p", "hi") and not own_site.pids()
+
+
 def test_a_long_agent_directory_gets_a_short_socket_path(own_site):
     settings, models = own_site.home.settings, own_site.home.models
     own_site.home = Home(own_site.root / ("long" * 30))
