@@ -48,6 +48,7 @@ class Attempt:
                 if is_async(function):
                     return await function(*arguments, **named)
                 value = await asyncio.get_running_loop().run_in_executor(_THREADS, on_thread)
+                await asyncio.sleep(0)  # what the thread has handed to the loop goes before its result
                 return await value if inspect.isawaitable(value) else value
         except (Exception, SystemExit, KeyboardInterrupt, BaseExceptionGroup) as error:
             if self._timeout and self._timeout.expired():

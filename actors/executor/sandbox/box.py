@@ -1,12 +1,11 @@
 """One sandbox: its bubblewrap process, from the start until nothing is left running inside."""
 
 import asyncio
-import os
-import select
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import msgspec
@@ -64,13 +63,11 @@ class Box:
     def _has_emptied(self) -> bool:
         """What is inside outlives bubblewrap by a moment. The first process there is the last to end."""
         self._about.seek(0)
-        try:
-            first = os.pidfd_open(msgspec.json.decode(self._about.read())["child-pid"])
-        except (msgspec.DecodeError, ProcessLookupError):  # it never started, or is long gone
-            return True
-        except OSError:
-            return False
-        with open(first, "rb") as process:
-            ending = select.poll()
-            ending.register(process)
-            return bool(ending.poll(_ENDING_SECONDS * 1000))
+        with suppress(msgspec.DecodeError, OSError):  # it never started, or is gone
+            status = Path(f"/proc/{msgspec.json.decode(self._about.read())['child-pid']}/status")
+            deadline = time.monotonic() + _ENDING_SECONDS
+            while b"State:\tZ" not in status.read_bytes():
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.001)
+        return True
