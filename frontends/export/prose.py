@@ -15,7 +15,7 @@ def as_html(text: str) -> str | None:
     if len(lines) * max(line.count("|") for line in lines) > _MAX_CELLS:
         return None
     page = comrak.render_markdown(text, _SYNTAX, render_options=_ESCAPING)
-    return None if re.search('<img |<a href="(data:|")', page) else page
+    return None if re.search('<img |<a href="(data:|")', page, re.IGNORECASE) else page
 
 
 def is_contained(text: str) -> bool:

@@ -12,7 +12,7 @@ MARKUP = [
     '"><script>alert(1)</script><img src=x onerror=alert(1)>',
     "![x](http://127.0.0.1/pixel) [y](javascript:alert(1))",
     "[y](JavaScript:alert(1))",
-    "[y](data:image/png,alert(1))",
+    "[y](DATA:image/png,alert(1))",
     "</pre></details></article><!--",
     "```\n\x1b[2Jan open fence",
     "<\x1b[mscript>alert(1)</script>",
