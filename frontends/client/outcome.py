@@ -38,8 +38,9 @@ class Outcome(Struct, frozen=True):
 class OutcomeWatch:
     """Is shown each fact, with the state after it, until it returns the outcome of the command."""
 
-    def __init__(self, command: str) -> None:
-        self._command = command
+    def __init__(self, command: str, *, resumes: bool = False) -> None:
+        """Opening a session takes up its run, which may answer before the command that `resumes` it has arrived."""
+        self._command, self._resumes = command, resumes
         self._reply: AssistantMessage | None = None
         self._accepted = self._answered = self._invoked = False
         self._error: str | None = None
@@ -49,8 +50,7 @@ class OutcomeWatch:
         if self._invoked:
             return self._after_invocation(fact, state)
         if not self._accepted:
-            self._accepted = fact == Accepted(self._command)
-            return Outcome(None, Settled()) if self._accepted and not (state.run or state.queue) else None
+            return self._before_acceptance(fact, state)
         queued = next((waiting for waiting in state.queue if waiting.id == self._command), None)
         match fact:
             case Dequeued() if self._command in fact.inputs and not fact.delivered:
@@ -65,6 +65,14 @@ class OutcomeWatch:
                 return Outcome(self._reply, Settled() if self._answered else fact)
             case Settled() if queued and queued.lane != "prompt":
                 return Outcome(None, fact, f"{fact.paused or 'The run was aborted.'} The message is still queued.")
+        return None
+
+    def _before_acceptance(self, fact: Fact, state: SessionState) -> Outcome | None:
+        if self._resumes and isinstance(fact, Added):
+            self._reply = reply_in(fact.entry) or self._reply
+        self._accepted = fact == Accepted(self._command)
+        if self._accepted and not (state.run or state.queue):
+            return Outcome(self._reply, state.settled if self._reply else Settled())
         return None
 
     def _after_invocation(self, fact: Fact, state: SessionState) -> Outcome | None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from inspan.bus import commands
@@ -155,7 +156,7 @@ class Session:
         return result
 
     async def prompt(self, message: UserMessage | CustomMessage | None, *, detach: bool = False) -> Future[Outcome]:
-        return await self.start(prompting(message, detach=detach), OutcomeWatch)
+        return await self.start(prompting(message, detach=detach), partial(OutcomeWatch, resumes=not message))
 
     async def job(self, action: commands.Compact | commands.Move) -> Future[JobEnded]:
         def watch(command: str) -> Watch[JobEnded]:
