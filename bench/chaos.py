@@ -240,7 +240,8 @@ def main():
         finally:
             if chaos.broken:
                 lines = site.home.log.read_text().splitlines()
-                print(*[line for line in lines if " INFO " not in line][-60:], sep="\n")
+                unusual = [line for line in lines if " INFO " not in line and "killed by signal 9" not in line]
+                print(*unusual[-200:], sep="\n")
     print("\n".join(f"BROKEN: {what}" for what in sorted(set(chaos.broken))) or "Every promise held.")
     return bool(chaos.broken)
 
