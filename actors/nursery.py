@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import NoReturn
 
-from inspan.actors.startup import allow_many_connections
+from inspan.actors.startup import SIGNALS, allow_many_connections, fork
 
 _HOST = "inspan.actors.host.__main__"
 
@@ -26,7 +26,7 @@ class Nursery:
         """Returns the host's pid, which is also that of its session and its process group."""
         host = import_module(_HOST)
         gc.freeze()
-        if not (pid := os.fork()):
+        if not (pid := fork()):
             try:
                 _forget_the_supervisor()
                 allow_many_connections()
@@ -47,9 +47,9 @@ class Nursery:
 def _forget_the_supervisor() -> None:
     os.setsid()
     signal.set_wakeup_fd(-1)
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGCHLD):
-        signal.signal(number, signal.SIG_DFL)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in SIGNALS:
+        signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
     while logging.root.handlers:
         logging.root.handlers.pop().close()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

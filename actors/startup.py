@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import resource
+import select
 import signal
 import socket
 import time
@@ -20,9 +21,21 @@ from inspan.bus.garbage import collect_seldom
 from inspan.bus.home import Home, lock
 
 SHARED_MODULES = ("inspan.bus.commands", "inspan.bus.generation", "inspan.bus.ledger", "inspan.store.fold")
+SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGCHLD)  # that a supervisor handles
 _SINGLE_ROLES = ("store", "coordinator", "gateway", "compactor")
 _ORPHAN_SECONDS = 2
 _HUB_DESCRIPTORS = 8192
+
+
+def fork() -> int:
+    """The child must unblock `SIGNALS` once it has its own handlers. The supervisor's would swallow them."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+    parent = os.getpid()
+    try:
+        return os.fork()
+    finally:
+        if os.getpid() == parent:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
 
 
 def run_actor(home: Home, slot: str, line: socket.socket) -> NoReturn:
@@ -35,6 +48,7 @@ def run_actor(home: Home, slot: str, line: socket.socket) -> NoReturn:
         line.setblocking(False)
         actor = Actor(home, slot, 0, line.send)
         signal.signal(signal.SIGUSR1, lambda *_: actor.draining.set())
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
         if role in _SINGLE_ROLES:
             actor.epoch = _claim(actor, role, line)
             allow_many_connections()
@@ -75,11 +89,9 @@ def _claim(actor: Actor, role: str, line: socket.socket) -> int:
     """Waits to be the only one in its role, since a second bind would silently steal the socket. Returns the epoch."""
     path, patience = actor.home.run / f"{role}.lock", time.monotonic() + _ORPHAN_SECONDS
     while (held := lock(path)) is None:
-        with suppress(BlockingIOError):
-            line.recv(1)
+        if select.select([line], (), (), 0.01)[0]:  # so early, that can only be the supervisor's end
             os._exit(0)
         actor.beat()
-        time.sleep(0.01)
         holder = path.read_bytes().split()
         if holder and time.monotonic() > patience and int(holder[2]) not in fleet.supervisors(actor.home):
             fleet.send_signal(int(holder[1]), signal.SIGKILL)

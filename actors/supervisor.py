@@ -19,7 +19,7 @@ from setproctitle import setproctitle
 
 from inspan.actors.groups import kill_group, kill_orphans, kill_session
 from inspan.actors.nursery import Nursery
-from inspan.actors.startup import SHARED_MODULES, run_actor
+from inspan.actors.startup import SHARED_MODULES, SIGNALS, fork, run_actor
 from inspan.bus import fleet
 from inspan.bus.errors import InspanError
 from inspan.bus.home import Home
@@ -97,7 +97,7 @@ class Supervisor:
         self._signals, wakeup = os.pipe()
         os.set_blocking(wakeup, False)
         signal.set_wakeup_fd(wakeup)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGCHLD):
+        for number in SIGNALS:
             signal.signal(number, lambda *_: None)
         self._fleet_lock: int | None = fleet_lock
         self._private = [self._signals, wakeup, fleet.register(home, kind)]
@@ -125,7 +125,7 @@ class Supervisor:
 
     def _start(self, child: Child) -> None:
         ours, theirs = socket.socketpair()
-        if not (pid := os.fork()):
+        if not (pid := fork()):
             lines = [other.line.detach() for other in self._living if other.line]
             for descriptor in (*self._private, *lines, ours.detach(), *filter(None, [self._fleet_lock])):
                 os.close(descriptor)

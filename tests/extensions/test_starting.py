@@ -84,3 +84,14 @@ def test_more_orders_than_the_line_holds_all_reach_the_supervisor():
             heard += theirs.recv(1 << 20)
             actor.beat()
     assert [line.split()[1] for line in heard.splitlines() if line != b"idle"] == orders
+
+
+def test_a_managed_fleet_forks_its_hosts_too_and_leaves_no_signal_blocked(own_site, extension):
+    own_site.start("serve")
+    wait_for(lambda: own_site.pids("inspan coordinator"))
+    path = extension("""
+        import signal, sys
+        blocked = lambda: signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        ext.command("look")(lambda: f"{'inspan.actors.supervisor' in sys.modules} {len(blocked())}")
+    """)
+    assert own_site.run("-e", path, "-p", "/look").stderr == "True 0\n"

@@ -3,6 +3,7 @@
 import json
 import pty
 import re
+import signal
 import sys
 
 import pytest
@@ -90,3 +91,17 @@ def test_a_settings_file_with_a_typo_is_named_in_every_mode_and_by_every_save(ow
         app = site.start(stdin=theirs, stdout=theirs)
         assert b"settings.json" in app.communicate(timeout=30)[1]
     assert site.home.settings.read_text() == broken
+
+
+def test_an_actor_that_waits_for_its_role_leaves_quietly_with_its_supervisor(own_site):
+    site = own_site
+    site.start("serve")
+    (first,) = wait_for(lambda: site.pids("inspan store"))
+    site.run("-p", "hi")
+    line = site.start("serve", "store")
+    (second,) = wait_for(lambda: set(site.pids("inspan store")) - {first})
+    line.send_signal(signal.SIGSTOP)
+    site.run("-p", "hi")  # meanwhile its beats go unread, so the line will be reset and not closed
+    line.kill()
+    wait_for(lambda: second not in site.pids())
+    assert "Traceback" not in site.home.log.read_text()
