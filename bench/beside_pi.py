@@ -149,7 +149,11 @@ VARIATIONS = {
 
 def measure(set_up, workload, command):
     with set_up(command) as rig:
-        return workload(rig, 1.0)
+        try:
+            return workload(rig, 1.0)
+        except AssertionError as error:  # the other lines are still worth having
+            print(f"  a run of {command} failed and is left out: {error}", flush=True)
+            return {}
 
 
 for variation in CHOSEN or VARIATIONS:
@@ -157,6 +161,7 @@ for variation in CHOSEN or VARIATIONS:
     set_up, workloads = VARIATIONS[variation]
     for workload in workloads:
         runs = [[measure(set_up, workload, command) for command in (INSPAN, PI)] for _ in range(RUNS)]
-        for name in runs[0][0]:
+        runs = [pair for pair in runs if all(pair)]
+        for name in runs[0][0] if runs else ():
             ours, theirs = (statistics.median(run[side][name] for run in runs) for side in (0, 1))
             print(f"  {name:38}{ours:11.1f}{theirs:11.1f}{theirs / ours:8.2f}x", flush=True)
