@@ -67,11 +67,19 @@ class Replacement(JsonStruct, frozen=True):
     content: Any  # a string, or blocks that suit the target's role
 
 
+class Pruned(JsonStruct, frozen=True):
+    """Marks a context edit as part of a batch of pruning, whose edits are consecutive entries."""
+
+    tokens: int  # an estimate of how many the edit takes out of the context
+    trace: str = ""  # what the model is told in place of a hidden target
+
+
 class ContextEditEntry(_Entry, frozen=True, tag="context_edit"):
     """Changes or hides an earlier message for the model. The log keeps the original."""
 
     target_id: str
     replacement: Replacement | None  # None hides the target from the model
+    pruned: Pruned | None = None
 
 
 class ModelChangeEntry(_Entry, frozen=True, tag="model_change"):
@@ -85,6 +93,9 @@ class ThinkingLevelEntry(_Entry, frozen=True, tag="thinking_level_change"):
     """Selects the thinking level from here on."""
 
     thinking_level: str
+
+
+CACHE_WARM = "cache_warm"  # the kind of a `UsageEntry` for a refresh of the prompt cache
 
 
 class UsageEntry(_Entry, frozen=True, tag="usage"):

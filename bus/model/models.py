@@ -41,6 +41,13 @@ class Prices(JsonStruct, frozen=True, omit_defaults=False):
     tiers: tuple[PriceTier, ...] = ()
 
 
+class PromptCache(JsonStruct, frozen=True):
+    """How many seconds a provider keeps a cached prompt after its last use, by `cacheRetention`. None is unknown."""
+
+    short: Seconds | None = None
+    long: Seconds | None = None
+
+
 class ImageLimits(JsonStruct, frozen=True):
     """The largest image that a model takes."""
 
