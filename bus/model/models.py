@@ -8,6 +8,7 @@ from inspan.bus.codec import JsonStruct
 from inspan.bus.model.conversation import THINKING_LEVELS, ThinkingLevel
 
 Rate = Annotated[float, Meta(ge=0, le=1e9)]  # NaN or a negative one would switch a cost limit off
+Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 Billing = Literal["metered", "free", "unknown"]  # metered: it has prices, or its provider reports each charge
 
 
@@ -39,6 +40,11 @@ class Prices(JsonStruct, frozen=True, omit_defaults=False):
     cache_read: Rate = 0
     cache_write: Rate = 0
     tiers: tuple[PriceTier, ...] = ()
+
+    def at(self, prompt_tokens: int) -> "Prices | PriceTier":
+        """The rates for a request of this size: those of the highest tier that it reaches."""
+        reached = [tier for tier in self.tiers if tier.input_tokens_above < prompt_tokens]
+        return max(reached, key=lambda tier: tier.input_tokens_above) if reached else self
 
 
 class PromptCache(JsonStruct, frozen=True):
@@ -72,6 +78,8 @@ class Model(JsonStruct, frozen=True, omit_defaults=False):
     thinking_level_map: dict[str, str | None] = {}  # None hides a level
     image_limits: ImageLimits = ImageLimits()
     billing: Billing = "metered"
+    prompt_cache: PromptCache = PromptCache()
+    binds_thinking: bool = False  # its thinking is valid only while all that came before it is unchanged
 
     @property
     def ref(self) -> ModelRef:

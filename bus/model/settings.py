@@ -111,3 +111,9 @@ class Settings(JsonStruct, frozen=True):
     skills: tuple[str, ...] = ()
     prompts: tuple[str, ...] = ()
     themes: tuple[str, ...] = ()
+
+    def cache_lifetime_ms(self, model: Model) -> int | None:
+        """How long the provider keeps this model's cached prompt after its last use. None if that is not known."""
+        lifetimes = {"short": model.prompt_cache.short, "long": model.prompt_cache.long}
+        seconds = lifetimes.get(self.cache_retention)
+        return round(seconds * 1000) if seconds else None

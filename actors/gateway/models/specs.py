@@ -7,7 +7,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from inspan.bus.codec import JsonStruct
-from inspan.bus.model.models import Billing, ImageLimits, Model, ModelRef, Prices
+from inspan.bus.model.models import Billing, ImageLimits, Model, ModelRef, Prices, PromptCache
 from inspan.common.json_values import JsonObject
 
 Tokens = Annotated[int, Meta(gt=0, le=1 << 40)]
@@ -70,6 +70,7 @@ class ModelSpec(JsonStruct, frozen=True):
     cost: Prices | None = None  # None: unknown, which is not the same as free
     thinking_level_map: dict[str, str | None] = {}
     image_limits: ImageLimits = ImageLimits()
+    prompt_cache: PromptCache = PromptCache()
     sampling_params: JsonObject = {}
     headers: dict[str, str] = {}
     compat: Compat = Compat()
@@ -114,6 +115,9 @@ class ConfiguredModel(JsonStruct, frozen=True):
         """The part that the rest of the fleet may know."""
         spec = self.spec
         window = spec.context_window or 128_000
+        lifetimes = spec.prompt_cache
+        if not spec.compat.supports_long_cache_retention:
+            lifetimes = replace(lifetimes, long=lifetimes.short)
         return Model(
             self.provider,
             spec.id,
@@ -128,6 +132,8 @@ class ConfiguredModel(JsonStruct, frozen=True):
             thinking_level_map=spec.thinking_level_map,
             image_limits=spec.image_limits,
             billing=self._billing,
+            prompt_cache=lifetimes,
+            binds_thinking=spec.compat.binds_thinking,
         )
 
     @property

@@ -13,8 +13,7 @@ def priced(
 
     A long-lived cache is written at `cache_write_factor` times the input rate, not at the listed one.
     """
-    reached = [tier for tier in prices.tiers if tier.input_tokens_above < usage.prompt_tokens]
-    rates = max(reached, key=lambda tier: tier.input_tokens_above) if reached else prices
+    rates = prices.at(usage.prompt_tokens)
     parts = (
         usage.input * rates.input / 1e6,
         usage.output * rates.output / 1e6,
