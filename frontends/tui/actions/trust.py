@@ -1,22 +1,14 @@
 """Asking whether a project may have its own settings, skills and extensions loaded."""
 
 import asyncio
-import os
 from dataclasses import dataclass
-from typing import Literal
 
-from inspan.bus.model.placement import PinnedFolder
-from inspan.bus.model.records import Question
 from inspan.frontends.client.extensions import decide_trust
-from inspan.frontends.client.session import new_id
-from inspan.frontends.shared.formatting import short_path
 from inspan.frontends.shared.view.session_view import SessionView
+from inspan.frontends.shared.view.trust import trust_question
 from inspan.frontends.tui.dialogs.questions import Questions
 from inspan.frontends.tui.notices import Notices
 from inspan.frontends.tui.tasks import Tasks
-
-Decision = tuple[bool, Literal["folder", "parent", "session"]]
-_RISK = "They can run any code with your rights. Trust only a project whose authors you trust."
 
 
 @dataclass(kw_only=True)
@@ -46,23 +38,9 @@ class TrustActions:
 
     async def ask(self) -> None:
         session = self.view.session
-        config = session.state.config
         guarded = session.catalog.undecided
-        decisions: dict[str, Decision] = {
-            "Trust this folder": (True, "folder"),
-            f"Trust everything in {short_path(os.path.dirname(config.cwd))}": (True, "parent"),
-            "Trust it for this session only": (True, "session"),
-            "Do not trust it": (False, "folder"),
-        }
-        if isinstance(config.placement, PinnedFolder) or session.connection.is_remote:
-            # `trust.json` speaks of this machine's folders.
-            decisions = {"Trust it for this session": (True, "session"), "Do not trust it": (False, "session")}
-        what = ", ".join(path.removeprefix(f"{session.state.folder}/") for path in guarded)
-        about = f"has {what}" if what else "may have its own settings, skills and extensions"
-        message = f"{short_path(session.state.folder)} {about}.\n{_RISK}"
-        answer = await self.questions.ask(
-            Question(new_id(), "select", "Trust this project?", message, tuple(decisions))
-        )
+        question, decisions = trust_question(session)
+        answer = await self.questions.ask(question)
         if decision := decisions.get(str(answer)):
             await decide_trust(session, *decision)
             self.notices.flash("The project is trusted" if decision[0] else "The project is not trusted")

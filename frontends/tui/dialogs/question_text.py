@@ -6,10 +6,10 @@ from contextlib import suppress
 import msgspec
 
 from inspan.bus.model.records import MessageFormat, Question
+from inspan.frontends.shared.highlight import highlighted
 from inspan.frontends.tui.render.lines import MARGIN, Line, indent, wrap
 from inspan.frontends.tui.transcript.diffs import DiffRow, draw_rows
 from inspan.frontends.tui.transcript.drawing import markdown
-from inspan.frontends.tui.transcript.highlight import highlighted
 
 _SIGNS = ("+", "-", " ")
 

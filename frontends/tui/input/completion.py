@@ -3,28 +3,17 @@
 import asyncio
 import re
 from itertools import count
-from typing import NamedTuple
 
-from inspan.common.fuzzy import best_first
-from inspan.frontends.shared.slash_commands import SlashCommand, available_commands
+from inspan.frontends.shared.slash_commands import available_commands
+from inspan.frontends.shared.view.completion import COMMAND, MENTION, Suggestion, suggest_commands, suggest_paths
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.dialogs.base import draw_list
 from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.render.lines import Line
 from inspan.frontends.tui.tasks import Tasks
 
-_COMMAND = re.compile(r"/[^\s/]*")
-_MENTION = re.compile(r'(?<!\S)@(?:"[^"]*|\S*)\Z')
 _PATH = re.compile(r'(?<!\S)"[^"]*\Z|[^\s!=]*\Z')
 _SHOWN = 8
-
-
-class Suggestion(NamedTuple):
-    """One row of the completion list."""
-
-    text: str  # replaces the word
-    label: str
-    help: str = ""
 
 
 class Completion:
@@ -61,10 +50,10 @@ class Completion:
     def follow(self) -> None:
         """Updates the suggestions after a change to the text."""
         before = self._editor.before_cursor
-        if _COMMAND.fullmatch(before) and before == self._editor.text:
+        if COMMAND.fullmatch(before) and before == self._editor.text:
             commands = {} if self._editor.is_answering else available_commands(self._view.session.catalog)
-            self._show(before, [_command(name, commands[name]) for name in best_first(before[1:], commands)])
-        elif mention := _MENTION.search(before):
+            self._show(before, suggest_commands(before, commands))
+        elif mention := MENTION.search(before):
             self._search_paths(mention[0])
         elif self._by_tab and (path := _PATH.search(before)) and path[0]:
             self._search_paths(path[0])
@@ -75,7 +64,7 @@ class Completion:
         """Handles an action, and says whether it is used up. Enter on a command or a whole path goes on to send."""
         before = self._editor.before_cursor
         current = bool(self.suggestions) and not self._awaited_search and before.endswith(self._word)
-        if action == "tui.input.tab" and not current and (word := _MENTION.search(before) or _PATH.search(before)):
+        if action == "tui.input.tab" and not current and (word := MENTION.search(before) or _PATH.search(before)):
             self._by_tab = True
             self._search_paths(word[0], eager=True)
         elif not self.suggestions or (action == "tui.input.submit" and not current):
@@ -102,9 +91,9 @@ class Completion:
             async with self._search_lock:  # one at a time, and none that typing has overtaken
                 if self._awaited_search != search:
                     return
-                paths = await self._view.complete(word.removeprefix("@").removeprefix('"'), fuzzy=is_mention)
+                paths = await suggest_paths(self._view, word)
             if self._awaited_search == search:
-                self._show(word, [_path(path, "@" if is_mention else "") for path in paths])
+                self._show(word, paths)
                 if eager and paths and (len(paths) == 1 or is_mention):
                     self._accept()
 
@@ -122,13 +111,3 @@ class Completion:
         self._editor.put(self.suggestions[self._chosen].text, len(self._word))
         self.close()
         self.follow()
-
-
-def _command(name: str, command: SlashCommand) -> Suggestion:
-    return Suggestion(f"/{name} ", f"/{name} {command.argument}", command.help)
-
-
-def _path(path: str, prefix: str) -> Suggestion:
-    """The suggestion for a path. A folder's is left open, to go on into it."""
-    quote = '"' * (" " in path)
-    return Suggestion(prefix + quote + path + ("" if path.endswith("/") else f"{quote} "), path)

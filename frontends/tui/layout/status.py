@@ -2,19 +2,15 @@
 
 from collections.abc import Sequence
 
-from inspan.bus.model.conversation import text_of
-from inspan.bus.model.records import TreeJob
 from inspan.common.text import one_line
-from inspan.frontends.shared.formatting import duration
-from inspan.frontends.shared.typed_prompt import collapse_skill
 from inspan.frontends.shared.view.session_view import SessionView
+from inspan.frontends.shared.view.status import describe_activity, queued_messages
 from inspan.frontends.tui.dialogs.base import Dialog
 from inspan.frontends.tui.input.keymap import Keymap
 from inspan.frontends.tui.render.lines import MARGIN, Line, Span, fit, indent, joined, width_of, wrap
 
 SPIN_MS = 120
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_LANES = {"steer": "steering", "followUp": "follow-up", "aside": "aside"}
 _QUEUED_SHOWN = 4
 
 
@@ -34,29 +30,17 @@ def activity(view: SessionView, keymap: Keymap, now: int, *, connected: bool) ->
     """What the agent is doing, for the line above the editor."""
     state = view.session.state
     spinner = _SPINNER[now // SPIN_MS % len(_SPINNER)]
-    run = state.run
     if not connected:
         return [(f"{spinner} The connection to the fleet is lost; reconnecting", "error")]
+    if not (doing := describe_activity(view, now)):
+        return []
+    role = doing[0][1]
     if view.waiting_for:
-        return [(f"◆ {view.waiting_for}", "warning")]
+        return [("◆ ", role), *doing]
     if not state.busy:
-        return [("■ Paused", "warning"), (" · /continue goes on", "muted")] if state.settled.paused else []
-    if run and run.aborted_at:
-        return [(f"{spinner} Stopping", "warning")]
-    if run and run.stage == "backoff":
-        doing = [(f"{spinner} Retry {run.retries} in {duration(run.retry_at - now + 999)}", "warning")]
-    elif state.job or run:
-        what = _job(state.job) if state.job else "Working"
-        doing = [(f"{spinner} {what}", "accent"), (f" {duration(now - view.busy_since)}", "muted")]
-    else:
-        doing = [(" ".join((spinner, "Running", *(each.name for each in state.invocations))), "shell")]
-    return joined([doing, hint(keymap, "app.interrupt", "stops")])
-
-
-def _job(job: TreeJob) -> str:
-    if job.reason != "move":
-        return "Compacting"
-    return "Summarising" if job.summarise else "Going back"
+        return [("■ ", role), *doing]
+    is_stopping = state.run and state.run.aborted_at
+    return joined([[(f"{spinner} ", role), *doing], [] if is_stopping else hint(keymap, "app.interrupt", "stops")])
 
 
 def window_title(view: SessionView) -> str:
@@ -68,11 +52,8 @@ def window_title(view: SessionView) -> str:
 
 def queued(view: SessionView, keymap: Keymap, width: int) -> list[Line]:
     """The lines of the messages that wait to be sent."""
-    waiting = [each for each in view.session.state.queue if each.lane in _LANES]
-    lines = []
-    for each in waiting[:_QUEUED_SHOWN]:
-        typed, _ = collapse_skill(text_of(each.message.content))
-        lines.append([(f"↳ {_LANES[each.lane]}: ", "accent"), (one_line(typed, width) or "an image", "")])
+    waiting = queued_messages(view, width)
+    lines = [[(f"↳ {lane}: ", "accent"), (text, "")] for lane, text in waiting[:_QUEUED_SHOWN]]
     if len(waiting) > _QUEUED_SHOWN:
         lines.append([(f"  and {len(waiting) - _QUEUED_SHOWN} more", "muted")])
     back = hint(keymap, "app.message.dequeue", "takes back")

@@ -10,9 +10,11 @@ from typing import NamedTuple
 from rich.cells import cell_len, chop_cells, set_cell_size
 
 from inspan.bus.model.conversation import View
-from inspan.common.text import printable
+from inspan.frontends.shared.spans import Span as Span
+from inspan.frontends.shared.spans import clean, with_role
+from inspan.frontends.shared.spans import joined as joined
+from inspan.frontends.shared.spans import rows as rows
 
-Span = tuple[str, str]  # text, and its roles with spaces between
 _WORD = re.compile(r" *[^ ]+ *| +")
 
 
@@ -47,16 +49,6 @@ def draw_view(view: View, width: int) -> list[Line]:
     return [line for row in view for line in wrap(((span.text, span.style) for span in row), width)]
 
 
-def rows(spans: Iterable[Span]) -> list[list[Span]]:
-    """Splits spans at line feeds, and drops control codes."""
-    found: list[list[Span]] = [[]]
-    for text, role in spans:
-        first, *others = _clean(text).split("\n")
-        found[-1] += [(first, role)] if first else []
-        found += ([(other, role)] if other else [] for other in others)
-    return found
-
-
 def fit(spans: Iterable[Span], width: int, right: Sequence[Span] = (), fill: str = "") -> Line:
     """One row, with `right` at its far end. What is too long ends in an ellipsis, and the left gives way first."""
     right = _cut(right, width * 2 // 3)
@@ -75,29 +67,13 @@ def indent(lines: Iterable[Line], first: Span, rest: Span | None = None, fill: s
     ]
 
 
-def joined(parts: Iterable[Sequence[Span]], separator: Span = (" · ", "muted")) -> list[Span]:
-    """The parts that are not empty, with a separator between them."""
-    return [span for part in parts if part for span in (separator, *part)][1:]
-
-
 def marked(line: Line, start: int, end: int, role: str) -> Line:
     """Adds a role to the characters from `start` up to `end`."""
-    spans = []
-    at = 0
-    for text, own in line.spans:
-        low = max(start - at, 0)
-        high = max(end - at, 0)
-        spans += [(text[:low], own), (text[low:high], f"{own} {role}"), (text[high:], own)]
-        at += len(text)
-    return line._replace(spans=tuple(span for span in spans if span[0]))
-
-
-def _clean(text: str) -> str:
-    return text if text.isprintable() else re.sub("[\u2028\u2029]", "\n", printable(text)).replace("\t", "    ")
+    return line._replace(spans=tuple(with_role(line.spans, start, end, role)))
 
 
 def _cut(spans: Iterable[Span], width: int) -> list[Span]:
-    whole = [(_clean(text[:2000]).replace("\n", " "), role) for text, role in spans]
+    whole = [(clean(text[:2000]).replace("\n", " "), role) for text, role in spans]
     if width_of(whole) <= width:
         return whole
     kept: list[Span] = []

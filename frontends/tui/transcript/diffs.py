@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from inspan.frontends.shared.highlight import highlighted, language_of
 from inspan.frontends.tui.render.lines import BLANK, MARGIN, Line, indent, marked, rows, wrap
-from inspan.frontends.tui.transcript.highlight import highlighted, language_of
 
 _NUMBERED = re.compile(r"([-+ ])( *\d+) (.*)", re.DOTALL)
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")

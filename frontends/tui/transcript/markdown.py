@@ -6,8 +6,8 @@ from itertools import zip_longest
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
+from inspan.frontends.shared.highlight import highlighted
 from inspan.frontends.tui.render.lines import BLANK, Line, Span, indent, joined, width_of, wrap
-from inspan.frontends.tui.transcript.highlight import highlighted
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 _EMPHASIS = {"strong": "bold", "em": "italic", "s": "strike", "link": "link"}

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
-from inspan.frontends.tui.render.lines import Span
+from inspan.frontends.shared.spans import Span
 
 # Some lexers take quadratic time.
 _MAX_CHARACTERS = 30_000
