@@ -48,8 +48,9 @@ def validated(call: ToolCall, tool: ToolDeclaration) -> JsonObject | str:
     """Arguments that fit the schema (the call's own object, if they did), or what to tell the model."""
     if call.arguments_error:
         return f"The arguments for {call.name} are not a JSON object: {call.arguments_error[:_MAX_ECHO_LENGTH]}"
+    if not (validator := _validator(encode(tool.parameters))):
+        return call.arguments
     try:
-        validator = _validator(encode(tool.parameters))
         arguments = _renamed(_unwrapped(call.arguments, tool.parameters), tool.parameters)
         arguments = _with_edits_listed(arguments) if _takes_edit_list(tool.parameters) else arguments
         if validator.is_valid(arguments):
@@ -69,10 +70,14 @@ def validated(call: ToolCall, tool: ToolDeclaration) -> JsonObject | str:
 
 
 @lru_cache(maxsize=1024)
-def _validator(schema: bytes) -> "Validator":
+def _validator(schema: bytes) -> "Validator | None":
+    """None if the schema does not compile, as many an MCP server's does not. The tool then judges its own arguments."""
     import jsonschema_rs  # not needed for a first answer
 
-    return jsonschema_rs.validator_for(msgspec.json.decode(schema), retriever=_refuse_to_fetch)
+    try:
+        return jsonschema_rs.validator_for(msgspec.json.decode(schema), retriever=_refuse_to_fetch)
+    except (ValueError, jsonschema_rs.ReferencingError):
+        return None
 
 
 def _refuse_to_fetch(uri: str) -> Any:

@@ -21,11 +21,12 @@ from inspan.actors.coordinator.workers.resend import ask_again_if_gone
 from inspan.actors.coordinator.workspace.router import WorkspaceRouter
 from inspan.actors.coordinator.workspace.snapshots import SnapshotTracker, restore
 from inspan.bus.messages.compactor import Retrying, SummariseBranch, Summarised, SummariseHistory, SummaryOptions
-from inspan.bus.messages.executor import FinishSnapshots, Release, RunShell, RunTool
+from inspan.bus.messages.executor import FinishSnapshots, FitImages, Release, RunShell, RunTool
 from inspan.bus.messages.extensions import RunCommand
 from inspan.bus.messages.store import ReadAbandoned, Recall
 from inspan.bus.messages.workers import Progress
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.conversation import Image
 from inspan.bus.model.entries import read_entry
 from inspan.bus.model.records import EXTENSION_HOST, is_extension_host
 from inspan.bus.model.tools import ToolResult
@@ -184,7 +185,12 @@ class EffectRunner:
             arguments=call.arguments,
             seen=seen,
         )
-        return await self._dispatch(effect.worker, effect.work, request)
+        result = await self._dispatch(effect.worker, effect.work, request)
+        if routed and routed.worker and any(isinstance(block, Image) for block in result.content):
+            # An executor's own tools have fitted theirs.
+            fit = FitImages(result.content, core.run_context.image_limits)
+            return replace(result, content=await self._workers.ask("executor", fit))
+        return result
 
     async def _dispatch(self, worker: str, work: str, request: Request[Answer]) -> Answer:
         """Send work to this worker and no other, again on each new connection: its ledger makes repeats harmless."""

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from inspan.actors.gateway.apis.portable_schema import UNIONS, listed, members, portable
 from inspan.bus.model.conversation import ToolDeclaration
 from inspan.common.json_values import JsonObject
 from inspan.store.projections.repair import tool_name
 
-_UNIONS = ("anyOf", "oneOf", "allOf")
 _BOUNDS = {
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
     *("minLength", "maxLength", "minItems", "maxItems", "default"),
@@ -15,15 +15,8 @@ _PLAIN = {"type", "description", "title", "enum", "const", "properties", "requir
 
 
 def declarable(tool: ToolDeclaration) -> ToolDeclaration:
-    """The tool with a valid name and an object at its schema's root. Calls are still checked against the real one."""
-    schema = {word: value for word, value in tool.parameters.items() if word not in _UNIONS}
-    properties = dict(_members(schema))
-    for union in _UNIONS:
-        for branch in _listed(tool.parameters.get(union)):
-            properties = _members(branch) | properties
-    return ToolDeclaration(
-        tool_name(tool.name), tool.description, schema | {"type": "object", "properties": properties}
-    )
+    """The tool as every provider takes it. Bedrock wants a description."""
+    return ToolDeclaration(tool_name(tool.name), tool.description or tool.name, portable(tool.parameters))
 
 
 def strict(schema: JsonObject, *, all_required: bool) -> JsonObject | None:
@@ -47,7 +40,7 @@ def const_as_enum(schema: Any) -> Any:
     for word, value in schema.items():
         if word in ("properties", "$defs", "definitions") and isinstance(value, dict):
             changed[word] = {name: const_as_enum(member) for name, member in value.items()}
-        elif word in ("items", "prefixItems", "additionalProperties", *_UNIONS):
+        elif word in ("items", "prefixItems", "additionalProperties", *UNIONS):
             changed[word] = const_as_enum(value)
     if type(changed.get("const")) in (str, int, float):
         changed["enum"] = [changed.pop("const")]
@@ -63,23 +56,16 @@ def _strict(schema: Any, all_required: bool) -> JsonObject:
     if "items" in schema:
         changed["items"] = _strict(schema["items"], all_required)
     if "anyOf" in schema:
-        changed["anyOf"] = [_strict(branch, all_required) for branch in _listed(schema["anyOf"])]
+        changed["anyOf"] = [_strict(branch, all_required) for branch in listed(schema["anyOf"])]
     if schema.get("type") == "object":
         if "properties" not in schema:
             raise ValueError("it allows any object")
-        members = {name: _strict(member, all_required) for name, member in _members(schema).items()}
+        properties = {name: _strict(member, all_required) for name, member in members(schema).items()}
         if all_required:
-            needed = _listed(schema.get("required"))
-            members = {name: m if name in needed else {"anyOf": [m, {"type": "null"}]} for name, m in members.items()}
-            changed["required"] = list(members)
-        changed |= {"properties": members, "additionalProperties": False}
+            needed = listed(schema.get("required"))
+            properties |= {
+                name: {"anyOf": [m, {"type": "null"}]} for name, m in properties.items() if name not in needed
+            }
+            changed["required"] = list(properties)
+        changed |= {"properties": properties, "additionalProperties": False}
     return changed
-
-
-def _members(schema: Any) -> JsonObject:
-    members = schema.get("properties") if isinstance(schema, dict) else None
-    return members if isinstance(members, dict) else {}
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
