@@ -133,6 +133,52 @@ def test_the_branch_never_has_the_users_own_work_and_merges(harness):
     assert sh(harness, "git status --short") == " M README\n?? notes\n?? plans\n"
 
 
+@pytest.mark.parametrize(
+    "commands",
+    [
+        "git mv text moved; sed 's/^line/changed/' moved > new; mv new moved",
+        "sed 's/^/# see /; s/$/ and so on/' notes > new; seq 500 >> new",
+        "sed -n 2p notes | cut -c1-50 >> README",
+        "cat notes > new; seq 500 >> new; git add new; git commit -qm Add; git rm -q new; git commit -qm Remove",
+        'git commit -q --allow-empty -m Subject -m "$(cat notes)"',
+        "tar cf new.tar notes",
+        "seq 400000 > new; head -1 notes >> new",
+        "iconv -t UTF-16 notes > new",
+        "tail -1 data.csv > new",
+    ],
+)
+def test_the_users_text_stays_off_the_branch_wherever_the_model_puts_it(harness, commands):
+    sh(harness, f"{replacing('line 1', 'PRIVATE edit')}; seq 200000 > data.csv; echo PRIVATE,row >> data.csv")
+    (harness.project / "notes").write_text(
+        "PRIVATE plans for the year\nPRIVATE is one of many words in a line so long\n"
+    )
+    done = work(harness, f"{commands}; echo own work > own")
+    added = sh(harness, "git log -p --text --branches | LC_ALL=C tr -cd '[:alpha:]'")
+    assert "PRIVATE" not in added and "ownwork" in added
+    assert "mixed with uncommitted" in done.stderr or "git commit" in commands
+
+
+def test_lines_that_anyone_would_write_or_that_are_committed_reach_the_branch(harness):
+    common = 'import os\nfrom a import b\ndef main():\n    return None\nif __name__ == "__main__":\nline 7\n'
+    (harness.project / "mine.py").write_text(common + "".join(f"private({number})\n" for number in range(50)))
+    done = work(harness, "head -6 mine.py > new.py; seq 1000 1100 >> new.py")
+    assert git(harness.project, "show", f"{branch(harness)}:new.py").startswith(common) and "mixed" not in done.stderr
+
+
+def test_ignored_files_outlive_the_copy_and_stay_off_the_branch(harness):
+    sh(harness, "echo out/ >> .gitignore; git commit -qam Ignore")
+    made = "mkdir -p out/d node_modules/p; echo report > out/d/r; chmod 600 out/d/r; echo 1 > a.secret; touch b.secret"
+    done = work(harness, f"{made}; touch node_modules/p/i; head -c 17000000 /dev/zero > out/big\nrm b.secret")
+    assert "ignores them: a.secret, out." in done.stderr and "unreadable: node_modules, out/big." in done.stderr
+    harness.run("down")
+    again = work(harness, "cat out/d/r *.secret; ls -l out/d/r | cut -c1-10; ls out; echo 2 >> a.secret")
+    assert again.stdout.split() == ["report", "1", "-rw-------", "d"]
+    harness.run("apply")
+    assert not sh(harness, f"git status --short --ignored; git diff main {branch(harness)}")
+    sh(harness, f"git restore --overlay --source refs/{branch(harness)}/ignored -- .")
+    assert read(harness, "out/d/r") == "report\n" and read(harness, "a.secret") == "1\n2\n"
+
+
 def test_the_branch_can_be_merged_again_and_applied_after_that(harness):
     work(harness, f"{replacing('line 3', 'first')}; echo 1 > one; echo 2 > two")
     sh(harness, f"git commit -qm Mine --allow-empty; git merge -q --no-edit {branch(harness)}")

@@ -23,7 +23,7 @@ from inspan.bus.model.snapshots import SnapshotSettings
 from inspan.common.errors import InspanError
 
 _CACHES = frozenset({b"__pycache__", b".pytest_cache", b".mypy_cache", b".ruff_cache"})  # not even listed
-_PACKAGES = frozenset({b"node_modules", b".venv"})  # always ignored, and listed one level deep
+PACKAGE_FOLDERS = frozenset({b"node_modules", b".venv"})  # always ignored, and listed one level deep
 _MAX_IGNORED_PATHS = 20_000
 _MAX_IGNORED_FOLDER_SIZE = 5_000
 _MAX_DEPTH = 200
@@ -267,7 +267,7 @@ class Walk:
         return "too large" if status.st_size > self.scope.max_file_bytes else None
 
     def _visit_folder(self, parent: int, name: bytes, path: bytes, status: os.stat_result, context: _Context) -> None:
-        matches = name in _CACHES or name in _PACKAGES or context.rules.ignores(path, name, True)
+        matches = name in _CACHES or name in PACKAGE_FOLDERS or context.rules.ignores(path, name, True)
         is_ignored = (context.is_ignored or matches) and not self._is_tracked(path, context)
         is_skipped = is_ignored and not self._has_tracked_files(path, context)
         if path in self.scope.excluded or (is_skipped and name in _CACHES):
@@ -283,7 +283,7 @@ class Walk:
         inner = replace(
             context,
             is_ignored=is_ignored,
-            is_packages=is_ignored and (context.is_packages or name in _PACKAGES),
+            is_packages=is_ignored and (context.is_packages or name in PACKAGE_FOLDERS),
             is_uncovered=context.is_uncovered or was_unlisted,
         )
         version = skipped_version(status, "ignored" if is_skipped else "unreadable")

@@ -29,6 +29,13 @@ _ID_PREFIX = 12
 _RefName = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x20]+\Z")]
 
 
+class IgnoredCommit(Struct, frozen=True):
+    """The ignored files that the model has made, as a checkpoint of their own, which no diff, apply or branch reads."""
+
+    commit: str
+    paths: tuple[bytes, ...]  # the outermost
+
+
 class CheckpointManifest(Struct, frozen=True, omit_defaults=True):
     """What a checkpoint records besides its git tree."""
 
@@ -36,8 +43,13 @@ class CheckpointManifest(Struct, frozen=True, omit_defaults=True):
     empty_folders: tuple[bytes, ...] = ()
     branch: _RefName | None = None  # the one that is checked out in the copy, if the model has switched
     refs: dict[_RefName, str] = {}  # the copy's others, as `heads/NAME`, `tags/NAME` and `stash/NUMBER`
+    ignored: IgnoredCommit | None = None
     notes: tuple[str, ...] = ()  # what the copy has and this commit does not
     earlier: tuple[str, ...] = ()  # how the ids of the checkpoints before this one start, oldest first
+
+    @property
+    def ignored_commits(self) -> list[str]:
+        return [self.ignored.commit] if self.ignored else []
 
     def following(self, commit: str) -> tuple[str, ...]:
         """`earlier` for the next checkpoint, if this one is `commit`."""

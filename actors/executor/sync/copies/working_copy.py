@@ -19,6 +19,7 @@ from inspan.actors.executor.snapshots.walk import TooLarge
 from inspan.actors.executor.sync import checkpoints, trees
 from inspan.actors.executor.sync.copies.environment import WorktreeEnvironment
 from inspan.actors.executor.sync.copies.git_refs import ModelRefs, read_model_refs, restore_model_refs
+from inspan.actors.executor.sync.copies.ignored_files import IgnoredFiles
 from inspan.actors.executor.sync.packs import PackFiles
 from inspan.actors.executor.sync.stores import create_store, set_alternates
 from inspan.bus.messages.workspace_sync import CreateCopy, ExportedChanges
@@ -55,6 +56,7 @@ class WorkingCopy:
         )
         self._models_git = self._git_on(directory)
         self._scanner = Scanner(str(self.work), self._store, caller.variables)
+        self._ignored = IgnoredFiles(os.fsencode(self.work), self._store, caller.umask)
 
     def check_out(self, packs: PackFiles) -> None:
         """Fills the copy, so that its files are as on the user's disk and `git status` shows the same."""
@@ -78,6 +80,8 @@ class WorkingCopy:
         if latest.head:
             self._models_git.run("read-tree", latest.head)
             self._hide([*request.exported_origin.hidden, *relinked])
+        if manifest.ignored:
+            self._ignored.restore(manifest.ignored)
         for path, _ in sorted(manifest.permissions, reverse=True):
             if path in files and not files[path].is_link:
                 self._path(path).chmod(files[path].mode & 0o777)
@@ -103,7 +107,8 @@ class WorkingCopy:
         if unsaved := checkpoints.unsaved_paths(self._scanner):  # they keep the version that they had
             old = checkpoints.read_files(self._store, place.latest.commit, previous, self._caller.umask)
             files |= {path: each for path, each in old.items() if path in unsaved or trees.is_within(path, unsaved)}
-        notes = [*self._origin_notes, *self._describe_unsynced(unsaved)]
+        ignored, not_kept = self._ignored.save(self._scanner.index, self._overlays())
+        notes = [*self._origin_notes, *self._describe_unsynced(unsaved, not_kept)]
         refs = ModelRefs(place.latest.head, previous.branch, previous.refs)
         found = read_model_refs(self._models_git, self._request.name, place.base.head)
         if found and (found == refs or self._is_whole(found, place)):
@@ -111,17 +116,18 @@ class WorkingCopy:
         else:
             notes.append("The copy's git repository is damaged, so its files came back but not its latest commits.")
         manifest = checkpoints.with_modes(previous, files, self._caller.umask)
-        manifest = replace(manifest, branch=refs.branch, refs=refs.others, notes=tuple(notes))
+        manifest = replace(manifest, branch=refs.branch, refs=refs.others, ignored=ignored, notes=tuple(notes))
         tree = self._store.write_tree(files)
         has_same_refs_and_modes = manifest == previous and refs.head == place.latest.head
         if has_same_refs_and_modes and tree == git.resolve(f"{place.latest.commit}^{{tree}}"):
             return ExportedChanges(place.latest)
         manifest = replace(manifest, earlier=previous.following(place.latest.commit))
-        named = [place.base.commit, refs.head, *refs.others.values()]
+        named = [place.base.commit, refs.head, *refs.others.values(), *manifest.ignored_commits]
         commit = checkpoints.write_commit(git, tree, manifest, named, "The files as they came back")
-        return ExportedChanges(
-            Checkpoint(commit, refs.head), packs.pack(git, [commit], [place.latest.commit, place.base.commit])
-        )
+        # Git leaves out the files of a commit that the other side has only if it is a parent, or its tree is named.
+        sent = [f"{each}^{{tree}}" for each in (place.latest.commit, *previous.ignored_commits)]
+        pack = packs.pack(git, [commit], [place.latest.commit, place.base.commit, *sent])
+        return ExportedChanges(Checkpoint(commit, refs.head), pack)
 
     def _git_on(self, directory: Path) -> Git:
         git = Git.private(directory, str(self.work), self._caller.variables)
@@ -175,16 +181,17 @@ class WorkingCopy:
                 self._links[blob] = self._store.put(bytes(moved))
         return files | {path: replace(each, blob=self._links.get(each.blob, each.blob)) for path, each in links.items()}
 
-    def _describe_unsynced(self, unsaved: set[bytes]) -> list[str]:
-        notes = [f"Not sent back, {checkpoints.describe_unsaved(unsaved)}"] if unsaved else []
-        ignored = {path for path, reason in self._scanner.skipped().items() if reason == "ignored"}
+    def _overlays(self) -> set[bytes]:
+        """The virtual environments that were made here for the worktree, and not by the model."""
         overlays = self.environment.overlays if self.environment else ()
-        ours = {bytes(each.relative_to(self.work)) for each in overlays if each.is_relative_to(self.work)}
-        ignored |= ours
-        outermost = [path for path in ignored - ours if not trees.is_within(path, ignored)]
-        if outermost:
+        return {bytes(each.relative_to(self.work)) for each in overlays if each.is_relative_to(self.work)}
+
+    def _describe_unsynced(self, unsaved: set[bytes], ignored: set[bytes]) -> list[str]:
+        notes = [f"Not sent back, {checkpoints.describe_unsaved(unsaved)}"] if unsaved else []
+        if ignored:
             notes.append(
-                f"Not sent back, as git ignores them: {trees.listed(outermost)}. They are in {self.work} for now."
+                f"Not sent back, being ignored by git, and packages, too large or unreadable: {trees.listed(ignored)}. "
+                f"They are in {self.work} for now."
             )
         if nested := [top for top in self._scanner.index.checkouts if top]:
             notes.append(

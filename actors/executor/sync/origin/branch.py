@@ -2,7 +2,7 @@
 
 A copy starts with the user's uncommitted and untracked files, so the model's commits may hold them. Each commit is
 rewritten without them, and a last one adds what the model left uncommitted. A change that cannot be told apart from the
-user's, or that needs a filter, stays off the branch; `apply` still brings it.
+user's, that repeats their uncommitted text or that needs a filter stays off the branch; `apply` still brings it.
 """
 
 from collections.abc import Iterable
@@ -11,6 +11,7 @@ from functools import cached_property
 from inspan.actors.executor.git.command import split
 from inspan.actors.executor.sync import trees
 from inspan.actors.executor.sync.origin.attributes import Attributes
+from inspan.actors.executor.sync.origin.private_text import Addition, PrivateText
 from inspan.actors.executor.sync.origin.repository import Repository
 from inspan.actors.executor.sync.trees import TreeEdits, TreeEntries, TreeEntry
 from inspan.bus.model.placement import SyncedCopy
@@ -47,6 +48,8 @@ class BranchBuilder:
             for path in trees.differing(self._committed, self._base)
             if path not in submodules and not trees.is_within(path, submodules)
         }
+        uncommitted = self._additions(self._base, self._suspects)
+        self._private_text = PrivateText(repository.store, place.base, uncommitted.values())
 
     def rewritten(self, commit: str) -> str:
         """A commit of the model's, with the user's own work taken out of it and of its ancestors."""
@@ -90,11 +93,12 @@ class BranchBuilder:
     def _rewrite(self, commit: str) -> str:
         entries = trees.read_entries(self._git, commit)
         cleaned = self._without_users_work(entries)
-        header, _, message = self._git.run("cat-file", "commit", commit).partition(b"\n\n")
+        header, _, written = self._git.run("cat-file", "commit", commit).partition(b"\n\n")
+        message = self._private_text.removed_from(written)
         tree, *lines = header.split(b"\n")
         parents = [line[7:].decode() for line in lines if line.startswith(b"parent ")]
         new_parents = [self._rewritten.get(parent, parent) for parent in parents]
-        if cleaned == entries and new_parents == parents:
+        if cleaned == entries and new_parents == parents and message == written:
             return commit
         if cleaned != entries:
             tree = f"tree {trees.write_entries(self._git, cleaned)}".encode()
@@ -145,7 +149,25 @@ class BranchBuilder:
                 self._left_out[path] = _MIXED
             elif former in self._suspects:
                 edits[path] = self._subtract(path, theirs, users.get(former), committed)
-        return self._edited_without_loss(entries, edits)
+        return self._without_private_text(self._edited_without_loss(entries, edits))
+
+    def _without_private_text(self, entries: TreeEntries) -> TreeEntries:
+        """The entries, with each file that still adds some of the user's uncommitted text as it was committed."""
+        additions = self._additions(entries, trees.differing(self._committed, entries))
+        found = self._private_text.found_in(additions.values())
+        held_back = [path for path, addition in additions.items() if addition in found]
+        self._left_out |= dict.fromkeys(held_back, _MIXED)
+        return self._edited_without_loss(entries, {path: self._committed.get(path) for path in held_back})
+
+    def _additions(self, entries: TreeEntries, paths: Iterable[bytes]) -> dict[bytes, Addition]:
+        """Of these paths, the files and links whose content is not committed."""
+        additions = {}
+        for path in paths:
+            entry = entries.get(path)
+            old = self._committed.get(path)
+            if entry and entry.mode != trees.SUBMODULE and entry.id not in self._committed_ids:
+                additions[path] = (entry.id, old.id if old and old.mode != trees.SUBMODULE else None)
+        return additions
 
     def _edited_without_loss(self, entries: TreeEntries, edits: TreeEdits) -> TreeEntries:
         """The edited entries. What an edit displaces, as when a file takes a folder's place, is noted as left out."""

@@ -4,6 +4,7 @@ refs/inspan/NAME/base     the files as they were copied, uncommitted ones includ
 refs/inspan/NAME/files    the files as they were last synced back
 refs/inspan/NAME/tip      the session's work alone, as commits to merge
 refs/inspan/NAME/copy/*   the other branches, tags and stashes that the model made
+refs/inspan/NAME/ignored  the ignored files that the model made
 refs/heads/inspan/NAME    follows the tip, until the user checks it out or moves it
 """
 
@@ -74,8 +75,9 @@ def export_origin(request: ExportOrigin, repository: Repository, packs: PackFile
     git = repository.git
     if request.sandboxed:
         _refuse_foreign_repository(repository)
-    checkpoints.read_manifest(git, place.latest.commit)  # says so if the commit is gone
-    repository.update_refs(_checkpoint_refs(request.name, place, repository.read_refs(f"refs/inspan/{request.name}")))
+    manifest = checkpoints.read_manifest(git, place.latest.commit)  # says so if the commit is gone
+    old = repository.read_refs(f"refs/inspan/{request.name}")
+    repository.update_refs(_checkpoint_refs(request.name, place, manifest, old))
     hidden, settings = _view_of_files(repository, place)
     if request.known_commits is None:
         return ExportedOrigin(
@@ -102,7 +104,7 @@ def import_changes(request: ImportChanges, repository: Repository, packs: PackFi
     _check_ids([place.latest.commit, place.latest.head or place.latest.commit])
     packs.open(request.pack, git)
     manifest = checkpoints.read_manifest(git, place.latest.commit)
-    _check_ids(list(manifest.refs.values()))
+    _check_ids([*manifest.refs.values(), *manifest.ignored_commits])
     own = f"refs/inspan/{request.name}"
     branch = f"inspan/{request.name}"
     old = repository.read_refs(own, f"refs/heads/{branch}")
@@ -122,13 +124,20 @@ def import_changes(request: ImportChanges, repository: Repository, packs: PackFi
             f"The branch {branch} is checked out or was moved, so it stays; the session's work is in {own}/tip."
         )
     repository.update_refs({name: None for name in old if name.startswith(f"{own}/copy/") and name not in others})
-    repository.update_refs(_checkpoint_refs(request.name, place, old) | {f"{own}/tip": tip} | others)
+    repository.update_refs(_checkpoint_refs(request.name, place, manifest, old) | {f"{own}/tip": tip} | others)
     return tuple(notes)
 
 
 def describe_refs(own: str, manifest: CheckpointManifest) -> list[str]:
-    names = trees.listed(os.fsencode(f"{own}/copy/{name}") for name in manifest.refs)
-    return [f"The session's other branches, tags and stashes are kept as {names}."] if names else []
+    notes = []
+    if names := trees.listed(os.fsencode(f"{own}/copy/{name}") for name in manifest.refs):
+        notes.append(f"The session's other branches, tags and stashes are kept as {names}.")
+    if manifest.ignored:
+        notes.append(
+            f"Kept, but not applied or on the branch, as git ignores them: {trees.listed(manifest.ignored.paths)}. "
+            f"`git restore --overlay --source {own}/ignored -- PATH` brings one."
+        )
+    return notes
 
 
 def _refuse_home_folder(repository: Repository) -> None:
@@ -156,9 +165,12 @@ def _without_folders_of_ignored_files(files: Tree, skipped: Iterable[bytes]) -> 
     return {path: version for path, version in files.items() if path in occupied or path not in hollow}
 
 
-def _checkpoint_refs(name: str, place: SyncedCopy, old: dict[str, str]) -> dict[str, str | None]:
+def _checkpoint_refs(
+    name: str, place: SyncedCopy, manifest: CheckpointManifest, old: dict[str, str]
+) -> dict[str, str | None]:
     own = f"refs/inspan/{name}"
     refs: dict[str, str | None] = {f"{own}/base": place.base.commit, f"{own}/files": place.latest.commit}
+    refs[f"{own}/ignored"] = manifest.ignored.commit if manifest.ignored else None
     if old.get(f"{own}/base") not in (None, place.base.commit):  # the session had another workspace before this one
         earlier = old.get(f"{own}/files") or old.get(f"{own}/tip") or old[f"{own}/base"]
         refs[f"{own}/earlier/{earlier[:12]}"] = earlier
