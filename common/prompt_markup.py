@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from inspan.common.text import one_line
+
 _SKILL = r'<skill name="([^"]*)" location="[^"]*">\n(.*?)\n</skill>\s*'
 
 
@@ -24,6 +26,13 @@ def file_element(path: str, text: str | None) -> str:
 def text_after_files(prompt: str) -> str:
     """What the user typed after the attached files, or the whole prompt if that is nothing."""
     return prompt.rpartition("</file>")[2].strip() or prompt
+
+
+def prompt_line(prompt: str, width: int) -> str:
+    """A prompt on one line, as it was typed: without its attached files, and with a skill as its command."""
+    if prompt.startswith("<skill ") and (skill := parse_skill_prompt(prompt)):
+        prompt = f"/skill:{skill.name} {skill.arguments}"
+    return one_line(text_after_files(prompt), width)
 
 
 def skill_prompt(name: str, path: str, body: str, arguments: str) -> str:

@@ -12,6 +12,7 @@ from inspan.actors.coordinator.deps import CoordinatorDeps
 from inspan.actors.coordinator.session.actor import SessionActor
 from inspan.actors.coordinator.session.command_dedup import records_between
 from inspan.bus.messages.store import ListSessions, Load, SessionClosed, SessionOpened
+from inspan.bus.messages.tasks import Recovered
 from inspan.bus.model.records import Created, Record
 from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
@@ -74,9 +75,9 @@ class SessionRegistry:
         self._deps.store.send(SessionClosed(session))
 
     async def _recover(self) -> None:
-        for state in await self._deps.store.ask(ListSessions(active=True)):
-            if state.busy and state.id not in self.open:
-                self._in_background(self._load_once(state.id))
+        active = await self._deps.store.ask(ListSessions(active=True))
+        await asyncio.gather(*(self._in_background(self._load_once(state.id)) for state in active if state.busy))
+        self._deps.store.send(Recovered())
 
     async def _reopen(self, old: SessionActor) -> None:
         if old.log_problem and old.log_problem.code != "stale":
@@ -108,6 +109,8 @@ class SessionRegistry:
         opened = self._add(SessionCore(loaded.state, branch, load_id), unsaved_log)
         if loaded.caller:
             self._in_background(opened.commands.adopt(loaded.caller))
+        else:
+            opened.publish_presence()
         return opened
 
     async def _whole_log(self, state: SessionState) -> list[Record]:
@@ -123,7 +126,7 @@ class SessionRegistry:
         if self.open.get(session.id) is session:
             self.reload(session.id)
 
-    def _in_background(self, work: Coroutine[Any, Any, object]) -> None:
+    def _in_background(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[None]:
         async def logged() -> None:
             try:
                 await work
@@ -133,3 +136,4 @@ class SessionRegistry:
         task = asyncio.create_task(logged())
         self._background.add(task)
         task.add_done_callback(self._background.discard)
+        return task

@@ -5,6 +5,7 @@ After a restart, the coordinator repeats its last append, which lands once, and 
 databases           the two logs, on disk and in memory, and which sessions are open
 routes              appends, and reads of one session
 feeds               followers, and the progress that is shown live but never logged
+task_list           the list of tasks, and its followers
 structured_results  the large results that followers get but the log does not
 admin               search, usage, recall, deleting, backup and rebuilding
 imports             forks and imports
@@ -22,6 +23,7 @@ from inspan.actors.store.databases import Databases
 from inspan.actors.store.feeds import Feeds
 from inspan.actors.store.indexer import Indexer
 from inspan.actors.store.routes import ExplainingRoutes, LogRoutes
+from inspan.actors.store.task_list import TaskList
 from inspan.actors.threads import favour_event_loop
 from inspan.bus.transport.sockets import Hub
 
@@ -32,8 +34,10 @@ async def serve(actor: Actor) -> None:
     feeds = Feeds(databases, results, actor.epoch)
     routes = ExplainingRoutes(databases.path)
     indexer = Indexer(databases.path)
-    admin = StoreAdmin(databases, feeds, indexer, results)
-    LogRoutes(databases, feeds, admin, results).listen(routes)
+    task_list = TaskList(databases, actor.epoch)
+    admin = StoreAdmin(databases, feeds, task_list, indexer, results)
+    LogRoutes(databases, feeds, task_list, admin, results).listen(routes)
+    task_list.listen(routes)
     admin.listen(routes)
     favour_event_loop()
     # Whoever else is connected is a frontend.

@@ -15,6 +15,7 @@ from inspan.actors.store.file_cleanup import FileCleanup
 from inspan.actors.store.imports import Imports
 from inspan.actors.store.indexer import Indexer
 from inspan.actors.store.structured_results import StructuredResults
+from inspan.actors.store.task_list import TaskList
 from inspan.bus.messages import store_admin
 from inspan.bus.messages.deletion import Leftovers
 from inspan.bus.messages.store import Recall, SessionClosed
@@ -24,6 +25,7 @@ from inspan.bus.transport.sockets import Peer, Routes
 from inspan.common.callbacks import do_nothing
 from inspan.common.errors import InspanError
 from inspan.store.db import maintenance, reads, search
+from inspan.store.projections.tasks import NOT_OPEN
 from inspan.store.search.recall import recall
 
 T = TypeVar("T")
@@ -34,9 +36,12 @@ _TIDY_SECONDS = 60
 class StoreAdmin:
     """Handles the requests of `bus.messages.store_admin`, and cleans up after closed and deleted sessions."""
 
-    def __init__(self, databases: Databases, feeds: Feeds, indexer: Indexer, results: StructuredResults) -> None:
+    def __init__(
+        self, databases: Databases, feeds: Feeds, task_list: TaskList, indexer: Indexer, results: StructuredResults
+    ) -> None:
         self._databases = databases
         self._feeds = feeds
+        self._task_list = task_list
         self._indexer = indexer
         self._results = results
         self.cleanup = FileCleanup(databases)
@@ -69,6 +74,7 @@ class StoreAdmin:
         self._databases.wrote()
         if not state.header.ephemeral:
             self._indexer.written()
+            self._task_list.changed(state.id)
         elif (state.id, state.machine) not in self._noted:
             self._noted.add((state.id, state.machine))
             with suppress(InspanError):  # such a session needs no database that works
@@ -78,6 +84,7 @@ class StoreAdmin:
         log = self._databases.log_of(notification.session)
         head = log.head(notification.session)
         self._databases.session_closed(notification.session)
+        self._task_list.set_presence(notification.session, NOT_OPEN)
         if not log.path:
             self._noted = {noted for noted in self._noted if noted[0] != notification.session}
             self.cleanup.wake()
@@ -121,6 +128,7 @@ class StoreAdmin:
             databases.changed(session)
             databases.session_closed(session)
             self._feeds.wake(session)
+            self._task_list.changed(session)
         await self._drop_results([head.key for head in heads if logs[head.state.id].path])
         try:
             await self.eraser.erased()

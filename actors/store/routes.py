@@ -14,6 +14,7 @@ from inspan.actors.store.admin import StoreAdmin
 from inspan.actors.store.databases import Databases
 from inspan.actors.store.feeds import Feeds
 from inspan.actors.store.structured_results import StructuredResults
+from inspan.actors.store.task_list import TaskList
 from inspan.bus.messages import store
 from inspan.bus.messages.workers import Process
 from inspan.bus.model.records import Created
@@ -58,9 +59,12 @@ class ExplainingRoutes(Routes):
 class LogRoutes:
     """Handles the requests of `bus.messages.store`."""
 
-    def __init__(self, databases: Databases, feeds: Feeds, admin: StoreAdmin, results: StructuredResults) -> None:
+    def __init__(
+        self, databases: Databases, feeds: Feeds, task_list: TaskList, admin: StoreAdmin, results: StructuredResults
+    ) -> None:
         self._databases = databases
         self._feeds = feeds
+        self._task_list = task_list
         self._admin = admin
         self._results = results
         self._epoch = 0  # of the latest coordinator
@@ -91,6 +95,7 @@ class LogRoutes:
             self._epoch = claim.epoch
             self._databases.coordinator = peer
             self._admin.cleanup.wake()
+            self._task_list.coordinator_connected()
 
     def _append(self, append: store.Append) -> None:
         if append.epoch < self._epoch:

@@ -17,6 +17,7 @@ from inspan.bus.model.records import Created, Hook, Lane, Notified
 from inspan.bus.model.resources import Resources
 from inspan.bus.model.snapshots import Restoration, Selection, TurnId
 from inspan.bus.model.state import SessionState
+from inspan.bus.model.tasks import SessionPresence
 from inspan.bus.model.tools import Tool
 from inspan.bus.transport.wire import ErrorReply, Notification, Request
 
@@ -47,6 +48,8 @@ class ConfigChange(JsonStruct, frozen=True):
     max_cost: float | None = None
     resources: Resources | None = None  # added to the session's; a kind in `without` starts afresh
     placement: PlacementOptions = PlacementOptions()
+    check: str | None = None  # the command; an empty one lifts the check
+    check_rounds: int | None = None
 
 
 class ModelSelector(JsonStruct, frozen=True):
@@ -261,13 +264,6 @@ class ShowChanges(Request[Restoration], frozen=True):
 
 class ReloadAccess(Request[None], frozen=True):
     """Reads `access.json` again. It is answered once the fleet listens, and admits, as the file now says."""
-
-
-class SessionPresence(JsonStruct, frozen=True):
-    """The kinds of frontend that are attached to a session, and what holds it up."""
-
-    frontends: tuple[str, ...]
-    waiting: str | None
 
 
 class FleetStatus(JsonStruct, frozen=True):

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import Raw, field
 
 from inspan.bus.codec import JsonStruct, encode
+from inspan.bus.model.checks import Check
 from inspan.bus.model.conversation import BashMessage, CustomMessage, ToolResultMessage, Usage, UserMessage
 from inspan.bus.model.entries import Entry, read_entry
 from inspan.bus.model.models import ModelRef
@@ -42,6 +43,7 @@ class Config(JsonStruct, frozen=True):
     # None: the tools run in `cwd`, on the fleet's machine
     placement: Placement | None = field(default=None, name="place")
     sandbox: Sandbox | None = None
+    check: Check | None = None
 
 
 # A prompt opens a run; steering enters between turns; a follow-up waits until the model is done;
@@ -106,6 +108,7 @@ class Created(_Fact, frozen=True, tag="created"):
     ephemeral: bool = False  # kept in memory only
     child: bool = False  # an extension started it, to work for its parent
     background: bool = False  # a task that was sent off to a workspace of its own, by a batch or by --detach
+    group: str | None = None  # shared by the tasks of one `--best-of`
 
 
 class Configured(_Fact, frozen=True, tag="configured"):

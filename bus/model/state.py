@@ -5,7 +5,8 @@ from typing import Literal
 from msgspec import field
 
 from inspan.bus.codec import JsonStruct
-from inspan.bus.model.conversation import ToolCall, Usage
+from inspan.bus.model.checks import CheckResult
+from inspan.bus.model.conversation import AssistantMessage, ToolCall, Usage, text_of
 from inspan.bus.model.models import ModelRef
 from inspan.bus.model.placement import PinnedFolder, SharedCopy, SyncedCopy, is_remote
 from inspan.bus.model.records import (
@@ -28,6 +29,10 @@ from inspan.bus.model.records import (
 )
 from inspan.common.ids import short_id
 from inspan.common.json_values import JsonObject
+from inspan.common.prompt_markup import prompt_line
+from inspan.common.text import one_line
+
+LINE_WIDTH = 160  # of a title, and of the first and last lines
 
 # The points at which a run can wait:
 #
@@ -37,6 +42,13 @@ from inspan.common.json_values import JsonObject
 #     +------- more input, or overflow compacted <---------+
 Stage = Literal["start", "turn", "asking", "tools", "backoff", "closing"]
 Status = Literal["working", "paused", "idle"]
+
+
+def problem_with(reply: AssistantMessage) -> str | None:
+    """Why a reply is not a finished answer."""
+    if reply.failed:
+        return reply.error_message or "The request failed."
+    return "The answer was cut off by the model's output limit." if reply.stop_reason == "length" else None
 
 
 class Call(JsonStruct, frozen=True):
@@ -84,6 +96,13 @@ class Run(JsonStruct, frozen=True):
     leased: bool = field(default=False, name="moored")  # its synced copy has a slot on an executor
 
 
+class LastRun(JsonStruct, frozen=True):
+    """What is kept of the run that settled last."""
+
+    ended: int  # the seq at which it settled
+    attended: bool  # a frontend was attached then
+
+
 class UserShell(JsonStruct, frozen=True):
     """A user's `!` command that is running, or whose output is not yet an entry."""
 
@@ -129,6 +148,9 @@ class SessionState(JsonStruct, frozen=True):
     queue: tuple[Input, ...] = ()
     run: Run | None = None
     settled: Settled = Settled()  # how the last run ended
+    last_run: LastRun | None = None
+    reply_problem: str | None = None  # why the latest run's last reply is no finished answer
+    check: CheckResult | None = None  # the latest run's last attempt
     job: TreeJob | None = None
     # The one attempt before the next compaction
     background_summary: BackgroundSummary | None = field(default=None, name="draft")
@@ -147,6 +169,18 @@ class SessionState(JsonStruct, frozen=True):
     @property
     def id(self) -> str:
         return self.header.id
+
+    @property
+    def title(self) -> str:
+        """Its name, or else its first prompt, which may still be queued. It is printable, and on one line."""
+        if title := self.name or self.first_line:
+            return one_line(title, LINE_WIDTH)
+        return prompt_line(text_of(self.queue[0].message.content), LINE_WIDTH) if self.queue else ""
+
+    @property
+    def failure(self) -> str | None:
+        """Why the latest run's work is not done, if it was neither paused nor aborted."""
+        return self.reply_problem or (self.check.problem if self.check else None)
 
     @property
     def folder(self) -> str:

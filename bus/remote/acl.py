@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from inspan.bus.messages import commands, gateway, store, store_admin, workspace_queries
+from inspan.bus.messages import commands, gateway, store, store_admin, tasks, workspace_queries
 from inspan.bus.messages.workers import Cancel, Hello, Progress
 from inspan.bus.model.placement import is_slot_of_key
 from inspan.bus.remote.access import Role
@@ -13,7 +13,7 @@ _ANSWERS = (b"ok", b"failed")  # an answer counts only on the connection that wa
 _READING = (
     *(store.ReadState, store.ReadBranch, store.ReadAbandoned, store.ReadPage, store.ReadEntry, store.ReadEntries),
     *(store.FindSession, store.ListSessions, store.Follow, store.AwaitActivity, store.DescribeStore),
-    *(store_admin.Search, store_admin.ReadSpending),
+    *(store_admin.Search, store_admin.ReadSpending, tasks.FollowTasks, tasks.ReadTask),
 )
 _ALLOWED: dict[tuple[Role, str], tuple[type, ...]] = {
     ("executor", "coordinator"): (Hello, Progress),

@@ -7,6 +7,7 @@ actions      what takes more than one command; `rewind` also restores the files
 follower     a session's records and live progress, in order, from any point
 events       the events of JSON mode, RPC and the SDK, which `projector` derives from those
 extensions   their commands, questions and displays, and project trust
+tasks/       lists, starts, steers and reviews tasks, without attaching to them
 batch        many prompts, each in a session of its own
 transfer     imports a session file, and reads a whole session
 """

@@ -96,10 +96,7 @@ async def new_session_like(session: Session, parent: str | None = None) -> Sessi
     """An empty session with the same configuration and model."""
     state = session.state
     header = new_header(state.config, parent=parent, ephemeral=state.header.ephemeral)
-    selector = (
-        ModelSelector(state.model.id, state.model.provider, thinking_level(state)) if state.model else ModelSelector()
-    )
-    return await Session.open(session.connection, header, selector=selector)
+    return await Session.open(session.connection, header, selector=model_selector(state))
 
 
 async def rename(session: Session, name: str) -> None:
@@ -145,6 +142,13 @@ async def save_setting(session: Session, path: str, value: object) -> None:
 
 def thinking_level(state: SessionState) -> ThinkingLevel | None:
     return next((level for level in THINKING_LEVELS if level == state.thinking), None)
+
+
+def model_selector(state: SessionState) -> ModelSelector:
+    """What gives another session this one's model and thinking level."""
+    return (
+        ModelSelector(state.model.id, state.model.provider, thinking_level(state)) if state.model else ModelSelector()
+    )
 
 
 def last_answer(branch: Branch) -> str | None:

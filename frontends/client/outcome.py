@@ -6,7 +6,7 @@ from inspan.bus.model.conversation import AssistantMessage, text_of
 from inspan.bus.model.entries import reply_in
 from inspan.bus.model.placement import is_move_note
 from inspan.bus.model.records import Accepted, Added, Dequeued, Fact, InvocationEnded, Invoked, Settled
-from inspan.bus.model.state import SessionState
+from inspan.bus.model.state import SessionState, problem_with
 
 
 class Outcome(Struct, frozen=True):
@@ -23,18 +23,13 @@ class Outcome(Struct, frozen=True):
     @property
     def problem(self) -> str | None:
         """Why `text` is not a finished answer."""
-        reply = self.reply
         if self.undelivered:
             return self.undelivered
         if self.settled.paused:
             return f"The run is paused. {self.settled.paused}"
         if self.settled.aborted:
             return "The run was aborted."
-        if reply and reply.failed:
-            return reply.error_message or "The request failed."
-        if reply and reply.stop_reason == "length":
-            return "The answer was cut off by the model's output limit."
-        return None
+        return problem_with(self.reply) if self.reply else None
 
 
 class OutcomeWatch:

@@ -23,6 +23,7 @@ from inspan.store.db.rewrite import Rewrite
 from inspan.store.db.schema import migrate
 from inspan.store.projections.fold import fold
 from inspan.store.projections.size_limits import characters, shortened
+from inspan.store.projections.tasks import is_open
 
 DeleteReason = Literal["deleted", "abandoned"]  # by its owner; by an import or a fork that failed
 _UNFINISHED = "id IS NULL AND status IS NULL"  # an import or a fork that a crash cut short
@@ -173,9 +174,9 @@ class Log:
         self.written += len(row)
         status = "blank" if state.blank and not state.busy else state.status
         self.sql.execute(
-            "UPDATE sessions SET id = ?, cwd = ?, updated = ?, status = ?, last_append = ?, state = CAST(? AS TEXT)"
-            " WHERE key = ?",
-            (state.id, state.config.cwd, state.updated, status, append_id, row, key),
+            "UPDATE sessions SET id = ?, cwd = ?, updated = ?, status = ?, is_open = ?, last_append = ?,"
+            " state = CAST(? AS TEXT) WHERE key = ?",
+            (state.id, state.config.cwd, state.updated, status, is_open(state), append_id, row, key),
         )
         return abridged
 
@@ -191,7 +192,8 @@ class Log:
         self._heads = {session: head for session, head in self._heads.items() if head.key != key}
         with self.transaction(sync=True):
             self.sql.execute(
-                "UPDATE sessions SET id = NULL, cwd = NULL, state = NULL, status = ? WHERE key = ?", (reason, key)
+                "UPDATE sessions SET id = NULL, cwd = NULL, state = NULL, is_open = NULL, status = ? WHERE key = ?",
+                (reason, key),
             )
             if self.path is None:
                 self._remove(key)

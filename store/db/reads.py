@@ -195,6 +195,14 @@ def sessions(sql: Connection, wanted: ListSessions) -> list[SessionState]:
     return found
 
 
+def tasks(sql: Connection, *, everything: bool) -> list[SessionState]:
+    """The states of the open tasks, or of all sessions that were ever used, latest first."""
+    if everything:
+        return sessions(sql, ListSessions())
+    rows = sql.execute("SELECT state FROM sessions WHERE is_open ORDER BY updated DESC, key DESC")
+    return [decoder(SessionState).decode(state) for (state,) in rows]
+
+
 def children(sql: Connection, parent: str) -> list[str]:
     """The ids of the sessions that a session's extensions started. Forks are not among them."""
     query = """SELECT id FROM sessions WHERE CASE WHEN json_valid(state) THEN

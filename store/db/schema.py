@@ -42,7 +42,38 @@ def m002_leftovers(db: "Database") -> None:
     db.execute("CREATE TABLE leftovers (key INTEGER PRIMARY KEY AUTOINCREMENT, files TEXT NOT NULL UNIQUE)")
 
 
-MIGRATIONS = (m001_log, m002_leftovers)
+def m003_open_tasks(db: "Database") -> None:
+    """Adds `is_open`, for the task list, and gives each state row the problem of its last reply.
+
+    Only the end of each log is read, as folding them all again would hold up the start.
+    """
+    db.execute("ALTER TABLE sessions ADD COLUMN is_open INTEGER")
+    db.execute("CREATE INDEX open_tasks ON sessions (updated) WHERE is_open")
+    problem = """(
+        SELECT CASE
+            WHEN json_extract(fact, '$.raw.message.stopReason') IN ('error', 'aborted')
+                THEN coalesce(json_extract(fact, '$.raw.message.errorMessage'), 'The request failed.')
+            WHEN json_extract(fact, '$.raw.message.stopReason') = 'length'
+                THEN 'The answer was cut off by the model''s output limit.'
+        END
+        FROM records WHERE session = sessions.key AND CASE WHEN json_valid(fact) THEN
+            json_extract(fact, '$.type') IN ('woke', 'leaf_moved')
+            OR json_extract(fact, '$.raw.message.role') = 'assistant' END
+        ORDER BY seq DESC LIMIT 1
+    )"""
+    db.execute(
+        f"""UPDATE sessions SET state = json_set(state, '$.replyProblem', substr({problem}, 1, 1000))
+            WHERE json_valid(state) AND {problem} IS NOT NULL"""
+    )
+    db.execute(
+        """UPDATE sessions SET is_open = 1 WHERE json_valid(state) AND (status IN ('working', 'paused') OR (
+            json_extract(state, '$.config.place.type') = 'travelling' AND json_extract(state, '$.totals.messages')
+            AND json_extract(state, '$.header.child') IS NULL
+        ))"""
+    )
+
+
+MIGRATIONS = (m001_log, m002_leftovers, m003_open_tasks)
 
 
 def migrate(sql: sqlite3.Connection) -> None:

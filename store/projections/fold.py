@@ -17,13 +17,24 @@ from inspan.bus.model.entries import (
 )
 from inspan.bus.model.models import ModelRef
 from inspan.bus.model.records import Fact, Record
-from inspan.bus.model.state import BackgroundSummary, Call, Run, SessionState, Spent, Totals, UserShell
+from inspan.bus.model.state import (
+    LINE_WIDTH,
+    BackgroundSummary,
+    Call,
+    LastRun,
+    Run,
+    SessionState,
+    Spent,
+    Totals,
+    UserShell,
+    problem_with,
+)
 from inspan.common.ids import short_entry_id
-from inspan.common.prompt_markup import text_after_files
+from inspan.common.prompt_markup import prompt_line
 from inspan.common.text import one_line
 from inspan.store.projections.fold_workspace import CONCERNING_FILES, fold_workspace
 
-_LINE_WIDTH = 160
+_PROBLEM_WIDTH = 1000
 
 
 def fold(state: SessionState | None, record: Record) -> SessionState:
@@ -45,18 +56,19 @@ def fold(state: SessionState | None, record: Record) -> SessionState:
             gone = set(fact.inputs)
             return replace(state, queue=tuple(waiting for waiting in state.queue if waiting.id not in gone))
         case facts.RunStarted():
-            return replace(
-                state, run=Run(record.seq, fact.detached, needs_reply=fact.needs_reply), settled=facts.Settled()
-            )
+            started = Run(record.seq, fact.detached, needs_reply=fact.needs_reply)
+            return replace(state, run=started, settled=facts.Settled(), reply_problem=None, check=None)
         case facts.TurnStarted() if state.background and run and run.turns == 1 and not run.unattended_since:
             return replace(state, background=False)
         case facts.Settled():
-            return replace(state, run=None, settled=fact)
+            last_run = LastRun(record.seq, attended=not (run and run.unattended_since))
+            return replace(state, run=None, settled=fact, last_run=last_run)
         case facts.Configured():
             return replace(state, config=fact.config)
         case facts.LeafMoved():
             model = fact.model or state.model
             thinking = fact.thinking or state.thinking
+            state = replace(state, reply_problem=None, check=None)  # they were of the branch that is left
             return replace(state, leaf=fact.leaf, model=model, thinking=thinking, background_summary=None)
         case facts.Registered():
             others = tuple(registered for registered in state.registrations if registered.registrant != fact.registrant)
@@ -98,6 +110,7 @@ def with_entries(state: SessionState, entries: Sequence[Entry]) -> SessionState:
     replies = totals.assistant_messages
     calls = totals.tool_calls
     results = totals.tool_results
+    reply_problem = state.reply_problem
     spoken: list[UserMessage | AssistantMessage] = []
     for entry in entries:
         if spent := usage_of(entry):
@@ -110,6 +123,7 @@ def with_entries(state: SessionState, entries: Sequence[Entry]) -> SessionState:
             case AssistantMessage():
                 replies += 1
                 calls += len(message.tool_calls)
+                reply_problem = problem_with(message) if state.run else None
                 spoken.append(message)
             case ToolResultMessage():
                 results += 1
@@ -117,17 +131,17 @@ def with_entries(state: SessionState, entries: Sequence[Entry]) -> SessionState:
                 users += 1
                 spoken.append(message)
                 if not state.first_line:
-                    typed = text_after_files(text_of(message.content))
-                    state = replace(state, first_line=one_line(typed, _LINE_WIDTH))
+                    state = replace(state, first_line=prompt_line(text_of(message.content), LINE_WIDTH))
             case BashMessage() if held := next((shell for shell in state.shells if shell.finished), None):
                 state = replace(state, shells=tuple(shell for shell in state.shells if shell is not held))
     leaf = entries[-1].id
-    lines = (one_line(text_of(said.content), _LINE_WIDTH) for said in reversed(spoken))
+    lines = (one_line(text_of(said.content), LINE_WIDTH) for said in reversed(spoken))
     return replace(
         state,
         leaf=leaf,
         has_foreign_ids=state.has_foreign_ids or leaf != short_entry_id(state.id, state.seq),
         last_line=next(filter(None, lines), state.last_line),
+        reply_problem=reply_problem and one_line(reply_problem, _PROBLEM_WIDTH),
         totals=Totals(usage, messages, users, replies, calls, results),
     )
 

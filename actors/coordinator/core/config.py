@@ -3,13 +3,17 @@
 from msgspec.structs import asdict, replace
 
 from inspan.bus.messages.commands import ConfigChange
+from inspan.bus.model.checks import Check
 from inspan.bus.model.records import Config
 from inspan.bus.model.resources import Resources
+from inspan.common.errors import InspanError
 
 
 def changed_config(config: Config, change: ConfigChange) -> Config:
     """The configuration with the change, all but its placement, which takes I/O to resolve."""
-    named = {name: value for name, value in asdict(change).items() if value is not None and name != "placement"}
+    named = {name: value for name, value in asdict(change).items() if value is not None}
+    del named["placement"]
+    check = _changed_check(config.check, named.pop("check", None), named.pop("check_rounds", None))
     tools = replace(
         config.tools,
         only=named.pop("tools", config.tools.only),
@@ -17,7 +21,19 @@ def changed_config(config: Config, change: ConfigChange) -> Config:
         builtin=named.pop("builtin_tools", config.tools.builtin),
     )
     resources = _with_more(config.resources, named.pop("resources", Resources()))
-    return replace(config, tools=tools, resources=resources, **named)
+    return replace(config, tools=tools, resources=resources, check=check, **named)
+
+
+def _changed_check(check: Check | None, command: str | None, rounds: int | None) -> Check | None:
+    if command is not None:
+        if "\0" in command:
+            raise InspanError("A check cannot contain a NUL character.")
+        check = replace(check or Check(command), command=command) if command.strip() else None
+    if rounds is None:
+        return check
+    if not check or rounds < 0:
+        raise InspanError("--check-rounds takes 0 or more, and needs a check; give one with --check COMMAND.")
+    return replace(check, rounds=rounds)
 
 
 def _with_more(old: Resources, new: Resources) -> Resources:

@@ -16,18 +16,21 @@ from inspan.actors.coordinator.session.effect_runner import EffectRunner
 from inspan.actors.coordinator.session.idle_timer import IdleTimer
 from inspan.actors.coordinator.session.log_writer import LogWriter
 from inspan.actors.coordinator.session.progress_buffer import ProgressBuffer
-from inspan.actors.coordinator.session.status import waiting_reason
+from inspan.actors.coordinator.session.status import needs_user, waiting_reason
 from inspan.actors.coordinator.workspace.file_requests import FileRequests
 from inspan.actors.coordinator.workspace.router import WorkspaceRouter
 from inspan.actors.coordinator.workspace.snapshots import SnapshotTracker
-from inspan.bus.messages.commands import Attach, Receipt, SessionPresence
+from inspan.bus.messages.commands import Attach, Receipt
 from inspan.bus.messages.gateway import GatewayOverrides
 from inspan.bus.messages.store import SessionOpened
+from inspan.bus.messages.tasks import PresenceChanged
 from inspan.bus.model.records import Answered, Asked, Record, Registered
 from inspan.bus.model.state import SessionState
+from inspan.bus.model.tasks import SessionPresence
 from inspan.bus.transport.sockets import Peer
 from inspan.common.errors import InspanError
 from inspan.common.ids import now_ms
+from inspan.store.projections.tasks import NOT_OPEN
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +54,7 @@ class SessionActor:
         self._core = core
         self._closed = False
         self._clients = AttachedClients(self.id)
+        self._published = NOT_OPEN  # the presence that the store has
         self._idle = IdleTimer()
         self._log = LogWriter(deps.store, self.id, deps.epoch, core.load_id, unsaved_log, lambda: on_refused(self))
         self._progress = ProgressBuffer(deps.store, core)
@@ -104,7 +108,17 @@ class SessionActor:
 
     @property
     def presence(self) -> SessionPresence:
-        return SessionPresence(self._clients.kinds, self._waiting)
+        waiting = waiting_reason(self._core, self._log, self._deps.workers, self._router)
+        is_loading = self.commands.is_busy  # a caller, which may bring what is missing
+        return SessionPresence(self._clients.kinds, waiting, needs_user(waiting, self._log) and not is_loading)
+
+    def publish_presence(self) -> None:
+        """Tell the frontends and the task list who is attached and what holds the session up, if that has changed."""
+        presence = self.presence
+        self._clients.send_presence(presence.waiting)
+        if presence != self._published:
+            self._published = presence
+            self._deps.store.send(PresenceChanged(self.id, presence))
 
     def overrides_for(self, peer: Peer) -> GatewayOverrides | None:
         """The session's own providers and settings, if this connection is one of its frontends."""
@@ -120,14 +134,14 @@ class SessionActor:
             self._report(events.ParentAttached(parent.state.lease))
         await self.commands.adopt(attach.caller)
         self.extension_host.start_if_down()
-        self._clients.send_presence(self._waiting)
+        self.publish_presence()
 
     async def detach(self, frontend: str) -> None:
         if not self._clients.remove(frontend):
             return
         self._report(events.RegistrationChanged(Registered(frontend)))
         self._report(events.FrontendsLeft())
-        self._clients.send_presence(self._waiting)
+        self.publish_presence()
         await self._log.saved()
         if not self.is_needed:
             await self.extension_host.stop()
@@ -148,6 +162,7 @@ class SessionActor:
         self._deps.store.send(SessionOpened(self.id, self._core.run_context.caller))
         self._log.resend_unsaved_log()
         self._progress.resend()
+        self._deps.store.send(PresenceChanged(self.id, self._published))
 
     def tick(self) -> bool:
         """Do what is due each second. Returns whether the session should stay open."""
@@ -160,7 +175,7 @@ class SessionActor:
             self._report(events.FrontendsLeft())
         elif state.config.placement:  # its executor may have left, or have been away for too long
             self._report(events.WorldChanged())
-        self._clients.send_presence(self._waiting)
+        self.publish_presence()
         needed = bool(self._clients) or state.busy or self.commands.is_busy
         self.extension_host.tick(needed=needed)
         in_use = needed or bool(self._core.wanted) or not self._log.is_empty
@@ -211,11 +226,7 @@ class SessionActor:
         self.extension_host.collect_warnings(step.records)
         self.host_requests.deliver_answers(step.records)
         if any(isinstance(record.fact, Asked | Answered) for record in step.records):
-            self._clients.send_presence(self._waiting)
+            self.publish_presence()
 
     def _publish_manifest(self) -> None:
         self._loader.publish()
-
-    @property
-    def _waiting(self) -> str | None:
-        return waiting_reason(self._core, self._log, self._deps.workers, self._router)

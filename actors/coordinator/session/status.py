@@ -9,6 +9,11 @@ _NO_CALLER = "It needs your environment and keys again, which are never saved; o
 _NO_WORKERS = "It is waiting for workers like the shell that prompted it; open it from there, or stop it."
 
 
+def needs_user(waiting: str | None, log: LogWriter) -> bool:
+    """Whether only the user can end a wait that `waiting_reason` has named."""
+    return waiting in (_NO_CALLER, _NO_WORKERS) or log.problem is not None
+
+
 def waiting_reason(core: SessionCore, log: LogWriter, workers: WorkerRegistry, router: WorkspaceRouter) -> str | None:
     """A sentence on what the session is waiting for, or None if nothing is in its way."""
     if log.problem:

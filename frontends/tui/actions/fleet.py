@@ -4,10 +4,11 @@ import asyncio
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from inspan.bus.messages.commands import Abort, Command, DescribeFleet, SessionPresence
+from inspan.bus.messages.commands import Abort, Command, DescribeFleet
 from inspan.bus.messages.store import ListSessions
 from inspan.bus.messages.workers import Process
 from inspan.bus.model.state import SessionState
+from inspan.bus.model.tasks import SessionPresence
 from inspan.common.ids import short_id
 from inspan.frontends.client.fleet import list_processes
 from inspan.frontends.client.session import new_id

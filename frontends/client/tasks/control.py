@@ -1,0 +1,71 @@
+"""What the user can do to any session by its id, without attaching to it."""
+
+from typing import Literal
+
+from inspan.bus.messages.commands import Abort, Action, AnswerQuestion, Command, Receipt, Resume, Submit
+from inspan.bus.messages.store import ReadState
+from inspan.bus.model.conversation import UserMessage
+from inspan.bus.model.records import Question
+from inspan.common.errors import InspanError
+from inspan.common.ids import short_id
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.session import Session, new_id, prompt_action, user_message
+
+_RESUME_PROMPT = "The run was interrupted. Go on with the task."
+
+
+async def send(
+    connection: Connection, session: str, message: UserMessage, lane: Literal["steer", "followUp"] = "steer"
+) -> Receipt:
+    """Sends a message. An idle session starts to work on it, and a busy one queues it."""
+    opened = await Session.open(connection, session)
+    return await opened.send(Submit(message, lane, detach=True))
+
+
+async def answer(connection: Connection, session: str, question: Question, value: str | bool | None) -> None:
+    """Answers a question, or with None dismisses it. Text may also be yes or no, or an option's number."""
+    typed = _typed_value(question, value) if isinstance(value, str) else value
+    await _command(connection, session, AnswerQuestion(question.id, typed))
+
+
+async def open_question(connection: Connection, session: str) -> Question:
+    """The session's oldest open question. Raises InspanError if it has none."""
+    state = await connection.store.ask(ReadState(session))
+    if not state.questions:
+        raise InspanError(f"{short_id(session)} has no open question.")
+    return state.questions[0].question
+
+
+async def stop(connection: Connection, session: str) -> bool:
+    """Aborts a session's run and its commands. Returns whether it had any."""
+    state = await connection.store.ask(ReadState(session))
+    if state.status != "working":  # an abort with nothing to stop would wait behind a message that is being prepared
+        return False
+    await _command(connection, session, Abort())
+    if state.shells:
+        await _command(connection, session, Abort("shell"))
+    return True
+
+
+async def resume(connection: Connection, session: str) -> None:
+    """Sets a task going again that is paused, has failed, or has lost its keys to a reboot."""
+    await resume_opened(await Session.open(connection, session))
+
+
+async def resume_opened(session: Session) -> None:
+    receipt = await session.send(Resume(detach=True))
+    if receipt.disposition == "handled" and not session.opened.state.busy:
+        await session.send(prompt_action(user_message(_RESUME_PROMPT), detach=True))
+
+
+async def _command(connection: Connection, session: str, action: Action) -> None:
+    await connection.coordinator.ask(Command(session, new_id(), connection.caller, action))
+
+
+def _typed_value(question: Question, text: str) -> str | bool:
+    if question.method == "confirm":
+        return {"y": True, "yes": True, "n": False, "no": False}.get(text.lower(), text)
+    if text in question.options:
+        return text
+    numbered = {str(number): option for number, option in enumerate(question.options, 1)}
+    return (numbered | {option.lower(): option for option in question.options}).get(text.lower(), text)

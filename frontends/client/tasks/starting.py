@@ -1,0 +1,88 @@
+"""Starts tasks: sessions that work on a prompt in a workspace of their own, with nobody attached."""
+
+from collections.abc import Sequence
+from itertools import cycle, islice
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from inspan.bus.messages.commands import AppendEntry, ConfigChange, ModelSelector, PlacementOptions
+from inspan.bus.model.conversation import UserMessage
+from inspan.bus.model.entries import SessionInfoEntry
+from inspan.bus.model.placement import HERE, PinnedFolder, SharedCopy, SyncedCopy
+from inspan.bus.model.records import Config
+from inspan.bus.model.state import SessionState
+from inspan.common.errors import InspanError
+from inspan.frontends.client.actions import model_selector
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.locate import new_header
+from inspan.frontends.client.session import Session, new_id, prompt_action
+
+MAX_BEST_OF = 32
+
+
+class TaskOptions(Struct, frozen=True):
+    """How a task is set up."""
+
+    config: Config  # at least the folder, which must be in a git checkout
+    change: ConfigChange = ConfigChange()  # the check, the limits, `placement.on` for another machine, and so on
+    selector: ModelSelector = ModelSelector()
+    name: str | None = None
+
+    @classmethod
+    def like(cls, state: SessionState, *, check: str | None = None, name: str | None = None) -> "TaskOptions":
+        """The options for a task with a session's configuration and model. It starts from the user's checkout."""
+        config = state.config
+        label = config.placement.label if isinstance(config.placement, SyncedCopy) else None
+        if isinstance(config.placement, SyncedCopy | SharedCopy):
+            config = replace(config, placement=None)
+        return cls(config, ConfigChange(placement=PlacementOptions(label), check=check), model_selector(state), name)
+
+
+async def start_task(connection: Connection, prompt: UserMessage, options: TaskOptions) -> str:
+    """Starts a task, and returns its id once the prompt is on the disk."""
+    session = await _open(connection, options, options.selector, group=None)
+    await send_first_prompt(session, prompt, options.name)
+    return session.id
+
+
+async def start_best_of(
+    connection: Connection, prompt: UserMessage, options: TaskOptions, count: int, models: Sequence[str] = ()
+) -> list[str]:
+    """Starts `count` tasks on one prompt, from the same files, taking the `models` in turn. Returns their ids.
+
+    All are opened before any is prompted, so a wrong model costs nothing.
+    """
+    if not 2 <= count <= MAX_BEST_OF:
+        raise InspanError(f"--best-of takes a number from 2 to {MAX_BEST_OF}.")
+    if len(models) > count:
+        raise InspanError(f"{len(models)} models need as many tasks; give --best-of {len(models)} or more.")
+    selectors = [ModelSelector(model, thinking=options.selector.thinking) for model in models] or [options.selector]
+    group = new_id()
+    sessions: list[Session] = []
+    for selector in islice(cycle(selectors), count):
+        sessions.append(await _open(connection, options, selector, group))
+        options = replace(options, config=sessions[0].state.config)  # which has the checkout as it was recorded
+    for session in sessions:
+        await send_first_prompt(session, prompt, options.name)
+    return [session.id for session in sessions]
+
+
+async def send_first_prompt(session: Session, prompt: UserMessage, name: str | None) -> None:
+    if name:  # not awaited: commands keep their order, and no abort can come between
+        session.send(AppendEntry(SessionInfoEntry(name)))
+    await session.send(prompt_action(prompt, detach=True))
+
+
+async def _open(connection: Connection, options: TaskOptions, selector: ModelSelector, group: str | None) -> Session:
+    placement = options.change.placement
+    if placement.on == HERE or ":" in (placement.on or "") or isinstance(options.config.placement, PinnedFolder):
+        raise InspanError(
+            "A task works in a copy of a git checkout on the fleet's machine; give --on a label, or none."
+        )
+    header = replace(new_header(options.config, background=True), group=group)
+    change = replace(options.change, placement=replace(placement, worktree=placement.on is None))
+    session = await Session.open(connection, header, change, selector)
+    if problem := session.opened.problem:
+        raise InspanError(problem.message, problem.code)
+    return session

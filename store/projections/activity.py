@@ -1,0 +1,39 @@
+"""Says in a line what a session is doing."""
+
+from inspan.bus.codec import encode
+from inspan.bus.model.state import Run, SessionState
+from inspan.common.json_values import JsonObject
+from inspan.common.text import one_line
+
+_WIDTH = 200
+_MAIN_ARGUMENTS = ("command", "pattern", "query", "path", "task", "reason")
+
+
+def describe_call(arguments: JsonObject) -> str:
+    """A tool call's main arguments, on one line."""
+    main = [str(arguments[name]) for name in _MAIN_ARGUMENTS if name in arguments]
+    return one_line(" ".join(main) or encode(arguments).decode(), _WIDTH)
+
+
+def activity_of(state: SessionState) -> str:
+    """What the session is doing, or nothing if it is idle."""
+    if state.job:
+        activities = ["navigating" if state.job.reason == "move" else "compacting"]
+    elif state.run:
+        activities = _run_activities(state.run)
+    else:
+        activities = [f"! {shell.started.command}" for shell in state.shells]
+        activities += [f"/{invoked.name}" for invoked in state.invocations]
+    return one_line("; ".join(activities), _WIDTH)
+
+
+def _run_activities(run: Run) -> list[str]:
+    if run.aborted_at:
+        return ["stopping"]
+    if calls := [call for call in run.calls if not call.finished]:
+        return [f"{call.asked.name} {describe_call(call.arguments)}" for call in calls]
+    if run.stage == "backoff":
+        return ["waiting to retry"]
+    if run.stage == "closing":
+        return ["finishing"]
+    return ["thinking" if run.turns else "starting"]
