@@ -1,5 +1,7 @@
 """What the store is asked about sessions as a whole: copying, importing, deleting, searching and adding up."""
 
+from typing import Literal
+
 from msgspec import Raw
 
 from inspan.bus.codec import JsonStruct
@@ -93,18 +95,41 @@ class Search(Request[list[Hit]], frozen=True):
     limit: int = 20
 
 
-class Spending(JsonStruct, frozen=True):
-    """What one model cost in one project in a quarter of an hour."""
+Purpose = Literal["reply", "summary", "refresh", "child", "extension"]
+MissCause = Literal[
+    "pause", "model", "compaction", "pruning", "tools", "instructions", "thinking", "context_edit", "branch", "unknown"
+]
 
-    at: int  # the start of a quarter of an hour, which lies within one day in every time zone
+
+class CacheMiss(JsonStruct, frozen=True):
+    """The tokens of the previous prompt that a request did not find in the provider's cache, and what they cost."""
+
+    at: int
+    cause: MissCause
+    tokens: int
+    cost: float
+    idle_ms: int  # since the cache was last used
+
+
+class Spending(JsonStruct, frozen=True):
+    """What one request cost, or the sum of several that are alike."""
+
+    at: int
     model: str
-    cwd: str
-    requests: int
     usage: Usage
+    purpose: Purpose = "reply"
+    miss: CacheMiss | None = None
+    saved: float = 0  # dollars, by pruning
+    requests: int = 1
+    cwd: str = ""
 
 
 class ReadSpending(Request[list[Spending]], frozen=True):
-    """Adds up the usage of all sessions. An entry that was copied into forks counts once."""
+    """Adds up the usage of all sessions. An entry that was copied into forks counts once.
+
+    The sums are by model, project, purpose and quarter of an hour, which lies within one day in every time zone.
+    A request that missed the cache is a sum of its own.
+    """
 
     cwd: str | None = None
     since: int | None = None

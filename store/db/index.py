@@ -11,14 +11,20 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from inspan.bus.model.entries import Entry, UsageEntry, read_entry, reply_in, usage_of
+from msgspec.structs import astuple
+
+from inspan.bus.codec import decoder, encode
+from inspan.bus.messages.store_admin import Spending
+from inspan.bus.model.entries import Entry, read_entry
 from inspan.store.db.reads import entry_in
+from inspan.store.projections.spending import SpendingTracker
 from inspan.store.search.entry_text import entry_text
 from inspan.store.search.query import plain_form, symbols_in, words_in
 
-_VERSION = 1
+_VERSION = 2
 _STEP_BYTES = 1 << 20
 _HOUR_MS = 3600 * 1000
+_SPENDING_COLUMNS = 17
 POSITION_BITS = 40
 EVERYTHING = "all"
 
@@ -27,12 +33,13 @@ _SCHEMA = f"""
     BEGIN;
     CREATE VIRTUAL TABLE words USING fts5 (text, tags, content = '', columnsize = 0);
     CREATE TABLE sources (  -- for each session, how far it has been read
-        session INTEGER PRIMARY KEY, project TEXT, model TEXT, position INTEGER, checksum INTEGER
+        session INTEGER PRIMARY KEY, project TEXT, tracker BLOB, position INTEGER, checksum INTEGER
     );
     CREATE INDEX sources_in_order ON sources (position);
     CREATE TABLE spending (
-        position INTEGER PRIMARY KEY, session INTEGER, entry_id TEXT, at INTEGER, model TEXT,
-        input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cost REAL
+        position INTEGER PRIMARY KEY, session INTEGER, entry_id TEXT, at INTEGER, model TEXT, purpose TEXT,
+        input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER,
+        input_cost REAL, output_cost REAL, cache_read_cost REAL, cache_write_cost REAL, cost REAL, saved REAL, miss BLOB
     );
     PRAGMA user_version = {_VERSION};
     COMMIT;
@@ -88,47 +95,38 @@ class SearchIndex:
             WHERE position > ? AND position <= ? AND entry_id IS NOT NULL
                 AND (status IS NULL OR status NOT IN ('deleted', 'abandoned')) ORDER BY position
         """
-        sources: dict[int, tuple[str, str, int, int]] = {}
+        sources: dict[int, tuple[str, SpendingTracker, int, int]] = {}
         documents = []
         spending = []
         size = 0
         with closing(self.sql.execute(query, (self._position, end))) as rows:
             for position, key, at, fact in rows:
                 entry = read_entry(entry_in(fact))
-                project, model, *_ = sources.get(key) or self._source(key)
-                reply = reply_in(entry)
+                project, tracker, *_ = sources.get(key) or self._source(key)
+                spent = tracker.add(entry)
                 # What a child session costs is counted there, and again in its parent for the budget.
-                spent = usage_of(entry)
-                if spent and not (isinstance(entry, UsageEntry) and entry.kind == "child"):
-                    # A summary names no model: it was made by the one that last replied.
-                    by = reply or (entry if isinstance(entry, UsageEntry) else None)
-                    billed_model = f"{by.provider}/{by.model}" if by else model
-                    model = billed_model if reply else model
-                    counts = spent.input, spent.output, spent.cache_read, spent.cache_write
-                    if any(counts) or spent.cost.total:
-                        storable = (max(0, min(count, 1 << 53)) for count in counts)
-                        spending.append((position, key, entry.id, at, billed_model, *storable, spent.cost.total))
-                document = _document(entry, key, project)
-                if document:
+                if spent and spent.purpose != "child":
+                    spending.append((position, key, entry.id, at, *_columns(spent)))
+                if document := _document(entry, key, project):
                     documents.append((row_id(at, position), *document))
-                if document or spent or key in sources:
-                    sources[key] = project, model, position, zlib.crc32(fact)
+                sources[key] = project, tracker, position, zlib.crc32(fact)
                 size += len(fact)
                 if size > _STEP_BYTES:
                     end = position
                     break
         self.sql.executemany("INSERT INTO words (rowid, text, tags) VALUES (?, ?, ?)", sorted(documents))
-        self.sql.executemany("INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", spending)
-        self.sql.executemany("REPLACE INTO sources VALUES (?, ?, ?, ?, ?)", ((key, *s) for key, s in sources.items()))
+        self.sql.executemany(f"INSERT INTO spending VALUES ({', '.join('?' * _SPENDING_COLUMNS)})", spending)
+        progress = ((key, project, encode(tracker), *read) for key, (project, tracker, *read) in sources.items())
+        self.sql.executemany("REPLACE INTO sources VALUES (?, ?, ?, ?, ?)", progress)
         return end
 
-    def _source(self, key: int) -> tuple[str, str]:
-        """A session's project tag and last model. The tag is of its first folder, so it outlasts a move."""
-        if known := self.sql.execute("SELECT project, model FROM sources WHERE session = ?", (key,)).fetchone():
-            return known[0], known[1]
+    def _source(self, key: int) -> tuple[str, SpendingTracker]:
+        """A session's project tag and tracker. The tag is of its first folder, so it outlasts a move."""
+        if known := self.sql.execute("SELECT project, tracker FROM sources WHERE session = ?", (key,)).fetchone():
+            return known[0], decoder(SpendingTracker).decode(known[1])
         query = "SELECT json_extract(fact, '$.config.cwd') FROM log.records WHERE session = ? AND seq = 1"
         (cwd,) = self.sql.execute(query, (key,)).fetchone()
-        return f"p{zlib.crc32(cwd.encode()):x}", "unknown"
+        return f"p{zlib.crc32(cwd.encode()):x}", SpendingTracker()
 
     def remove(self, keys: list[int]) -> None:
         """Takes sessions out of the index. Their records must still be in the log. A repeat is harmless."""
@@ -188,3 +186,11 @@ def _document(entry: Entry, key: int, project: str) -> tuple[str, str] | None:
         return None
     plain = plain_form(found_text.text)
     return words_in(plain), " ".join((EVERYTHING, project, session_tag(key), *sorted(symbols_in(plain))))
+
+
+def _columns(spent: Spending) -> tuple[object, ...]:
+    """The columns of the spending table from `model` on."""
+    usage = spent.usage
+    counts = (max(0, count) for count in (usage.input, usage.output, usage.cache_read, usage.cache_write))
+    miss = encode(spent.miss) if spent.miss else None
+    return spent.model, spent.purpose, *counts, *astuple(usage.cost), spent.saved, miss

@@ -3,7 +3,8 @@
 from contextlib import closing
 from sqlite3 import Connection
 
-from inspan.bus.messages.store_admin import Hit, ReadSpending, Search, Spending
+from inspan.bus.codec import decoder
+from inspan.bus.messages.store_admin import CacheMiss, Hit, ReadSpending, Search, Spending
 from inspan.bus.model.conversation import Cost, Usage
 from inspan.bus.model.entries import read_entry
 from inspan.store.db.index import EVERYTHING, POSITION_BITS, row_id, session_tag
@@ -83,12 +84,15 @@ def spending(sql: Connection, wanted: ReadSpending) -> list[Spending]:
                 SELECT min(position), spending.* FROM spending JOIN log.sessions s ON key = session
                 WHERE s.id IS NOT NULL AND at >= :since AND at < :until GROUP BY at, entry_id, input, output
             )
-            SELECT at / {_QUARTER_MS} * {_QUARTER_MS}, model, cwd, count(*),
-                total(input), total(output), total(cache_read), total(cache_write), total(cost)
-            FROM originals JOIN log.sessions s ON key = session WHERE {_WANTED} GROUP BY 1, 2, 3""",
+            SELECT at / {_QUARTER_MS} * {_QUARTER_MS}, model, cwd, purpose, miss, count(*), total(saved),
+                total(input), total(output), total(cache_read), total(cache_write),
+                total(input_cost), total(output_cost), total(cache_read_cost), total(cache_write_cost), total(cost)
+            FROM originals JOIN log.sessions s ON key = session WHERE {_WANTED}
+            GROUP BY 1, 2, 3, 4, CASE WHEN miss IS NOT NULL THEN position END""",
         _limits(wanted),
     )
-    return [
-        Spending(at, model, cwd, requests, Usage(int(new), int(out), int(read), int(written), cost=Cost(total=cost)))
-        for at, model, cwd, requests, new, out, read, written, cost in rows
-    ]
+    sums = []
+    for at, model, cwd, purpose, miss, requests, saved, new, out, read, written, *costs in rows:
+        usage = Usage(int(new), int(out), int(read), int(written), cost=Cost(*costs))
+        sums.append(Spending(at, model, usage, purpose, miss and decoder(CacheMiss).decode(miss), saved, requests, cwd))
+    return sums

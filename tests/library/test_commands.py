@@ -163,3 +163,12 @@ def test_usage_is_by_the_callers_day_and_counts_a_fork_once(harness):
     assert [day["name"] for day in days] == ["2026-01-01", datetime.now(UTC).date().isoformat()]
     assert "75%" in harness.run("usage", "--project", ".").stdout
     assert "is not like" in harness.refused("usage", "--since", "01/02/2026")
+
+
+def test_usage_of_one_session_says_where_the_money_went(harness):
+    harness.run("import", saved(harness, "alone")[1])
+    harness.run("-p", "another session")
+    printed = harness.run("usage", "--session", "alone").stdout
+    assert "Cost: $0.250 for 1 request" in printed and "Uncached input" in printed
+    assert harness.json("usage", "--session", "alone")["breakdown"]["byPurpose"] == {"reply": 0.25}
+    assert harness.run("usage", "--session", "alone", "--since", "today").stdout == "Nothing was used.\n"

@@ -166,6 +166,10 @@ def test_spending_counts_a_copied_entry_once_and_a_summary_under_the_last_model(
             (row.at, row.model, row.cwd, row.requests, row.usage.prompt_tokens, row.usage.cost.total) for row in rows
         ]
 
-    assert spent() == [(START, "rig/small", "/project", 1, 40, 1.0), (START + DAY, "rig/large", "/project", 2, 17, 2.5)]
+    assert spent() == [
+        (START, "rig/small", "/project", 1, 40, 1.0),
+        (START + DAY, "rig/large", "/project", 1, 10, 2.0),
+        (START + DAY, "rig/large", "/project", 1, 7, 0.5),
+    ]
     assert spent(since=START + DAY) == spent()[1:]
     assert spent(cwd="/elsewhere") == []

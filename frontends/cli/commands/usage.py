@@ -1,17 +1,32 @@
 """`inspan usage`."""
 
+import math
 from collections.abc import Callable
 from datetime import date
 
 import click
+from msgspec.structs import replace
 
 from inspan.bus.codec import JsonStruct
+from inspan.bus.messages.store import ReadState
 from inspan.bus.messages.store_admin import ReadSpending, Spending
-from inspan.bus.model.conversation import Usage
+from inspan.bus.model.conversation import lines_of
+from inspan.frontends.cli.completers import complete_session
 from inspan.frontends.cli.index_queries import ask_index, filter_options
 from inspan.frontends.cli.tables import json_flag, show_json, show_table
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.locate import find
 from inspan.frontends.shared.blocking import connected, show
 from inspan.frontends.shared.formatting import short_path
+from inspan.frontends.shared.reports.cost import (
+    MISSES_LISTED,
+    CostBreakdown,
+    cost_tables,
+    grouped,
+    session_spending,
+    total_usage,
+)
+from inspan.frontends.shared.reports.table import as_view
 
 _GROUPINGS: dict[str, Callable[[Spending], str]] = {
     "day": lambda spent: date.fromtimestamp(spent.at / 1000).isoformat(),
@@ -35,7 +50,7 @@ class UsageRow(JsonStruct, frozen=True):
 
     @classmethod
     def of(cls, name: str, spending: list[Spending]) -> "UsageRow":
-        used = sum((spent.usage for spent in spending), Usage())
+        used = total_usage(spending)
         return cls(
             name=name,
             requests=sum(spent.requests for spent in spending),
@@ -55,34 +70,50 @@ class UsageRow(JsonStruct, frozen=True):
 
 @click.command()
 @click.option("--by", type=click.Choice(list(_GROUPINGS)), multiple=True, help="Only this table.")
+@click.option("--session", shell_complete=complete_session, metavar="SESSION", help="Only this one, with every miss.")
 @filter_options
 @json_flag
-def usage(by: tuple[str, ...], project: str | None, since: int | None, until: int | None, as_json: bool) -> None:
-    """Show tokens and cost by day, model and project. What a fork copied counts once.
+def usage(
+    by: tuple[str, ...], session: str | None, project: str | None, since: int | None, until: int | None, as_json: bool
+) -> None:
+    """Show tokens and cost by day, model and project, and where the money went. What a fork copied counts once.
 
     \b
       inspan usage --since 7d --by model
+      inspan usage --session 3f9a
       inspan usage --project . --json
     """
-    spending = connected(lambda connection: ask_index(connection, ReadSpending(project, since, until)))
-    tables = {grouping: _grouped(spending, grouping) for grouping in by or _GROUPINGS}
+
+    async def read(connection: Connection) -> list[Spending]:
+        if session is None:
+            return await ask_index(connection, ReadSpending(project, since, until))
+        state = await connection.store.ask(ReadState(await find(connection, session)))
+        requests = await session_spending(connection.store, state.id)
+        wanted = (spent for spent in requests if (since or 0) <= spent.at < (until or math.inf))
+        return [replace(spent, cwd=state.config.cwd) for spent in wanted]
+
+    if session is not None and project:
+        raise click.UsageError("Give --session or --project, not both.")
+    spending = connected(read)
+    tables = {grouping: _rows(spending, grouping) for grouping in by or _GROUPINGS}
     total = UsageRow.of("total", spending)
     if as_json:
-        show_json(tables | {"total": total})
-    elif not spending:
-        show("Nothing was used.")
-    else:
+        show_json(tables | {"total": total, "breakdown": CostBreakdown.of(spending)})
+        return
+    if spending:
         for index, (grouping, sums) in enumerate(tables.items()):
             if index:
                 show("")
             rows = [row.cells() for row in (sums if index else [*sums, total])]
             show_table((grouping.upper(), *_HEADINGS), rows, right=_HEADINGS)
+    if not (by and spending):
+        report = cost_tables(spending, len(spending) if session else MISSES_LISTED)
+        lines = [line.rstrip() for line in lines_of(as_view(report))]
+        show("\n".join(["", *lines] if spending else lines))
 
 
-def _grouped(spending: list[Spending], grouping: str) -> list[UsageRow]:
+def _rows(spending: list[Spending], grouping: str) -> list[UsageRow]:
     """One row for each group: days in order, and otherwise the most expensive first."""
-    groups: dict[str, list[Spending]] = {}
-    for spent in spending:
-        groups.setdefault(_GROUPINGS[grouping](spent), []).append(spent)
+    groups = grouped(spending, _GROUPINGS[grouping])
     sums = [UsageRow.of(name, groups[name]) for name in sorted(groups)]
     return sums if grouping == "day" else sorted(sums, key=lambda row: -row.cost)
