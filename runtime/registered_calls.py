@@ -8,7 +8,7 @@ from inspan.bus.transport.loop import Future
 
 T = TypeVar("T")
 
-CANCELLED_RESULT = ToolResult.error("The call was cancelled.")
+CANCELLED_RESULT = ToolResult.aborted("The call was cancelled.")
 
 
 async def run_until_cancelled(task: asyncio.Task[T], cancelled: Future[None], if_cancelled: T) -> T:

@@ -91,9 +91,8 @@ class HookRunner:
 
         result = request.result
         async for answer in self.answers("tool_result", event, str | ToolResult, call_id=request.call_id):
-            if isinstance(answer, str) and answer != text_of(result.content):
-                # New text may be a redaction, so no other copy of the old goes on.
-                result = replace(result, content=(Text(answer),), details=None, structured_content=None, view=None)
+            if isinstance(answer, str):
+                result = _with_text(result, answer)
             elif isinstance(answer, ToolResult):
                 result = replace(answer, file_stamp=result.file_stamp, duration_ms=result.duration_ms)
         return result
@@ -199,3 +198,15 @@ def _checked(value: object, takes: type | UnionType, shape: Any, refusal: str) -
         return msgspec.json.decode(encode(value), type=shape or type(value))
     except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise ExtensionFailure(f"{refusal} that: {error}") from None
+
+
+def _with_text(result: ToolResult, text: str) -> ToolResult:
+    """The result with a hook's text. Lines that it only added become a block of their own, for frontends."""
+    old = text_of(result.content)
+    if text == old:
+        return result
+    added = text.removeprefix(old)
+    if old and added != text and "\n" in (old[-1], added[0]):
+        return replace(result, content=(*result.content, Text(added.removeprefix("\n"))))
+    # New text may be a redaction, so no other copy of the old goes on.
+    return replace(result, content=(Text(text),), details=None, structured_content=None, view=None, failure=None)

@@ -19,6 +19,7 @@ class SessionCatalog(Notification, frozen=True):
     extensions: tuple[str, ...] = ()
     project_settings: JsonObject = {}
     undecided: tuple[str, ...] = ()  # what the project would load, if nobody has said whether it is trusted
+    instructions: tuple[str, ...] = ()  # the paths of AGENTS.md and its like
 
 
 class Widget(JsonStruct, frozen=True):

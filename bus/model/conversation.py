@@ -141,6 +141,13 @@ class FileStamp(JsonStruct, frozen=True):
     stamp: str
 
 
+class CallFailure(JsonStruct, frozen=True):
+    """How a tool call failed, for frontends. The last line of the tool's text tells the model the same."""
+
+    kind: Literal["exit", "aborted", "lost"]
+    exit_code: int | None = None
+
+
 class _Message(JsonStruct, frozen=True, tag_field="role", kw_only=True):
     timestamp: int  # Unix milliseconds
 
@@ -199,6 +206,7 @@ class ToolResultMessage(_Message, frozen=True, tag="toolResult"):
     duration_ms: int | None = None
     file_stamp: FileStamp | None = None
     view: View | None = None  # shown in place of the content
+    failure: CallFailure | None = None
 
 
 class BashMessage(_Message, frozen=True, tag="bashExecution"):

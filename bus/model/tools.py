@@ -3,7 +3,7 @@
 from typing import Any
 
 from inspan.bus.codec import JsonStruct
-from inspan.bus.model.conversation import Content, FileStamp, Text, ToolDeclaration, Usage, View
+from inspan.bus.model.conversation import CallFailure, Content, FileStamp, Text, ToolDeclaration, Usage, View
 
 
 class Tool(JsonStruct, frozen=True):
@@ -33,11 +33,16 @@ class ToolResult(JsonStruct, frozen=True):
     duration_ms: int | None = None
     file_stamp: FileStamp | None = None
     view: View | None = None
+    failure: CallFailure | None = None
 
     @classmethod
     def text(cls, text: str) -> "ToolResult":
         return cls((Text(text),))
 
     @classmethod
-    def error(cls, text: str) -> "ToolResult":
-        return cls((Text(text),), is_error=True)
+    def error(cls, text: str, failure: CallFailure | None = None) -> "ToolResult":
+        return cls((Text(text),), is_error=True, failure=failure)
+
+    @classmethod
+    def aborted(cls, text: str) -> "ToolResult":
+        return cls.error(text, CallFailure("aborted"))

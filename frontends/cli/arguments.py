@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import click
 
 _WITHOUT_DEFAULT_FLEET = {"-h", "--help", "-v", "--version", "--agent-dir", "--join"}
+FLAG_WORDS = ("continue", "resume")  # as a first argument, each means the flag of that name
 
 
 class Invocation:
@@ -55,6 +56,9 @@ def read_invocation(argv: Iterable[str]) -> Invocation:
     if arguments and arguments[0] in SUBCOMMANDS:
         invocation.subcommand = arguments.pop(0)
         invocation.needs_default_fleet = False
+    elif arguments and arguments[0] in FLAG_WORDS:
+        names_session = arguments[0] == "resume" and arguments[1:] and not arguments[1].startswith("-")
+        arguments[0] = "--session" if names_session else f"--{arguments[0]}"
     return invocation
 
 

@@ -10,7 +10,7 @@ from inspan.bus.model.conversation import UserMessage
 from inspan.bus.model.resources import BUNDLED
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
-from inspan.frontends.cli.arguments import sort_arguments
+from inspan.frontends.cli.arguments import FLAG_WORDS, sort_arguments
 from inspan.frontends.cli.flags import Flags, with_flags
 from inspan.frontends.cli.open_session import open_session, save_to_session_dir
 from inspan.frontends.cli.print_mode import report_loading, run_print
@@ -147,6 +147,9 @@ def _refuse_mistyped_subcommand(flags: Flags) -> None:
     if len(flags.words) == 1 and len(word := flags.words[0]) < 20 and not forced:
         from difflib import get_close_matches
 
-        for name in get_close_matches(word.lower(), [*SUBCOMMANDS, "version"], 1, 0.8):
-            suggestion = name if name in SUBCOMMANDS else f"--{name}"
+        has_session = flags.latest or flags.resume or flags.session  # `inspan -c continue` is a prompt
+        for name in get_close_matches(
+            word.lower(), [*SUBCOMMANDS, "version", *(() if has_session else FLAG_WORDS)], 1, 0.8
+        ):
+            suggestion = "--version" if name == "version" else name
             raise InspanError(f"Did you mean `inspan {suggestion}`? To send {word!r} as a prompt, put `--` before it.")

@@ -45,6 +45,8 @@ SUBCOMMANDS = {
     "down": ("fleet", "Stop the fleet"),
     "serve": ("fleet", "Supervise actors in the foreground, as the Procfile does"),
     "demo": ("demo", "Watch a demo, with no API key and no network"),
+    "config": ("config", "List the configuration files, or edit your settings"),
+    "docs": ("docs", "Read the manual"),
     "completion": ("completion", "Print the script for Tab completion in bash, zsh or fish"),
     "help": ("help", "Show this, or the help of one command"),
 }

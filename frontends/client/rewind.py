@@ -4,8 +4,10 @@ from inspan.bus.messages.commands import Navigate, PreviewRewind
 from inspan.bus.messages.store import ReadPage
 from inspan.bus.model.entries import read_entry
 from inspan.bus.model.snapshots import Restoration, Selection
+from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
 from inspan.frontends.client.actions import Later, navigate, pick, require_success
+from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.session import Session
 from inspan.store.projections.tree import prompt_in
 
@@ -15,10 +17,15 @@ _NOTHING_TO_UNDO = "There is no rewind to undo."
 
 async def prompts(session: Session, count: int) -> list[tuple[str, str]]:
     """The entry id and text of the latest prompts on the current branch, latest first."""
+    return await prompts_of(session.connection, session.state, count)
+
+
+async def prompts_of(connection: Connection, state: SessionState, count: int) -> list[tuple[str, str]]:
+    """`prompts`, for a session that is not open."""
     found: list[tuple[str, str]] = []
-    leaf = session.state.leaf
+    leaf = state.leaf
     while leaf and len(found) < count:
-        page = await session.connection.store.ask(ReadPage(session.id, leaf))
+        page = await connection.store.ask(ReadPage(state.id, leaf))
         entries = [read_entry(raw) for raw in page.entries]
         found += [(entry.id, text) for entry in reversed(entries) if (text := prompt_in(entry)) is not None]
         leaf = entries[0].parent_id if page.more else None

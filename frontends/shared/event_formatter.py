@@ -15,8 +15,9 @@ from inspan.bus.model.conversation import (
 )
 from inspan.bus.model.entries import CustomEntry
 from inspan.common.json_values import JsonObject
-from inspan.common.text import count_lines, one_line, printable
+from inspan.common.text import one_line, printable
 from inspan.frontends.client import events
+from inspan.frontends.shared.formatting import lines_read, pluralise
 
 _PREVIEW_LINES = 5
 _DIFF_LINES = 30
@@ -100,7 +101,7 @@ def _result(ended: events.ToolExecutionEnd) -> list[str]:
         lines = _shortened(printable(diff).split("\n"), _DIFF_LINES)
         return [click.style(f"  {line[:_WIDTH]}", _DIFF_COLOURS.get(line[:1])) for line in lines]
     if ended.tool_name == "read" and not ended.is_error:
-        return [click.style(f"  {count_lines(text)} lines", dim=True)]
+        return [click.style(f"  {lines_read(text, details)}", dim=True)]
     return _preview(text, "red" if ended.is_error else None)
 
 
@@ -114,7 +115,7 @@ def _preview(text: str, colour: str | None = None) -> list[str]:
 
 
 def _shortened(lines: list[str], limit: int) -> list[str]:
-    return lines if len(lines) <= limit else [*lines[:limit], f"… {len(lines) - limit} more lines"]
+    return lines if len(lines) <= limit else [*lines[:limit], f"… {pluralise(len(lines) - limit, 'more line')}"]
 
 
 def _note(text: str, colour: str | None = None) -> list[str]:

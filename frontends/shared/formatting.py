@@ -3,6 +3,7 @@
 import os
 
 from inspan.common.ids import now_ms
+from inspan.common.text import count_lines
 
 
 def count(number: int) -> str:
@@ -25,6 +26,12 @@ def dollars(amount: float) -> str:
 
 def pluralise(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def lines_read(text: str, details: object) -> str:
+    """How many of a file's lines the result of `read` has. Its text may end in a notice, which does not count."""
+    stated = details.get("lines") if isinstance(details, dict) else None
+    return pluralise(stated if isinstance(stated, int) else count_lines(text), "line")
 
 
 def ago(time_ms: int) -> str:

@@ -10,6 +10,7 @@ class SlashCommand(NamedTuple):
 
     help: str
     argument: str = ""  # a hint of what may follow the name, in brackets if it is optional
+    yields: bool = False  # to a template or extension command of the same name, which many people have
 
     @property
     def needs_argument(self) -> bool:
@@ -21,6 +22,7 @@ COMMANDS: dict[str, SlashCommand] = {
     "scoped-models": SlashCommand("Choose the models that ctrl+p goes through"),
     "thinking": SlashCommand("Choose how hard the model thinks", "[level]"),
     "new": SlashCommand("Start a new session"),
+    "clear": SlashCommand("Start afresh, as /new does", yields=True),
     "resume": SlashCommand("Find and open another session", "[words]"),
     "tree": SlashCommand("Go to any point of this session"),
     "rewind": SlashCommand("Go back to before a prompt, with the files", "[undo]"),
@@ -28,6 +30,8 @@ COMMANDS: dict[str, SlashCommand] = {
     "clone": SlashCommand("Go on in a copy of this session"),
     "name": SlashCommand("Name this session", "[name]"),
     "session": SlashCommand("Show this session's id and totals"),
+    "status": SlashCommand("Show the version, model, folder and what is loaded", yields=True),
+    "init": SlashCommand("Have the agent write an AGENTS.md for this project", "[instructions]", yields=True),
     "compact": SlashCommand("Summarise the older context now", "[instructions]"),
     "continue": SlashCommand("Go on with a paused or failed run"),
     "fleet": SlashCommand("Show every session and actor"),
@@ -48,11 +52,22 @@ COMMANDS: dict[str, SlashCommand] = {
     "help": SlashCommand("Open the command palette"),
     "quit": SlashCommand("Quit"),
 }
+INIT_PROMPT = (
+    "Study this project, then write an AGENTS.md at its root for coding agents that are new to it; if there is one, "
+    "improve it. Give the commands to build, lint and test, with how to run a single test; the layout in a few lines; "
+    "and the conventions and traps that a newcomer would miss. Take over what still holds from other agents' "
+    "instruction files. Leave out general advice and what any file listing shows. Stay under 60 lines."
+)
+
+
+def is_built_in(name: str, catalog: SessionCatalog) -> bool:
+    """Whether the frontend runs the command of this name, and not the session."""
+    return name in COMMANDS and not (COMMANDS[name].yields and any(each.name == name for each in catalog.commands))
 
 
 def available_commands(catalog: SessionCatalog) -> dict[str, SlashCommand]:
     """The built-in commands, then the session's skills, templates and extension commands, which are sent as text."""
-    commands = dict(COMMANDS)
+    commands = {name: command for name, command in COMMANDS.items() if is_built_in(name, catalog)}
     for each in catalog.commands:
         commands.setdefault(each.name, SlashCommand(each.description or each.source, each.argument_hint))
     return commands

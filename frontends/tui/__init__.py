@@ -15,6 +15,7 @@ terminal     the driver, the bell, the clipboard and other programs
 
 import gc
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 from inspan.bus.model.conversation import UserMessage
@@ -25,7 +26,7 @@ from inspan.common.ids import short_id
 from inspan.frontends.client.connect import open_connection
 from inspan.frontends.client.connection import Connection, own_caller
 from inspan.frontends.client.session import Session, prompt_action
-from inspan.frontends.shared.blocking import show
+from inspan.frontends.shared.blocking import show, write
 from inspan.frontends.shared.prompt_input import save_unsent_on_error
 from inspan.frontends.tui.input.keymap import Keymap
 from inspan.frontends.tui.preferences import read_preferences
@@ -90,6 +91,9 @@ def run(
             await connection.leave()
         if isinstance(app.return_value, InspanError):
             raise InspanError(f"{app.return_value} {_KEPT}" if kept else str(app.return_value), app.return_value.code)
+        if not app.return_code and app.session_view.session.state.totals.messages:
+            with suppress(OSError):  # the window may be gone
+                write(f"{app.scrollback()}\n".encode(errors="replace"))
         if not scratch:
             _say_goodbye(app.session_view.session)
         return app.return_code or 0
@@ -108,8 +112,6 @@ def run(
 
 
 def _say_goodbye(session: Session) -> None:
-    from contextlib import suppress
-
     state = session.state
     if not (state.blank or state.header.ephemeral):
         with suppress(OSError):  # the window may be gone

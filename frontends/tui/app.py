@@ -10,7 +10,6 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from inspan.bus import VERSION
-from inspan.bus.messages.session_ui import SessionCatalog
 from inspan.bus.model.conversation import UserMessage
 from inspan.bus.model.records import Answered, Fact, Notified
 from inspan.common.errors import InspanError
@@ -40,7 +39,7 @@ from inspan.frontends.tui.terminal.driver import BackgroundColour, TerminalApp
 from inspan.frontends.tui.terminal.frame_scheduler import FrameScheduler
 from inspan.frontends.tui.terminal.notifier import Notifier
 from inspan.frontends.tui.transcript.viewport import Viewport
-from inspan.frontends.tui.transcript.widget import TranscriptView
+from inspan.frontends.tui.transcript.widget import DOUBLE_CLICK_SECONDS, TranscriptView
 
 _WHEEL = (events.MouseScrollUp, events.MouseScrollDown)
 _READ_AHEAD = 20  # blocks above the view
@@ -50,6 +49,7 @@ class Inspan(TerminalApp, inherit_bindings=False):
     """The terminal UI. No other part holds the app: each is given the parts that it needs here."""
 
     ENABLE_COMMAND_PALETTE = ALLOW_SELECT = False
+    CLICK_CHAIN_TIME_THRESHOLD = DOUBLE_CLICK_SECONDS
     CSS = """
     Screen { overflow: hidden; }
     #transcript { height: 1fr; }
@@ -86,7 +86,7 @@ class Inspan(TerminalApp, inherit_bindings=False):
         self.viewport = Viewport(self.session_view.timeline)
         self.notices = Notices(self.session_view, self.viewport, self.frames)
         self.transcript = TranscriptView(self.viewport, self.frames.now, self._copy_selection)
-        self.editor = Editor(lambda: self.session_view.timeline.prompts)
+        self.editor = Editor(lambda: self.session_view.timeline.prompts, self._read_earlier_prompts)
         self.completion = Completion(self.editor, self.session_view, self.tasks)
         self.dialogs = DialogManager(self._show_dialog)
         self.dialog_field = TextField("query")
@@ -209,7 +209,7 @@ class Inspan(TerminalApp, inherit_bindings=False):
     def catalog_changed(self) -> None:
         catalog = self.session_view.session.catalog
         if banner := self.session_view.timeline.banner:
-            banner.loaded = loaded_resources(catalog)
+            banner.loaded = loaded_resources(catalog, self.session_view.session.state.config.cwd)
             banner.revision += 1
         with self.notices.reporting():
             preferences = read_preferences(self.session_view.connection.agent_dir, catalog.project_settings)
@@ -226,6 +226,12 @@ class Inspan(TerminalApp, inherit_bindings=False):
 
     # Drawing
 
+    def scrollback(self) -> str:
+        """The conversation, to be printed once the app has ended."""
+        from inspan.frontends.tui.transcript.scrollback import scrollback
+
+        return scrollback(self.viewport, self.session_view.session.id, self.themes.for_scrollback, self.console)
+
     def _draw(self) -> None:
         view = self.session_view
         if self.viewport.timeline is not view.timeline:
@@ -233,6 +239,7 @@ class Inspan(TerminalApp, inherit_bindings=False):
             self.viewport.top = None
             self.transcript.deselect()
         self.questions.follow()
+        self.viewport.question = self.questions.current.message if self.questions.current else None
         self.frames.note_scroll(self.transcript.update())
         self._read_ahead()
         if dialog := self.dialogs.current:
@@ -291,13 +298,13 @@ class Inspan(TerminalApp, inherit_bindings=False):
         self.screen.set_focus(field if dialog else self.editor, scroll_visible=False)
         self.frames.now()
 
-    def _banner(self, catalog: SessionCatalog) -> Banner | None:
+    def _banner(self, session: Session) -> Banner | None:
         if self.settings.preferences.quiet_startup:
             return None
         keys = {"app.palette": "palette", "app.fleet": "sessions", "app.exit": "quit"}
         named = ((self.settings.keymap.name(action), what) for action, what in keys.items())
         hints = (("/", "commands"), ("@", "files"), ("!", "shell"), *named)
-        return Banner(VERSION, hints, loaded_resources(catalog))
+        return Banner(VERSION, hints, loaded_resources(session.catalog, session.state.config.cwd))
 
     # What the parts call back
 
@@ -313,6 +320,9 @@ class Inspan(TerminalApp, inherit_bindings=False):
         self.viewport.thinking_unfolded = not self.settings.preferences.hide_thinking_block
         self.viewport.expand_key = self.settings.keymap.name("app.tools.expand")
         self.themes.apply()
+
+    def _read_earlier_prompts(self) -> None:
+        self.tasks.spawn(self.actions.prompt.recall_earlier())
 
     def _copy_selection(self, text: str) -> None:
         self.actions.clipboard.copy(text)

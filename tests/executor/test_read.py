@@ -30,7 +30,7 @@ def test_a_limit_says_how_to_read_on(executor):
     executor.file("a.txt", numbered(10))
     result = executor.call("read", path="a.txt", offset=3, limit=2)
     assert text_of(result.content) == "line 3\nline 4\n\n[Lines 3-4 of 11, with 7 more. Read on with offset=5.]"
-    assert result.details is None
+    assert result.details == {"lines": 2}
 
 
 @pytest.mark.parametrize(

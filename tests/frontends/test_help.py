@@ -46,3 +46,23 @@ def test_a_command_of_pis_is_not_sent_to_the_model(own_harness):
     assert "`inspan login`" in own_harness.refused("auth", "login", "anthropic")
     assert not own_harness.model.requests
     assert own_harness.run("--", "auth", "login").stdout == "ok\n"
+
+
+def test_words_that_people_try_are_commands_and_not_prompts(harness):
+    assert "settings.json" in harness.run("config").stdout
+    assert "The terminal UI" in harness.run("docs").stdout
+    assert harness.run("docs", "tui").stdout.startswith("# The terminal UI")
+    assert "has no page" in harness.refused("docs", "../README")
+    assert "asks in a terminal" in harness.refused("resume")
+    assert "inspan continue" in harness.refused("contniue")
+    assert not harness.model.requests
+    harness.run("-p", "--name", "mine", "first")
+    harness.run("continue", "-p", "second")
+    harness.run("resume", "mine", "-p", "third")
+    harness.run("-c", "continue")
+    assert harness.model.requests[-1].texts("user") == ["first", "second", "third", "continue"]
+    (editor := harness.project / "editor").write_text('#!/bin/sh\necho \'{"retry": 5}\' >"$1"')
+    editor.chmod(0o755)
+    harness.env["EDITOR"] = str(editor)
+    assert "retry" in harness.refused("config", "--edit")
+    harness.configure()

@@ -113,7 +113,7 @@ def test_no_text_reaches_the_terminal_as_a_code_or_breaks_the_layout(seed):
 def test_wrapping_keeps_every_character_and_fits(seed):
     dice = random.Random(seed)
     spans = [("".join(dice.choices(["a", "bcd", " ", "漢", "x" * 30], k=8)), "bold") for _ in range(5)]
-    lines = wrap(spans, width := dice.randint(2, 40), words=seed % 2)
+    lines = wrap(spans, width := dice.randint(2, 40))
     assert "".join(line.text for line in lines) == "".join(text for text, _ in spans)
     assert all(width_of([(line.text.rstrip(), "")]) <= width or not line.text.strip() for line in lines)
 

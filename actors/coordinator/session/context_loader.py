@@ -250,6 +250,7 @@ class ContextLoader:
             extensions=self._host.paths,
             project_settings=found.settings,
             undecided=self._awaiting_trust,
+            instructions=tuple(file.path for file in run_context.discovery.instructions),
         )
 
 

@@ -23,7 +23,7 @@ _BUILTINS = {
     for builtin in (read.READ, bash.BASH, edit.EDIT, write.WRITE, grep.GREP, find.FIND, ls.LS)
 }
 TOOLS = tuple(builtin.tool for builtin in _BUILTINS.values())
-CANCELLED = replace(ToolResult.error("The call was cancelled before it started."), duration_ms=0)
+CANCELLED = replace(ToolResult.aborted("The call was cancelled before it started."), duration_ms=0)
 
 
 def is_read_only(name: str) -> bool:
@@ -54,7 +54,8 @@ async def _finish(outcome: Awaitable[ToolOutcome], call: CallContext, started: f
     try:
         return _timed(await abandon_if_stuck(result(), call.cancelled), started)
     except Exception as error:
-        return _timed(_failure(error), started)
+        was_stopped = call.cancelled.done() and isinstance(error, InspanError)
+        return _timed(ToolResult.aborted(well_formed(str(error))) if was_stopped else _failure(error), started)
 
 
 def _timed(result: ToolResult, started: float) -> ToolResult:

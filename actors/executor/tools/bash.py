@@ -11,7 +11,7 @@ from inspan.actors.executor.truncation import MAX_LINES, MAX_SIZE, Truncation, w
 from inspan.actors.executor.workspace import model_environment
 from inspan.bus.codec import JsonStruct
 from inspan.bus.messages.workers import Progress
-from inspan.bus.model.conversation import Text
+from inspan.bus.model.conversation import CallFailure, Text
 from inspan.bus.model.tools import Tool, ToolResult
 from inspan.common.errors import InspanError
 
@@ -68,27 +68,31 @@ async def _execute(command: ProcessSpec, call: CallContext) -> ToolResult:
     seconds = round(time.monotonic() - started, 3)
     excerpt = await capture.finish()
     kept = excerpt.kept
-    failure = _failure(ended, command.timeout)
+    problem, failure = _failure(ended, command.timeout)
     notices = [_cut_notice(excerpt.extent, capture)] if kept.truncated else []
-    text = with_notices(kept.content if kept.content.strip() else "(no output)", *notices, *filter(None, [failure]))
+    text = with_notices(kept.content if kept.content.strip() else "(no output)", *notices, *filter(None, [problem]))
     spill = capture.spill_path, capture.spill_error
     return ToolResult(
         (Text(text),),
-        is_error=failure is not None,
+        is_error=problem is not None,
+        failure=failure,
         details=Details(kept, *spill) if kept.truncated else None,
         structured_content=Structured(capture.both_ends(), capture.overflowed, ended.code, seconds, *spill),
     )
 
 
-def _failure(ended: ProcessExit, timeout: float | None) -> str | None:
+def _failure(ended: ProcessExit, timeout: float | None) -> tuple[str | None, CallFailure | None]:
+    """What the model is told of a failure, and what frontends are."""
     if ended.killed_for == "timeout":
-        return f"The command timed out after {timeout:g} seconds and was killed."
+        return f"The command timed out after {timeout:g} seconds and was killed.", None
     if ended.killed_for == "cancelled":
-        return "The command was aborted."
+        return "The command was aborted.", CallFailure("aborted")
     if ended.status < 0:
         name = next((known.name for known in signal.Signals if known == -ended.status), f"signal {-ended.status}")
-        return f"The command was killed by {name} (exit code {ended.code})."
-    return f"The command failed with exit code {ended.code}." if ended.code else None
+        return f"The command was killed by {name} (exit code {ended.code}).", None
+    if ended.code:
+        return f"The command failed with exit code {ended.code}.", CallFailure("exit", ended.code)
+    return None, None
 
 
 def _cut_notice(extent: str, capture: OutputCapture) -> str:

@@ -78,7 +78,9 @@ def _read_wide_text(
     data = file.read().decode(encoding, "replace").encode()
     result = _read_text(io.BytesIO(data), len(data), path, arguments, call)
     notice = f"This file is {encoding}. edit cannot change it, and write would save it as UTF-8."
-    return replace(result, content=(Text(with_notices(text_of(result.content), notice)),))
+    text = text_of(result.content)
+    details = result.details or {"lines": count_lines(text.encode())}
+    return replace(result, content=(Text(with_notices(text, notice)),), details=details)
 
 
 def _read_text(file: BinaryIO, size: int, path: str, arguments: Arguments, call: CallContext) -> ToolResult:
@@ -96,11 +98,12 @@ def _read_text(file: BinaryIO, size: int, path: str, arguments: Arguments, call:
         last = first + kept.content.count("\n")
         extent = f"{total}, with {total - last} more" if total else f"a file of {size_in_words(size)}"
         notice = f"Lines {first}-{last} of {extent}. Read on with offset={last + 1}."
-    result = ToolResult.text(with_notices(kept.content, notice))
+    details = {"lines": count_lines(kept.content.encode())}  # without the notice
+    result = ToolResult((Text(with_notices(kept.content, notice)),), details=details)
     if not kept.truncated:
         return result
     kept = replace(kept, total_lines=count_lines(selected), total_bytes=len(selected))
-    return replace(result, details={"truncation": kept})
+    return replace(result, details={**details, "truncation": kept})
 
 
 def _first_lines(data: bytes, count: int) -> bytes:

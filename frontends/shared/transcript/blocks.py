@@ -83,7 +83,13 @@ class ToolCallBlock(Block):
 
     @property
     def output(self) -> str:
-        return text_of(self.result.content) if self.result else self.text
+        """The tool's own text, which is the first block of its result."""
+        return text_of(self.result.content[:1]) if self.result else self.text
+
+    @property
+    def additions(self) -> str:
+        """The rest of the result's text, such as what an extension has added to it."""
+        return text_of(self.result.content[1:]) if self.result else ""
 
     @property
     def diff(self) -> str:
@@ -94,7 +100,7 @@ class ToolCallBlock(Block):
     @property
     def source(self) -> str:
         given = (value for value in self.arguments.values() if isinstance(value, str))
-        return "\n".join((self.name, *given, self.diff or self.output))
+        return "\n".join((self.name, *given, self.diff or self.output, self.additions))
 
 
 @dataclass(eq=False, slots=True)

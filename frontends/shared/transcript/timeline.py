@@ -35,6 +35,7 @@ class Timeline:
         self._early_results: dict[str, ToolResultMessage] = {}  # their calls are on a page that is yet to come
         self._reply: dict[int, StreamedText | StreamedCall] = {}
         self._shells = {shell.started.work: _running_shell(shell.started, state.updated) for shell in state.shells}
+        self._warnings: set[str] = set()
         self._stale = True
         if self.earlier is None:
             self.prepend([], more=False)
@@ -58,6 +59,14 @@ class Timeline:
 
     def append(self, block: Block) -> None:
         self._after.append(block)
+
+    def notify(self, notification: facts.Notified) -> None:
+        """Adds a notification as a note. A warning that comes again, as with each prompt, is shown only once."""
+        if notification.level == "warning":
+            if notification.message in self._warnings:
+                return
+            self._warnings.add(notification.message)
+        self.append(Note(notification.message, *_LEVELS[notification.level]))
 
     def prepend(self, entries: list[Entry], *, more: bool) -> None:
         """Adds a page of history at the start. `more` says whether there is an earlier one."""
@@ -99,6 +108,8 @@ class Timeline:
                 self._shells[fact.work] = _running_shell(fact, record.at)
             case facts.ShellFinished(message=ran):
                 self._shells[fact.work] = ShellBlock(ran.output, ran.command, ran.exclude_from_context, ran)
+            case facts.Notified() if fact.level != "draft":
+                self.notify(fact)
         if note := _note_for(fact, state):
             self.append(note)
 
@@ -181,13 +192,7 @@ def _note_for(fact: facts.Fact, state: SessionState) -> Note | None:
             return Note(f"Paused. {reason} /continue goes on.", "warning", "■")
         case facts.InvocationEnded(error=str(problem)):
             return Note(problem, "error", "✗")
-        case facts.Notified() if fact.level != "draft":
-            return notification_note(fact)
     return None
-
-
-def notification_note(notification: facts.Notified) -> Note:
-    return Note(notification.message, *_LEVELS[notification.level])
 
 
 def restoration_note(done: Restoration) -> Note:

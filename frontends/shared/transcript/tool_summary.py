@@ -1,29 +1,23 @@
 """What the heading of a tool call or a `!` command says: how it stands, what it is about, and what came of it."""
 
-import re
 from typing import Literal
 
 from inspan.bus.codec import encode
-from inspan.bus.model.conversation import Image
+from inspan.bus.model.conversation import CallFailure, Image
 from inspan.common.text import count_lines
-from inspan.frontends.shared.formatting import count, duration, pluralise
+from inspan.frontends.shared.formatting import count, duration, lines_read, pluralise
 from inspan.frontends.shared.spans import Span, joined
 from inspan.frontends.shared.transcript.blocks import ShellBlock, ToolCallBlock
 
 CallStatus = Literal["pending", "running", "done", "failed", "interrupted"]
 _MAX_COLUMNS = 2000
 _SUBJECTS = {"pattern": "string", "query": "string", "path": "code", "glob": "muted"}
-_ENDINGS = {
-    r"\[The command failed with exit code (\d+)\.\]\Z": r"exit \1",
-    r"\[The command was aborted\.\]\Z|\A(Not run: the user aborted|The call was cancelled)": "interrupted",
-    r"\AOutcome unknown:": "outcome unknown",
-}
 
 
 def call_status(call: ToolCallBlock) -> CallStatus:
     if not call.result:
         return "running" if call.started else "pending"
-    if _ending(call)[1] in ("interrupted", "outcome unknown"):
+    if call.result.failure and call.result.failure.kind != "exit":
         return "interrupted"
     return "failed" if call.result.is_error else "done"
 
@@ -41,19 +35,19 @@ def call_subject(call: ToolCallBlock) -> list[Span]:
 def call_details(call: ToolCallBlock, elapsed_ms: int | None) -> list[list[Span]]:
     """The size of a call's result, how long it took or has been running, and how it failed."""
     details = [*_size(call), *_timer(elapsed_ms, call.result.duration_ms if call.result else None)]
-    if ending := _ending(call)[1]:
-        details.append([(ending, "warning" if call_status(call) == "interrupted" else "error")])
+    if call.result and call.result.failure:
+        details.append([_describe_failure(call.result.failure)])
     return details
 
 
 def call_output(call: ToolCallBlock) -> str:
     """A call's output, without the sentence on how it failed that `call_details` stands in for."""
-    return _ending(call)[0]
+    return call.output.rpartition("\n")[0] if call.result and call.result.failure else call.output
 
 
 def long_arguments(call: ToolCallBlock) -> list[str]:
-    """A finished call's arguments of several lines, such as a plan."""
-    return [value for value in call.arguments.values() if _is_multiline(value) and call.result]
+    """A call's arguments of several lines, such as a plan."""
+    return [value for value in call.arguments.values() if _is_multiline(value)]
 
 
 def shell_details(shell: ShellBlock, elapsed_ms: int | None) -> list[list[Span]]:
@@ -65,13 +59,10 @@ def shell_details(shell: ShellBlock, elapsed_ms: int | None) -> list[list[Span]]
     return details
 
 
-def _ending(call: ToolCallBlock) -> tuple[str, str]:
-    """The output, and a word on how the call failed, which stands in for the sentence that the model is told."""
-    output = call.output
-    for pattern, word in _ENDINGS.items() if call.result and call.result.is_error else ():
-        if found := re.search(pattern, output):
-            return output[: found.start()], found.expand(word)
-    return output, ""
+def _describe_failure(failure: CallFailure) -> Span:
+    if failure.kind == "exit":
+        return f"exit {failure.exit_code}", "error"
+    return "interrupted" if failure.kind == "aborted" else "outcome unknown", "warning"
 
 
 def _first_line(value: object) -> str:
@@ -90,10 +81,11 @@ def _size(call: ToolCallBlock) -> list[list[Span]]:
     if call.diff:
         signs = [line[:1] for line in call.diff.split("\n")]
         return [[(f"+{signs.count('+')}", "success"), (f" −{signs.count('-')}", "error")]]
-    if call.name in ("read", "write"):
-        text = call.output if call.name == "read" else str(call.arguments.get("content", ""))
+    if call.name == "read":
         start = f" from {call.arguments['offset']}" if call.arguments.get("offset") else ""
-        return [[(pluralise(count_lines(text), "line") + start, "muted")]]
+        return [[(lines_read(call.output, result.details) + start, "muted")]]
+    if call.name == "write":
+        return [[(pluralise(count_lines(str(call.arguments.get("content", ""))), "line"), "muted")]]
     return []
 
 

@@ -5,6 +5,7 @@ from pathlib import PurePath
 from inspan.bus.messages.session_ui import SessionCatalog
 from inspan.bus.model.placement import PinnedFolder, SyncedCopy
 from inspan.bus.model.state import SessionState
+from inspan.frontends.shared.formatting import short_path
 
 
 def describe_placement(state: SessionState) -> str:
@@ -22,9 +23,10 @@ def describe_placement(state: SessionState) -> str:
     return " ".join(words)
 
 
-def loaded_resources(catalog: SessionCatalog) -> dict[str, list[str]]:
+def loaded_resources(catalog: SessionCatalog, cwd: str) -> dict[str, list[str]]:
     """The names of the session's resources by kind, for the top of the transcript."""
     names = {
+        "instructions": [short_path(path.removeprefix(f"{cwd}/")) for path in catalog.instructions],
         "extensions": [PurePath(path).stem for path in catalog.extensions],
         "skills": [each.name.removeprefix("skill:") for each in catalog.commands if each.source == "skill"],
         "prompts": [f"/{each.name}" for each in catalog.commands if each.source == "prompt"],

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Protocol
 
 from inspan.bus.messages.commands import Presence
-from inspan.bus.messages.session_ui import SessionCatalog
 from inspan.bus.messages.store import ReadPage
 from inspan.bus.messages.workspace_queries import CompletePath, DescribeWorkspace, WorkspaceInfo
 from inspan.bus.model import records as facts
@@ -18,7 +17,7 @@ from inspan.common.ids import now_ms
 from inspan.frontends.client.follower import FeedItem
 from inspan.frontends.client.session import Session
 from inspan.frontends.shared.transcript.blocks import Banner
-from inspan.frontends.shared.transcript.timeline import Timeline, notification_note, restoration_note
+from inspan.frontends.shared.transcript.timeline import Timeline, restoration_note
 
 _WAIT_SHOWN_AFTER_SECONDS = 0.3
 _FIRST_PAGE_ENTRIES = 60
@@ -58,13 +57,13 @@ class SessionView:
         session: Session,
         frontend: str,
         listener: ViewListener,
-        banner: Callable[[SessionCatalog], Banner | None],
+        banner: Callable[[Session], Banner | None],
     ) -> None:
         """`frontend` is the name that others see attached. `banner` makes the first block of a transcript."""
         self.session = session
         self.connection = session.connection
         self.frontend = frontend
-        self.timeline = Timeline(session.state, banner(session.catalog))
+        self.timeline = Timeline(session.state, banner(session))
         self.model = session.opened.model
         self.workspace: WorkspaceInfo | None = None
         self.tokens: int | None = None  # in the context
@@ -84,9 +83,9 @@ class SessionView:
     async def show(self, session: Session) -> None:
         """Attaches to a session. The old one is left, and goes on by itself, only once the new one can be shown."""
         async with self._switching:
-            timeline = Timeline(session.state, self._banner(session.catalog))
+            timeline = Timeline(session.state, self._banner(session))
             for notification in session.opened.warnings:
-                timeline.append(notification_note(notification))
+                timeline.notify(notification)
             await self._read_page(session, timeline, _FIRST_PAGE_ENTRIES)
             leaving = self.session
             self.session = session
@@ -174,7 +173,7 @@ class SessionView:
         """Reacts to a fact that was logged after the session was opened."""
         state = self.session.state
         if isinstance(fact, facts.LeafMoved):
-            self.timeline = Timeline(state, self._banner(self.session.catalog))
+            self.timeline = Timeline(state, self._banner(self.session))
             if state.job and state.job.files and state.rewound:
                 self.timeline.append(restoration_note(state.rewound.restoration))
         self._listener.fact_logged(fact)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from inspan.frontends.shared.slash_commands import COMMANDS, available_commands
+from inspan.frontends.shared.slash_commands import available_commands, is_built_in
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.actions import ActionRunner
 from inspan.frontends.tui.dialogs.base import CANCEL, Option, option_picker
@@ -31,7 +31,7 @@ class HelpActions:
         choices: dict[Option, Callable[[], None]] = {}
         for name, command in available_commands(self.view.session.catalog).items():
             option = Option(command.help, f"/{name}  {command_keys.get(name, '')}", name)
-            runs_at_once = name in COMMANDS and not command.needs_argument
+            runs_at_once = is_built_in(name, self.view.session.catalog) and not command.needs_argument
             choices[option] = partial(self.runner.run_command if runs_at_once else self._start_typing, name)
         for key, option in self._shortcuts().items():
             choices[option] = partial(self.runner.run_shortcut, key)

@@ -1,5 +1,6 @@
 """Sending, steering and stopping. What could not be sent goes back to the editor."""
 
+import asyncio
 import os
 import re
 from contextlib import suppress
@@ -11,8 +12,9 @@ from inspan.bus.model.conversation import UserMessage
 from inspan.bus.model.records import Lane
 from inspan.common.errors import InspanError
 from inspan.frontends.client import actions, extensions
-from inspan.frontends.client.session import user_message
-from inspan.frontends.shared.slash_commands import COMMANDS, available_commands
+from inspan.frontends.client.session import prompt_action, user_message
+from inspan.frontends.shared.slash_commands import COMMANDS, INIT_PROMPT, available_commands, is_built_in
+from inspan.frontends.shared.view.prompt_history import earlier_prompts
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.actions import ActionRunner
 from inspan.frontends.tui.input.editor import Editor
@@ -40,6 +42,22 @@ class PromptActions:
     viewport: Viewport
     tasks: Tasks
     runner: ActionRunner
+
+    def __post_init__(self) -> None:
+        self._history = earlier_prompts(self.view.connection, self.view.session.state.config.cwd)
+        self._reading_history = asyncio.Lock()
+
+    async def recall_earlier(self) -> None:
+        """Reads earlier sessions until one has a prompt that the editor's history lacks."""
+        async with self._reading_history:
+            async for prompts in self._history:
+                if self.editor.extend_history(prompts):
+                    return
+
+    def write_instructions(self, wishes: str) -> None:
+        """`/init`."""
+        message = user_message(f"{INIT_PROMPT}\n\n{wishes}".strip())
+        self.tasks.spawn(self.view.session.send(prompt_action(message, detach=self.view.detach)))
 
     def steer(self) -> None:
         if self.editor.continues:
@@ -124,7 +142,7 @@ class PromptActions:
     def _is_session_command(self, text: str) -> bool:
         """Whether the text starts with a skill, template or extension command, which the session itself runs."""
         slash = split_command(text)
-        if not slash or slash[0] in COMMANDS:
+        if not slash or is_built_in(slash[0], self.view.session.catalog):
             return False
         return slash[0] in available_commands(self.view.session.catalog)
 

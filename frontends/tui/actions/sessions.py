@@ -16,6 +16,7 @@ from inspan.frontends.client.session import Session, new_id
 from inspan.frontends.export.formats import export_session
 from inspan.frontends.export.parts import facts_of, title_of
 from inspan.frontends.shared.formatting import ago, short_path
+from inspan.frontends.shared.view.session_facts import status_facts
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.dialogs.base import CONFIRM, Dialog, Option, Picker, has_words, option_picker
 from inspan.frontends.tui.dialogs.manager import DialogManager
@@ -70,9 +71,10 @@ class SessionActions:
 
     def describe(self) -> None:
         state = self.view.session.state
-        self.notices.say(
-            "\n".join(f"{what:12}{value}" for what, value in [("Name", title_of(state)), *facts_of(state)]), ""
-        )
+        self._show_facts([("Name", title_of(state)), *facts_of(state)])
+
+    def show_status(self) -> None:
+        self._show_facts(status_facts(self.view))
 
     async def export(self, path: str) -> None:
         written = await export_session(self.view.connection.store, self.view.session.id, path or None)
@@ -130,6 +132,10 @@ class SessionActions:
                 with self.notices.reporting():
                     state = picker.item.state
                     await (self._delete(state) if action == _DELETE else self._rename(state, ""))
+
+    def _show_facts(self, facts: list[tuple[str, str]]) -> None:
+        size = max(len(what) for what, _ in facts) + 2
+        self.notices.say("\n".join(f"{what:{size}}{value}" for what, value in facts), "")
 
     async def _rename(self, state: SessionState, text: str) -> None:
         if wanted := text or await self.dialogs.ask_text(Dialog("Name the session", text=state.name or "")):

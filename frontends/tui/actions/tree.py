@@ -7,11 +7,13 @@ from functools import cache
 from typing import get_args
 
 from inspan.bus.messages.commands import AppendEntry
-from inspan.bus.model.entries import Entry, LabelEntry, read_entry
+from inspan.bus.model.conversation import ToolResultMessage, text_of
+from inspan.bus.model.entries import Entry, LabelEntry, read_entry, reply_in
 from inspan.common.errors import InspanError
+from inspan.common.text import one_line
 from inspan.frontends.client import actions
 from inspan.frontends.client.transfer import read_entries
-from inspan.frontends.export.parts import headline, landmarks
+from inspan.frontends.export.parts import Calls, headline, landmarks, subject_of
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.actions.rewind import RewindActions
 from inspan.frontends.tui.actions.sessions import SessionActions
@@ -21,15 +23,17 @@ from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.notices import Notices
 from inspan.frontends.tui.preferences import TreeFilter, UiSettings
 from inspan.frontends.tui.render.lines import Span
+from inspan.store.projections.messages import message_in
 from inspan.store.projections.tree import Tree, TreeRow, lineage, prompt_in
-from inspan.store.search.entry_text import entry_text
+from inspan.store.search.entry_text import EntryText, entry_text
 
 _FILTER = "app.tree.filter.cycleForward"
 _LABEL = "app.tree.editLabel"
 _FOLD = "app.tree.fold"
+_SEARCHED_WIDTH = 200
 _FILTERS: dict[str, Callable[[Tree, str | None], set[str]]] = {
     "default": lambda tree, _: (
-        {entry_id for entry_id, entry in tree.entries.items() if _is_content(entry)} | set(tree.labels)
+        {entry_id for entry_id, entry in tree.entries.items() if _has_own_row(entry)} | set(tree.labels)
     ),
     "no-tools": landmarks,
     "user-only": lambda tree, _: {entry_id for entry_id, entry in tree.entries.items() if prompt_in(entry) is not None},
@@ -154,7 +158,9 @@ def _picker(
     def words_of(entry_id: str) -> str:
         passage = entry_text(whole.entries[entry_id]) or headline(whole.entries[entry_id])
         label = whole.labels.get(entry_id)
-        return f"{label.text if label else ''} {passage.kind} {passage.text}".lower()
+        is_result = isinstance(message_in(whole.entries[entry_id]), ToolResultMessage)
+        call = _row_text(whole, whole.entries[entry_id], _SEARCHED_WIDTH).text if is_result else ""
+        return f"{label.text if label else ''} {passage.kind} {call} {passage.text}".lower()
 
     def find(typed: str) -> list[TreeRow]:
         kept = shown if typed else shown - _below(whole, folded)
@@ -164,7 +170,7 @@ def _picker(
 
     def draw(row: TreeRow, width: int) -> list[Span]:
         entry_id = row.entry.id
-        kind, said = headline(row.entry, width)
+        kind, said = _row_text(whole, row.entry, width)
         found = whole.labels.get(entry_id)
         label = [(f"[{found.text}] ", "warning")] if found else []
         mark = ("● " if entry_id == here else "• ", "accent") if entry_id in current else ("  ", "")
@@ -181,6 +187,23 @@ def _picker(
     here = nearest_shown(leaf)
     start = nearest_shown(at)
     return Picker(title, find, draw, start=lambda row: row.entry.id == start, text=text, keys=keys)
+
+
+def _row_text(whole: Tree, entry: Entry, width: int) -> EntryText:
+    """What stands for an entry. A call is named once, in the row of its result."""
+    result = message_in(entry)
+    if isinstance(result, ToolResultMessage) and (call := Calls(whole, [entry]).asked_by.get(entry.id)):
+        return EntryText(one_line(call.name, 40), "✗ " * result.is_error + subject_of(call))
+    if (reply := reply_in(entry)) and reply.tool_calls and not reply.failed:
+        said = text_of(reply.content).strip() or f"calls {', '.join(call.name for call in reply.tool_calls)}"
+        return EntryText("assistant", one_line(said, width))
+    return headline(entry, width)
+
+
+def _has_own_row(entry: Entry) -> bool:
+    reply = reply_in(entry)
+    only_calls = reply and reply.tool_calls and not reply.failed and not text_of(reply.content).strip()
+    return _is_content(entry) and not only_calls
 
 
 def _below(whole: Tree, tops: Collection[str]) -> set[str]:

@@ -6,9 +6,10 @@ from contextlib import suppress
 import msgspec
 
 from inspan.bus.model.records import MessageFormat, Question
+from inspan.frontends.shared.diff import DiffRow
 from inspan.frontends.shared.highlight import highlighted
 from inspan.frontends.tui.render.lines import MARGIN, Line, indent, wrap
-from inspan.frontends.tui.transcript.diffs import DiffRow, draw_rows
+from inspan.frontends.tui.transcript.diffs import draw_rows
 from inspan.frontends.tui.transcript.drawing import markdown
 
 _SIGNS = ("+", "-", " ")
@@ -21,7 +22,7 @@ def draw_message(question: Question, folder: str, width: int) -> list[Line]:
 
 
 def _command(message: str, width: int) -> list[Line]:
-    return indent(wrap(highlighted(message, "bash"), width - 5, words=False), ("  $ ", "muted"))
+    return indent(wrap(highlighted(message, "bash"), width - 5), ("  $ ", "muted"))
 
 
 def _json(message: str, width: int) -> list[Line]:

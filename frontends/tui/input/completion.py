@@ -1,4 +1,4 @@
-"""Completion of the word at the cursor: `/commands`, `@files`, and paths after Tab."""
+"""Completion of the word at the cursor: `/commands` and their arguments, `@files`, and paths after Tab."""
 
 import asyncio
 import re
@@ -12,6 +12,7 @@ from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.render.lines import Line
 from inspan.frontends.tui.tasks import Tasks
 
+_ARGUMENT = re.compile(r"/([^\s/]+) (\S*)")
 _PATH = re.compile(r'(?<!\S)"[^"]*\Z|[^\s!=]*\Z')
 _SHOWN = 8
 
@@ -27,6 +28,8 @@ class Completion:
         self._word = ""
         self._chosen = 0
         self._by_tab = False
+        self._enter_accepts = True  # an argument is sent as typed, unless the user has moved to a suggestion
+        self._choices: dict[str, list[str]] = {}  # by command, until the list closes
         self._search_lock = asyncio.Lock()
         self._searches = count(1)
         self._awaited_search: int | None = None  # the results of any other are dropped
@@ -46,6 +49,7 @@ class Completion:
         self.suggestions = []
         self._awaited_search = None
         self._by_tab = False
+        self._choices = {}
 
     def follow(self) -> None:
         """Updates the suggestions after a change to the text."""
@@ -57,6 +61,8 @@ class Completion:
             self._search_paths(mention[0])
         elif self._by_tab and (path := _PATH.search(before)) and path[0]:
             self._search_paths(path[0])
+        elif (argument := _ARGUMENT.fullmatch(before)) and before == self._editor.text:
+            self._search_arguments(argument[1], argument[2])
         else:
             self.close()
 
@@ -67,10 +73,11 @@ class Completion:
         if action == "tui.input.tab" and not current and (word := MENTION.search(before) or _PATH.search(before)):
             self._by_tab = True
             self._search_paths(word[0], eager=True)
-        elif not self.suggestions or (action == "tui.input.submit" and not current):
+        elif not self.suggestions or (action == "tui.input.submit" and not (current and self._enter_accepts)):
             return False
         elif action in ("tui.editor.cursorUp", "tui.editor.cursorDown"):
             self._chosen = (self._chosen + (1 if action.endswith("Down") else -1)) % len(self.suggestions)
+            self._enter_accepts = True
         elif action == "app.interrupt":
             self.close()
         elif action in ("tui.input.tab", "tui.input.submit"):
@@ -101,7 +108,33 @@ class Completion:
         self._awaited_search = search
         self._tasks.spawn(run())
 
+    def _search_arguments(self, command: str, word: str) -> None:
+        search = next(self._searches)
+
+        def show(choices: list[str]) -> None:
+            self._show(word, [Suggestion(f"{choice} ", choice) for choice in best_first(word, choices)])
+            self._enter_accepts = False
+
+        async def fetch() -> None:
+            from inspan.frontends.shared.command_arguments import argument_choices
+
+            async with self._search_lock:
+                if self._awaited_search != search:
+                    return
+                choices = await argument_choices(self._view, command)
+            if self._awaited_search == search:
+                self._choices[command] = choices
+                show(choices)
+
+        if command in self._choices:
+            show(self._choices[command])
+        else:
+            self.suggestions = []
+            self._awaited_search = search
+            self._tasks.spawn(fetch())
+
     def _show(self, word: str, suggestions: list[Suggestion]) -> None:
+        self._enter_accepts = True
         self._word = word
         self.suggestions = suggestions
         self._chosen = 0

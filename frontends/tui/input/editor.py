@@ -102,11 +102,17 @@ class TextField(TextArea, inherit_bindings=False):
 class Editor(TextField):
     """The prompt editor: a text field with attachments and a history."""
 
-    def __init__(self, prompts: Callable[[], list[str]]) -> None:
-        """`prompts` gives those of the session, which come before what was typed here."""
+    def __init__(self, prompts: Callable[[], list[str]], on_history_end: Callable[[], None]) -> None:
+        """`prompts` gives those of the session, which come before what was typed here.
+
+        `on_history_end` is called when the user wants a still earlier one, and may answer with `extend_history`.
+        """
         super().__init__("editor")
         self.attachments = Attachments()
         self._prompts = prompts
+        self._on_history_end = on_history_end
+        self._other_prompts: list[str] = []  # of other sessions, latest first
+        self._wanted_from: str | None = None  # the text in the editor when an earlier prompt was last missed
         self._typed: dict[str, str] = {}  # the whole text, to the text with its markers
         self._recalled: list[str] = []  # the draft, then ever earlier prompts
         self._depth = 0
@@ -164,6 +170,16 @@ class Editor(TextField):
         self._suggested = self.attachments.held(collapse_skill(text)[0])
         self.give_back(self._suggested)
 
+    def extend_history(self, prompts: list[str]) -> bool:
+        """Adds earlier prompts and says whether any was new. Recalls the first, unless the user has gone on typing."""
+        known = {*self._typed, *self._prompts(), *self._other_prompts}
+        new = [text for text in dict.fromkeys(prompts) if text not in known]
+        self._other_prompts += new
+        self._recalled += new
+        if new and self.text == self._wanted_from:
+            self._recall(1)
+        return bool(new)
+
     def act(self, action: str) -> bool:
         if action == "tui.input.newLine":
             self.put("\n")
@@ -186,9 +202,13 @@ class Editor(TextField):
 
     def _recall(self, step: int) -> None:
         if not self._depth:
-            earlier = (text for text in dict.fromkeys(reversed(self._prompts())) if text not in self._typed)
+            logged = dict.fromkeys((*reversed(self._prompts()), *self._other_prompts))
+            earlier = (text for text in logged if text not in self._typed)
             self._recalled = ["", *reversed(self._typed.values()), *earlier]
         if self._depth + step < len(self._recalled):
             self._recalled[self._depth] = self.text
             self._depth += step
             self.set(self.attachments.held(self._recalled[self._depth]))
+        else:
+            self._wanted_from = self.text
+            self._on_history_end()

@@ -39,9 +39,9 @@ def width_of(spans: Iterable[Span]) -> int:
     return sum(cell_len(text) for text, _ in spans)
 
 
-def wrap(spans: Iterable[Span], width: int, *, words: bool = True) -> list[Line]:
-    """Breaks at line feeds, then between words or, for code, anywhere."""
-    return [line for row in rows(spans) for line in _wrap_row(row, max(width, 2), words)]
+def wrap(spans: Iterable[Span], width: int) -> list[Line]:
+    """Breaks at line feeds, then between words. Only a word that is wider than a line is cut."""
+    return [line for row in rows(spans) for line in _wrap_row(row, max(width, 2))]
 
 
 def draw_view(view: View, width: int) -> list[Line]:
@@ -85,12 +85,12 @@ def _cut(spans: Iterable[Span], width: int) -> list[Span]:
     return kept
 
 
-def _wrap_row(row: list[Span], width: int, words: bool) -> Iterator[Line]:
+def _wrap_row(row: list[Span], width: int) -> Iterator[Line]:
     if width_of(row) <= width:
         yield Line(tuple(row))
         return
     text = "".join(text for text, _ in row)
-    sizes = _between_words(text, width) if words else map(len, chop_cells(text, width))
+    sizes = _between_words(text, width)
     waiting = row[::-1]
     for index, size in enumerate(sizes):
         spans = []

@@ -96,6 +96,7 @@ class Theme:
         self.background = colours.get("background")
         self.foreground = colours.get("foreground")
         known_background = self.background or background
+        self._has_tints = bool(known_background and tints)
         shades = _PLAIN | (_blended_styles(known_background, tints) if known_background else {})
         styles = (style.format(**shades, **colours).format(**colours) for style in _ROLES.values())
         self._roles = dict(zip(_ROLES, map(Style.parse, styles), strict=True))
@@ -113,7 +114,9 @@ class Theme:
         return Strip([*segments, Segment(" " * spare, self.style(line.fill))], width)
 
     def _style(self, roles: str) -> Style:
-        return sum((self._roles[role] for role in roles.split() if role in self._roles), self._plain)
+        # Without a tint, red and green text is all that tells removed from added, so it goes over syntax colours.
+        names = sorted(roles.split(), key=lambda role: not self._has_tints and role in ("added", "removed"))
+        return sum((self._roles[role] for role in names if role in self._roles), self._plain)
 
 
 def find_theme(wanted: str, files: Sequence[ThemeFile], background: str | None, *, tints: bool) -> Theme:

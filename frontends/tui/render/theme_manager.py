@@ -23,6 +23,16 @@ class ThemeManager:
     background: str | None = None  # the terminal's, once it has told us
     _reported: str = ""
 
+    def __post_init__(self) -> None:
+        self.current: Theme | None = None
+
+    @property
+    def for_scrollback(self) -> Theme:
+        """The theme in use, unless it has a background of its own, which would not match the terminal's."""
+        if self.current and not self.current.background:
+            return self.current
+        return Theme("system", self.background, tints=self.truecolor)
+
     @property
     def wanted(self) -> str:
         return self.from_flag or self.settings.preferences.theme
@@ -36,6 +46,7 @@ class ThemeManager:
         except InspanError as error:
             theme = Theme("system", self.background, tints=self.truecolor)
             problem = str(error)
+        self.current = theme
         self.paint(theme)
         return problem
 

@@ -28,15 +28,17 @@ def markdown(text: str, width: int) -> list[Line]:
 def _banner(banner: blocks.Banner, options: DrawOptions) -> list[Line]:
     hints = joined([(key, ""), (f"\xa0{what}".replace(" ", "\xa0"), "muted")] for key, what in banner.hints if key)
     lines = indent(wrap([("inspan", "heading"), (f" {banner.text}\n", "muted"), *hints], options.width - 2), MARGIN)
+    size = max([10, *map(len, banner.loaded)]) + 2
     for kind, names in banner.loaded.items():
         shown = names if options.unfolded else names[:_NAMES_SHOWN]
         more = f" and {len(names) - len(shown)} more" if len(shown) < len(names) else ""
-        lines += indent(wrap([(", ".join(shown), ""), (more, "muted")], options.width - 15), (f"  {kind:12}", "muted"))
+        listed = wrap([(", ".join(shown), ""), (more, "muted")], options.width - size - 3)
+        lines += indent(listed, (f"  {kind:{size}}", "muted"))
     return lines
 
 
 def _prompt(prompt: blocks.Prompt, options: DrawOptions) -> list[Line]:
-    lines = tools.preview(prompt.text, options.narrowed(3), 15, words=True)
+    lines = tools.preview(prompt.text, options.narrowed(3), 15)
     lines += [Line(((f"▣ {pluralise(prompt.images, 'image')}", "muted"),))] if prompt.images else []
     if prompt.skill and options.unfolded:
         lines += [BLANK, *wrap([(prompt.skill, "muted")], options.width - 3)]

@@ -45,7 +45,7 @@ def _inline(node: Node, role: str = "") -> Iterator[Span]:
 
 def _code(node: Node, width: int) -> list[Line]:
     spans = highlighted(node.content.removesuffix("\n"), next(iter(node.info.split()), ""))
-    return indent(wrap(spans, width - 2, words=False), ("│ ", "rule"), ("│ ", "rule"))
+    return indent(wrap(spans, width - 2), ("│ ", "rule"), ("│ ", "rule"))
 
 
 def _quote(node: Node, width: int) -> list[Line]:

@@ -10,6 +10,7 @@ class DrawOptions(NamedTuple):
     unfolded: bool
     expand_key: str = ""
     elapsed_ms: int | None = None  # of what is still running
+    question: str | None = None  # the message of the open question, for what is still running
 
     def narrowed(self, cells: int) -> "DrawOptions":
         return self._replace(width=self.width - cells)

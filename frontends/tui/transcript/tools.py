@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from inspan.bus.model.conversation import View
+from inspan.frontends.shared.diff import parse_numbered
 from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.shared.highlight import highlighted, language_of
 from inspan.frontends.shared.transcript.blocks import ShellBlock, ToolCallBlock
@@ -16,7 +17,7 @@ from inspan.frontends.shared.transcript.tool_summary import (
     shell_details,
 )
 from inspan.frontends.tui.render.lines import MARGIN, Line, Span, draw_view, indent, joined, wrap
-from inspan.frontends.tui.transcript.diffs import draw_rows, parse_numbered
+from inspan.frontends.tui.transcript.diffs import draw_rows
 from inspan.frontends.tui.transcript.options import DrawOptions
 
 _MAX_LINES = 5000  # even when unfolded
@@ -37,9 +38,12 @@ def draw_call(call: ToolCallBlock, options: DrawOptions) -> list[Line]:
     subject = [(call.name, "bold"), (" ", ""), *call_subject(call)]
     heading = _heading(_MARKS[call_status(call)], subject, call_details(call, options.elapsed_ms), options)
     if result and result.view is not None:
-        return heading + _extension_view(result.view, options)
-    body = _output if result and result.is_error and call.name != "bash" else BODIES.get(call.name, _other)
-    return heading + body(call, options)
+        body = _extension_view(result.view, options)
+    elif result and result.is_error and call.name != "bash":
+        body = _output(call, options)
+    else:
+        body = BODIES.get(call.name, _other)(call, options)
+    return heading + body + _barred(preview(call.additions, options.narrowed(4), 8))
 
 
 def draw_shell(shell: ShellBlock, options: DrawOptions) -> list[Line]:
@@ -48,9 +52,7 @@ def draw_shell(shell: ShellBlock, options: DrawOptions) -> list[Line]:
     return heading + _barred(preview(shell.text, options.narrowed(4), -20))
 
 
-def preview(
-    text: str, options: DrawOptions, keep: int, role: str = "", language: str = "", *, words: bool = False
-) -> list[Line]:
+def preview(text: str, options: DrawOptions, keep: int, role: str = "", language: str = "") -> list[Line]:
     """The first `keep` lines or, if it is negative, the last; and how many more there are."""
     source = text.strip("\n").rstrip().split("\n") if text and not text.isspace() else []
     limit = _MAX_LINES if options.unfolded else abs(keep) + (len(source) == abs(keep) + 1)
@@ -59,7 +61,7 @@ def preview(
         line.rstrip("\r").rpartition("\r")[2][:columns] for line in (source[:limit] if keep > 0 else source[-limit:])
     ]
     spans = highlighted("\n".join(shown), language) if language else [("\n".join(shown), role)]
-    lines = wrap(spans, options.width, words=words) if shown else []
+    lines = wrap(spans, options.width) if shown else []
     hidden = len(source) - len(shown) + max(0, len(lines) - limit)
     more = _more(hidden, "more" if keep > 0 else "earlier", options)
     return [*lines[:limit], *more] if keep > 0 else [*more, *lines[-limit:]]
@@ -83,7 +85,7 @@ def _barred(lines: list[Line]) -> list[Line]:
 
 def _output(call: ToolCallBlock, options: DrawOptions, keep: int = 8) -> list[Line]:
     role = "error" if call.result and call.result.is_error and call.name != "bash" else "muted"
-    return _barred(preview(call_output(call), options.narrowed(4), keep, role, words=role == "error"))
+    return _barred(preview(call_output(call), options.narrowed(4), keep, role))
 
 
 def _file(text: object, call: ToolCallBlock, options: DrawOptions) -> list[Line]:
@@ -92,7 +94,9 @@ def _file(text: object, call: ToolCallBlock, options: DrawOptions) -> list[Line]
 
 
 def _diff(call: ToolCallBlock, options: DrawOptions) -> list[Line]:
-    source = call.diff.split("\n") if call.diff else []
+    if not call.diff:  # an extension has replaced the result
+        return _output(call, options)
+    source = call.diff.split("\n")
     shown = source[: _MAX_LINES if options.unfolded else 40]
     lines = draw_rows(parse_numbered(shown), str(call.arguments.get("path")), options.width)
     return lines + indent(_more(len(source) - len(shown), "more", options), MARGIN)
@@ -105,10 +109,19 @@ def _extension_view(view: View, options: DrawOptions) -> list[Line]:
 
 
 def _other(call: ToolCallBlock, options: DrawOptions) -> list[Line]:
-    """The body of an extension's tool call. Its longer arguments, such as a plan, stand above its output."""
+    """The body of an extension's tool call. Its longer arguments, such as a plan, stand above its output.
+
+    While the call asks the user something they are shown whole, unless the question itself shows them.
+    """
     texts = long_arguments(call)
     inner = options.narrowed(4)
-    return _barred([line for text in texts for line in preview(text, inner, 8, words=True)]) + _output(call, options)
+    if call.result:
+        lines = [line for text in texts for line in preview(text, inner, 8)]
+    elif options.question is not None:
+        lines = [line for text in texts if text != options.question for line in wrap([(text, "")], inner.width)]
+    else:
+        lines = []
+    return _barred(lines) + _output(call, options)
 
 
 BODIES: dict[str, Callable[[ToolCallBlock, DrawOptions], list[Line]]] = {

@@ -42,14 +42,18 @@ class Viewport:
         self.tools_unfolded = False
         self.thinking_unfolded = True
         self.expand_key = ""
+        self.question: str | None = None  # the message of the open question
         self._drawn: Callable[[Block, int, DrawOptions], list[Line]] = lru_cache(maxsize=400)(
             lambda block, _revision, options: draw(block, options)
         )
 
-    def lines(self, index: int) -> list[Line]:
+    def lines(self, index: int, *, unfolded: bool = False) -> list[Line]:
+        """A block's lines as they are shown or, with `unfolded`, as they would be if it were."""
         block = self.timeline[index]
-        elapsed = None if block.started is None else max(0, now_ms() - block.started) // 1000 * 1000
-        options = DrawOptions(self.width, self._is_unfolded(block), self.expand_key, elapsed)
+        options = DrawOptions(self.width, unfolded or self._is_unfolded(block), self.expand_key)
+        if block.started is not None:
+            elapsed = max(0, now_ms() - block.started) // 1000 * 1000
+            options = options._replace(elapsed_ms=elapsed, question=self.question)
         return self._drawn(block, block.revision, options)
 
     def rows(self) -> list[PositionedLine]:
@@ -59,7 +63,7 @@ class Viewport:
             if len(rows) > self.height:
                 return rows[:-1]
             self.top = None
-        return list(islice(self._up_from(Position(self.timeline.indexes.stop)), self.height))[::-1]
+        return list(islice(self.up_from_end(), self.height))[::-1]
 
     def scroll(self, lines: int) -> None:
         if rows := self.rows():
@@ -89,6 +93,9 @@ class Viewport:
             lines = self.lines(index)
             for number in range(position.line if index == position.block else 0, len(lines)):
                 yield PositionedLine(Position(index, number), lines[number])
+
+    def up_from_end(self) -> Iterator[PositionedLine]:
+        return self._up_from(Position(self.timeline.indexes.stop))
 
     def _up_from(self, position: Position) -> Iterator[PositionedLine]:
         """The lines above `position`, nearest first."""

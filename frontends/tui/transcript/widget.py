@@ -1,4 +1,4 @@
-"""The transcript on the screen: scrolling, clicking to fold, and dragging to copy."""
+"""The transcript on the screen: scrolling, clicking to fold, and selecting to copy."""
 
 import re
 from collections.abc import Callable
@@ -9,11 +9,15 @@ from rich.cells import chop_cells
 from textual import events
 from textual.geometry import Region
 from textual.strip import Strip
+from textual.timer import Timer
 
 from inspan.frontends.tui.dialogs.base import WHEEL_LINES
 from inspan.frontends.tui.render.lines import Line, marked
 from inspan.frontends.tui.render.panel import Panel
 from inspan.frontends.tui.transcript.viewport import Position, PositionedLine, Viewport
+
+DOUBLE_CLICK_SECONDS = 0.35
+_WORD = re.compile(r"[\w~/.:@-]*[\w/]|\S")  # a path or a URL counts as one
 
 
 class Point(NamedTuple):
@@ -36,6 +40,7 @@ class TranscriptView(Panel):
         self.rows: list[PositionedLine] = []
         self._pressed: Point | None = None
         self._selection: tuple[Point, Point] | None = None
+        self._pending_fold: Timer | None = None  # a click folds once it is clear that no second one follows
 
     def update(self) -> int:
         """Shows the lines in view, and says how many have come in at the end."""
@@ -64,6 +69,7 @@ class TranscriptView(Panel):
         self._redraw()
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._cancel_fold()
         if event.button == 1 and self.rows:
             self._pressed = self._point(event)
             self._selection = None
@@ -85,9 +91,47 @@ class TranscriptView(Panel):
         self._pressed = None
         if pressed and self._selection:
             self._copy(self._selected_text(*self._selection))
-        elif pressed and event.y < len(self.rows) and pressed.position.block in self.viewport.timeline.indexes:
-            self.viewport.fold(pressed.position.block)
+        elif pressed and event.y < len(self.rows):
+            self._pending_fold = self.set_timer(DOUBLE_CLICK_SECONDS, lambda: self._fold(pressed.position.block))
         self._redraw()
+
+    def on_click(self, event: events.Click) -> None:
+        """A double click selects and copies a word, and a triple click the whole line."""
+        if event.chain > 1 and event.button == 1 and event.y < len(self.rows):
+            self._cancel_fold()
+            point = self._point(event)
+            self._selection = self._word_at(point) if event.chain == 2 else self._line_at(point.position)
+            if self._selection:
+                self._copy(self._selected_text(*self._selection))
+            self._redraw()
+
+    def _fold(self, index: int) -> None:
+        if index in self.viewport.timeline.indexes:
+            self.viewport.fold(index)
+            self._redraw()
+
+    def _cancel_fold(self) -> None:
+        if self._pending_fold:
+            self._pending_fold.stop()
+
+    def _word_at(self, point: Point) -> tuple[Point, Point] | None:
+        line = dict(self.rows)[point.position]
+        for word in _WORD.finditer(line.text, line.margin):
+            if word.start() <= point.column < word.end():
+                return Point(point.position, word.start()), Point(point.position, word.end() - 1)
+        return None
+
+    def _line_at(self, position: Position) -> tuple[Point, Point] | None:
+        """The two ends of a line as it was before it was wrapped."""
+        lines = self.viewport.lines(position.block)
+        if position.line >= len(lines):
+            return None
+        first = last = position.line
+        while first and lines[first].continues:
+            first -= 1
+        while last + 1 < len(lines) and lines[last + 1].continues:
+            last += 1
+        return Point(Position(position.block, first), 0), Point(Position(position.block, last), len(lines[last].text))
 
     def _in_view(self) -> list[Line]:
         self.viewport.width, self.viewport.height = self.size

@@ -15,7 +15,7 @@ from inspan.actors.coordinator.core.transitions.hooks import registrants_of
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.codec import encode
 from inspan.bus.messages.hooks import AfterTool, BeforeTool
-from inspan.bus.model.conversation import ToolCall, ToolResultMessage
+from inspan.bus.model.conversation import CallFailure, ToolCall, ToolResultMessage
 from inspan.bus.model.limits import MAX_CALLS, MAX_LOGGED_BYTES
 from inspan.bus.model.records import EXTENSION_HOST, CallDispatched, CallFinished, CallOpened
 from inspan.bus.model.tools import ToolResult
@@ -92,7 +92,7 @@ def _worker_of(machine: SessionMachine, tool: str) -> str | None:
 def _check(machine: SessionMachine, index: int, asked: ToolCall) -> JsonObject | ToolResult | None:
     """The arguments to run the call with, or its refusal, or None while a hook is deciding."""
     if machine.run.aborted_at:
-        return ToolResult.error(_ABORTED)
+        return ToolResult.aborted(_ABORTED)
     if refusal := placement.refusal(machine):
         return ToolResult.error(refusal)
     active = machine.active_tools.active
@@ -124,7 +124,7 @@ def _result(machine: SessionMachine, sent: CallDispatched, durable: bool) -> Too
     if result is None:
         return None
     if isinstance(result, Failed):
-        result = ToolResult.error(_UNKNOWN if result.lost else result.message)
+        result = _result_of_failure(result, aborted=bool(run.aborted_at))
     for registrant in registrants_of(machine, "tool_result"):
         question = AfterTool(machine.state.id, call.asked.id, call.asked.name, call.arguments, result)
         reviewed: ToolResult | Failed | None
@@ -135,6 +135,12 @@ def _result(machine: SessionMachine, sent: CallDispatched, durable: bool) -> Too
             return ToolResult.error(f"The call ran, but a hook on its result failed: {reviewed.message}")
         result = reviewed
     return result
+
+
+def _result_of_failure(failed: Failed, *, aborted: bool) -> ToolResult:
+    if failed.lost:
+        return ToolResult.error(_UNKNOWN, CallFailure("lost"))
+    return ToolResult.aborted(failed.message) if aborted else ToolResult.error(failed.message)
 
 
 def _finish(machine: SessionMachine, index: int, result: ToolResult, one_by_one: bool) -> None:
@@ -156,6 +162,7 @@ def _finish(machine: SessionMachine, index: int, result: ToolResult, one_by_one:
         duration_ms=result.duration_ms,
         file_stamp=result.file_stamp,
         view=result.view,
+        failure=result.failure,
         timestamp=machine.world.now,
     )
     is_next = index == run.written and (one_by_one or all(call.finished for call in run.calls[index + 1 :]))
