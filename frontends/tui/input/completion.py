@@ -4,6 +4,7 @@ import asyncio
 import re
 from itertools import count
 
+from inspan.common.fuzzy import best_first
 from inspan.frontends.shared.slash_commands import available_commands
 from inspan.frontends.shared.view.completion import COMMAND, MENTION, Suggestion, suggest_commands, suggest_paths
 from inspan.frontends.shared.view.session_view import SessionView
