@@ -2,8 +2,9 @@
 
 import asyncio
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from tempfile import NamedTemporaryFile
 from typing import Any
 
@@ -14,14 +15,16 @@ from msgspec.structs import replace
 from inspan.bus import VERSION
 from inspan.bus.codec import encode
 from inspan.bus.messages.commands import ConfigChange, ModelSelector, SetModel
-from inspan.bus.messages.gateway import ListModels
+from inspan.bus.messages.gateway import ListModels, ResolveModel
 from inspan.bus.messages.store import FindSession, ListSessions, ReadState
+from inspan.bus.model.models import Model
 from inspan.bus.model.records import Config
 from inspan.bus.model.resources import Resources
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
 from inspan.common.ids import iso_time
-from inspan.frontends.acp import content
+from inspan.common.json_values import JsonObject
+from inspan.frontends.acp import auth, content
 from inspan.frontends.acp.session import AcpSession
 from inspan.frontends.acp.transport import StdioTransport
 from inspan.frontends.client.connect import open_connection
@@ -38,7 +41,7 @@ _MAX_LISTED = 200
 async def serve(change: ConfigChange, selector: ModelSelector) -> None:
     """Serves an editor until stdin ends. `change` applies to every session, and `selector` to new ones."""
     agent = AcpAgent(change, selector)
-    transport = StdioTransport(*await acp.stdio_streams(READ_BYTES))
+    transport = StdioTransport(*await acp.stdio_streams(READ_BYTES), on_sent=agent.on_sent)
     try:
         await acp.run_agent(agent, transport)  # type: ignore[arg-type]  # what it leaves out is "method not found"
     finally:
@@ -56,15 +59,26 @@ class AcpAgent:
         self._agent_dir = AgentDir()
         self._sessions: dict[str, AcpSession] = {}
         self._files = ExitStack()
+        self._has_forms = False
 
     def on_connect(self, conn: acp.Client) -> None:
         self._editor = conn
+
+    def on_sent(self, message: JsonObject) -> None:
+        """Starts a new session's updates once the editor has been given its id. It would drop earlier ones."""
+        match message:
+            case {"result": {"sessionId": str(session_id)}} if session_id in self._sessions:
+                self._sessions[session_id].start_updates()
 
     async def close(self) -> None:
         with self._files:
             await asyncio.gather(*(opened.close() for opened in self._sessions.values()))
 
-    async def initialize(self, protocol_version: int, **_: Any) -> schema.InitializeResponse:
+    async def initialize(
+        self, protocol_version: int, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
+    ) -> schema.InitializeResponse:
+        elicitation = client_capabilities.elicitation if client_capabilities else None
+        self._has_forms = bool(elicitation and elicitation.form)
         capabilities = {
             "loadSession": True,
             "promptCapabilities": {"image": True, "embeddedContext": True},
@@ -75,13 +89,26 @@ class AcpAgent:
             protocol_version=acp.PROTOCOL_VERSION,
             agent_capabilities=schema.AgentCapabilities.model_validate(capabilities),
             agent_info=schema.Implementation(name="inspan", version=VERSION),
+            auth_methods=auth.methods(client_capabilities),
         )
+
+    async def authenticate(self, method_id: str, **_: Any) -> schema.AuthenticateResponse:
+        """Succeeds if there is a model to use. The login itself happens in a terminal."""
+        if method_id != auth.METHOD:
+            raise RequestError.invalid_params({"methodId": method_id})
+        with _as_request_errors(), closing(await self._connect()) as connection:
+            await connection.coordinator.ask(ResolveModel(connection.caller))
+        return schema.AuthenticateResponse()
 
     async def new_session(self, cwd: str, mcp_servers: Any = None, **_: Any) -> schema.NewSessionResponse:
         with _as_request_errors():
             if not (os.path.isabs(cwd) and os.path.isdir(cwd)):
                 raise InspanError(f"{cwd} is not the absolute path of a folder.")
             opened = await self._open(None, os.path.realpath(cwd), mcp_servers or ())
+            problem = opened.session.opened.problem
+            if problem and problem.code == "no_model":  # the editor offers its login, and then asks again
+                await self.close_session(opened.session.id)
+                raise InspanError(problem.message, problem.code)
             options = await _options(opened.session)
             await opened.attach()
             return schema.NewSessionResponse(session_id=opened.session.id, config_options=options)
@@ -94,15 +121,12 @@ class AcpAgent:
             options = await _options(opened.session)
             await opened.replay()
             await opened.attach()
+            opened.start_updates()
             return schema.LoadSessionResponse(config_options=options)
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
-        with _as_request_errors():
-            connection = await self._connect()
-            try:
-                states = await connection.store.ask(ListSessions(cwd and os.path.realpath(cwd), limit=_MAX_LISTED))
-            finally:
-                connection.close()
+        with _as_request_errors(), closing(await self._connect()) as connection:
+            states = await connection.store.ask(ListSessions(cwd and os.path.realpath(cwd), limit=_MAX_LISTED))
         return schema.ListSessionsResponse(
             sessions=[
                 schema.SessionInfo(
@@ -158,7 +182,7 @@ class AcpAgent:
         except BaseException:
             connection.close()
             raise
-        self._sessions[session.id] = opened = AcpSession(self._editor, session)
+        self._sessions[session.id] = opened = AcpSession(self._editor, session, has_forms=self._has_forms)
         return opened
 
     def _change_with(self, servers: Sequence[Any]) -> ConfigChange:
@@ -177,7 +201,7 @@ async def _options(session: Session) -> list[Any]:
         return []
     connection = session.connection
     others = await connection.coordinator.ask(ListModels(connection.caller, scope=session.settings.enabled_models))
-    models = {str(each.ref): each.name for each in (model, *others)}
+    models = _labels({str(each.ref): each for each in (model, *others)})
     choices: list[tuple[str, str, str, str | None, dict[str, str]]] = [
         ("model", "Model", "model", str(model.ref), models),
         ("thinking", "Thinking", "thought_level", session.state.thinking, {n: n for n in model.thinking_levels}),
@@ -193,6 +217,15 @@ async def _options(session: Session) -> list[Any]:
         for key, name, category, current, values in choices
         if len(values) > 1
     ]
+
+
+def _labels(models: dict[str, Model]) -> dict[str, str]:
+    """Each model's name and provider, or its id where a provider has two of one name."""
+    counts = Counter((model.name, model.provider) for model in models.values())
+    return {
+        ref: f"{model.name if counts[model.name, model.provider] == 1 else model.id} ({model.provider})"
+        for ref, model in models.items()
+    }
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from inspan.runtime.templates import split_command
 from inspan.store.projections.messages import message_in
 
 _REPLAYED_ENTRIES = 5000
+_FIRST_UPDATE_SECONDS = 0.25  # an editor may take a moment to act on the response that opens a session
 _TRUST = "Always trust this folder"
 _DISTRUST = "Never trust it"
 
@@ -30,7 +31,8 @@ _DISTRUST = "Never trust it"
 class AcpSession:
     """Sends one session's updates to the editor, in order, and puts its questions to it."""
 
-    def __init__(self, editor: Client, session: Session) -> None:
+    def __init__(self, editor: Client, session: Session, *, has_forms: bool) -> None:
+        self._has_forms = has_forms  # the editor can ask for text
         self.session = session
         self._editor = editor
         self._cwd = session.state.config.cwd
@@ -39,6 +41,7 @@ class AcpSession:
         self._calls: dict[str, schema.ToolCallStart] = {}  # those that have not ended
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._sending: asyncio.Task[None] | None = None
+        self._editor_is_ready = asyncio.Event()
         self._unechoed = 0  # prompts that the editor shows already
         self._cancelled = self._asked_for_trust = False
         for notification in session.opened.warnings:
@@ -53,7 +56,7 @@ class AcpSession:
                 await self._editor.session_update(session.id, update)
 
     async def attach(self) -> None:
-        """Starts to follow the session. Updates begin once the request that opened the session has been answered."""
+        """Starts to follow the session. Its updates are held until `start_updates`."""
         session = self.session
         session.listeners.append(self._on_item)
         session.on_catalog = lambda catalog: self._outbox.put_nowait(updates.commands(catalog))
@@ -63,6 +66,9 @@ class AcpSession:
         await session.attach("acp", answers=True)
         self._sending = asyncio.create_task(self._send())
 
+    def start_updates(self) -> None:
+        asyncio.get_running_loop().call_later(_FIRST_UPDATE_SECONDS, self._editor_is_ready.set)
+
     async def close(self) -> None:
         for task in filter(None, (self._sending, *self._asking.values())):
             task.cancel()
@@ -70,6 +76,7 @@ class AcpSession:
 
     async def prompt(self, message: UserMessage) -> schema.PromptResponse:
         self._cancelled = False
+        self._editor_is_ready.set()
         await self._ask_for_trust()
         slash = split_command(text_of(message.content))
         try:
@@ -112,6 +119,7 @@ class AcpSession:
                 self._asking.pop(question).cancel()
 
     async def _send(self) -> None:
+        await self._editor_is_ready.wait()
         while True:
             item = await self._outbox.get()
             try:
@@ -154,7 +162,7 @@ class AcpSession:
     async def _ask(self, question: Question) -> None:
         """Puts a question to the editor.
 
-        The protocol has only choices. A question that wants text is left to another frontend, if there is one.
+        If the editor has no forms, a question that wants text is left to another frontend, if there is one.
         """
         value: str | bool | None = None
         if question.method == "select":
@@ -162,10 +170,23 @@ class AcpSession:
         elif question.method == "confirm":
             chosen = await self._choose(question, ("Yes", "No"))
             value = None if chosen is None else chosen == "Yes"
+        elif self._has_forms:
+            value = await self._ask_for_text(question)
         elif {"tui", "rpc"} & set(self.session.presence.frontends):
             return
         with suppress(InspanError):  # another frontend was quicker
             await extensions.answer(self.session, question.id, value)
+
+    async def _ask_for_text(self, question: Question) -> str | None:
+        default = question.text if question.method == "editor" else None
+        field = schema.ElicitationStringPropertySchema(type="string", title="Answer", default=default)
+        form = schema.ElicitationSchema(type="object", properties={"text": field})
+        mode = schema.ElicitationFormSessionMode(session_id=self.session.id, requested_schema=form)
+        with suppress(RequestError):
+            answer = await self._editor.create_elicitation(f"{question.title}\n\n{question.message}".rstrip(), mode)
+            if isinstance(answer, schema.AcceptElicitationResponse):
+                return str(answer.model_dump()["content"].get("text", "")) if answer.content else ""
+        return None
 
     async def _choose(self, question: Question, options: Sequence[str]) -> str | None:
         about = permissions.subject(question, self._calls.get(question.call_id or ""))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 
 from acp import RequestError
@@ -16,7 +17,10 @@ _FLUSH_SECONDS = 2
 class StdioTransport:
     """Sends and receives JSON-RPC messages, one on each line."""
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, on_sent: Callable[[JsonObject], None]
+    ) -> None:
+        self._on_sent = on_sent
         self._reader = reader
         self._writer = writer
         self._splitter = LineSplitter()
@@ -24,6 +28,7 @@ class StdioTransport:
 
     async def send(self, message: JsonObject) -> None:
         self._writer.write(json.dumps(message, separators=(",", ":")).encode() + b"\n")
+        self._on_sent(message)
         await self._writer.drain()
 
     async def receive(self) -> JsonObject | None:

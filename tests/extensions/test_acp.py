@@ -1,6 +1,8 @@
 """The protocol's own SDK plays the editor."""
 
 import asyncio
+import json
+import subprocess
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,7 +14,7 @@ from acp import schema
 from inspan.bus.model.records import Question
 from inspan.frontends.acp import permissions
 from inspan.frontends.testing.scripted_model import call, fail, say
-from support.fleet import GATED, INSPAN, bash, wait_for
+from support.fleet import GATED, INSPAN, Lines, bash, wait_for
 
 
 class Editor:
@@ -30,6 +32,10 @@ class Editor:
         chosen = next(option.option_id for option in options if option.kind == kind)
         return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(option_id=chosen))
 
+    async def create_elicitation(self, message, mode, **_):
+        self.asked.append(message)
+        return schema.AcceptElicitationResponse(action="accept", content={"text": self._choices.pop(0)})
+
     def of(self, kind):
         return [update for update in self.updates if update.session_update == kind]
 
@@ -39,7 +45,8 @@ class Editor:
 
 @asynccontextmanager
 async def connected(harness, editor, *flags):
-    async with acp.spawn_agent_process(editor, INSPAN, "acp", *flags, env=harness.env, cwd=harness.root) as (agent, _):
+    options = {"env": harness.env, "cwd": harness.root, "use_unstable_protocol": True}
+    async with acp.spawn_agent_process(editor, INSPAN, "acp", *flags, **options) as (agent, _):
         assert (await agent.initialize(acp.PROTOCOL_VERSION)).agent_capabilities.load_session
         yield agent
 
@@ -92,6 +99,7 @@ def test_cancel_stops_the_command_and_a_failure_is_an_error(harness):
             await agent.cancel(opened.session_id)
             assert (await prompting).stop_reason == "cancelled"
             assert [option.value for option in opened.config_options[0].options] == ["test/scripted", "test/other"]
+            assert all(option.name.endswith(" (test)") for option in opened.config_options[0].options)
             await agent.set_config_option("model", opened.session_id, "test/other")
             with pytest.raises(acp.RequestError, match="It broke"):
                 await agent.prompt(opened.session_id, text("again"))
@@ -128,3 +136,58 @@ def test_trust_is_asked_once_and_the_editors_servers_are_used_but_not_logged(har
 def test_a_question_is_put_in_its_format(message, format, shown):
     asked = permissions.subject(Question("id", "confirm", "Go?", message, format=format), None)
     assert [each.content.text for each in asked.content] == [shown]
+
+
+def test_the_commands_of_a_new_session_come_after_its_id(harness):
+    process = harness.start("acp", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    lines = Lines(process.stdout)
+    opening = {"cwd": str(harness.project), "mcpServers": []}
+    for method, params in (("initialize", {"protocolVersion": 1}), ("session/new", opening)):
+        process.stdin.write(json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": params}).encode())
+        process.stdin.write(b"\n")
+        process.stdin.flush()
+        assert json.loads(lines.next())["id"] == method
+    assert json.loads(lines.next())["params"]["update"]["sessionUpdate"] == "available_commands_update"
+    process.stdin.close()
+    assert process.wait() == 0
+
+
+def test_an_editor_with_no_provider_is_offered_a_login_that_works(own_harness):
+    harness = own_harness
+    for name in ("models.json", "settings.json"):
+        (harness.agent_dir.path / name).unlink(missing_ok=True)
+    capabilities = schema.ClientCapabilities(auth=schema.AuthCapabilities(terminal=True))
+
+    async def story():
+        async with connected(harness, Editor()) as agent:
+            (method,) = (await agent.initialize(acp.PROTOCOL_VERSION, capabilities)).auth_methods
+            for request in (agent.new_session(str(harness.project)), agent.authenticate(method.id)):
+                with pytest.raises(acp.RequestError) as refusal:
+                    await request
+                assert refusal.value.code == -32000
+            assert "inspan login anthropic" in harness.refused("acp", "-e", "approvals", *method.args)  # no terminal
+            harness.run("login", "anthropic", stdin="sk-ant-made-up")
+            await agent.authenticate(method.id)
+            assert (
+                (await agent.new_session(str(harness.project))).config_options[0].current_value.startswith("anthropic/")
+            )
+
+    asyncio.run(story())
+
+
+def test_a_question_that_wants_text_is_a_form(harness, extension):
+    asking = extension("""
+        @ext.command
+        async def greet(ctx):
+            return f"Hello, {await ctx.input('Who are you?')}."
+    """)
+    editor = Editor("Ada")
+    forms = schema.ElicitationCapabilities(form=schema.ElicitationFormCapabilities())
+
+    async def story():
+        async with connected(harness, editor, "-e", str(asking)) as agent:
+            await agent.initialize(acp.PROTOCOL_VERSION, schema.ClientCapabilities(elicitation=forms))
+            await agent.prompt((await agent.new_session(str(harness.project))).session_id, text("/greet"))
+
+    asyncio.run(story())
+    assert editor.asked == ["Who are you?"] and "Hello, Ada." in editor.text()

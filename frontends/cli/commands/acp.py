@@ -17,12 +17,18 @@ from inspan.runtime import fleet_control
 @click.option("--model", metavar="[PROVIDER/]NAME[:LEVEL]", help="For new sessions.")
 @click.option("-e", "--extension", metavar="PATH|NAME", multiple=True, help="Such as approvals.")
 @click.option("-a/-na", "--approve/--no-approve", default=None, help="Trust projects or not, instead of asking.")
-def acp(model: str | None, extension: tuple[str, ...], approve: bool | None) -> None:
+@click.option("--login", is_flag=True, help="Run `inspan login` instead. An editor adds this to log you in.")
+def acp(model: str | None, extension: tuple[str, ...], approve: bool | None, login: bool) -> None:
     """Serve an editor over the Agent Client Protocol, on stdin and stdout. See docs/editors.md.
 
     \b
       inspan acp --model sonnet -e approvals
     """
+    if login:
+        from inspan.frontends.cli.commands import models
+
+        click.get_current_context().invoke(models.login, names=())
+        return
     resources = Resources(tuple(resource_path(path, bundled=True) for path in extension), trust=approve)
     fleet_control.start_if_absent(AgentDir())  # it starts while the SDK is imported
     gc.disable()
