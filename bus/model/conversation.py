@@ -207,6 +207,7 @@ class ToolResultMessage(_Message, frozen=True, tag="toolResult"):
     file_stamp: FileStamp | None = None
     view: View | None = None  # shown in place of the content
     failure: CallFailure | None = None
+    loaded_tools: tuple[str, ...] = ()  # deferred tools that are declared from here on
 
 
 class BashMessage(_Message, frozen=True, tag="bashExecution"):

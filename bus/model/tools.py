@@ -15,6 +15,7 @@ class Tool(JsonStruct, frozen=True):
     sequential: bool = False  # a batch that calls it runs one call at a time
     checks_stamps: bool = False  # needs `RunTool.seen`
     on_by_default: bool = True
+    loaded_by: str | None = None  # defers it: it is declared only once a result of that tool has loaded it
 
     @property
     def name(self) -> str:
@@ -34,6 +35,7 @@ class ToolResult(JsonStruct, frozen=True):
     file_stamp: FileStamp | None = None
     view: View | None = None
     failure: CallFailure | None = None
+    loaded_tools: tuple[str, ...] = ()  # deferred tools to declare from the next request on
 
     @classmethod
     def text(cls, text: str) -> "ToolResult":

@@ -6,7 +6,7 @@ from inspan.actors.extension_host.api.subagents import ChildResult
 from inspan.actors.extension_host.api.context import Context
 from inspan.actors.extension_host.api.events import Block, Continue, Drawing, Handled, ToolError, ToolOutcome, ToolUse
 from inspan.actors.extension_host.api.extension import Extension
-from inspan.bus.model.conversation import AssistantMessage, Image, Span, Text, Thinking, ToolCall, ToolResultMessage, Usage, UserMessage, text_of
+from inspan.bus.model.conversation import AssistantMessage, Image, Span, Text, Thinking, ToolCall, ToolDeclaration, ToolResultMessage, Usage, UserMessage, text_of
 from inspan.common.errors import InspanError
 from inspan.bus.messages.gateway import StreamReply as ModelRequest
 from inspan.bus.messages.executor import ShellResult
@@ -31,6 +31,7 @@ __all__ = [
     "Text",
     "Thinking",
     "ToolCall",
+    "ToolDeclaration",
     "ToolError",
     "ToolOutcome",
     "ToolResult",

@@ -64,7 +64,7 @@ class RoutedTool(Struct, frozen=True):
 
 
 class ActiveTools(Struct, frozen=True):
-    """The tools that the model is offered, by name, and the system prompt that goes with them."""
+    """The tools that the model is offered, by name, and the system prompt, which declares no deferred one."""
 
     active: dict[str, RoutedTool]
     prompt: SystemPrompt
@@ -87,8 +87,9 @@ def active_tools(
     for choice in (choice for registered in registrations for choice in registered.choices):
         permitted = {name for name, routed in offered.items() if config.tools.builtin or routed.worker}
         names = _chosen(names, choice, known) & _allowed(permitted, config.tools, known)
+    names |= _loaders([tool for tool in known if tool.name in names], config.tools, known)
     active = {name: routed for name, routed in offered.items() if name in names}
-    tools = [routed.tool for routed in active.values()]
+    tools = [routed.tool for routed in active.values() if routed.tool.loaded_by not in active]
     declared = {tool.name: tool.declaration for tool in tools}
     custom = {name: text for registered in registrations for name, text in registered.sections.items()}
     folder = run_context.address.folder if run_context.address else config.cwd
@@ -103,6 +104,15 @@ def unknown_tools(choice: ToolChoice, known: Iterable[str]) -> list[str]:
     named = (pattern.lstrip("+-") for pattern in (*(choice.only or ()), *choice.exclude))
     certain = {name for name in named if "*" not in name and "__" not in name}  # a server's tools come later
     return sorted(certain - {*known, RECALL.name})
+
+
+def _loaders(chosen: Sequence[Tool], choice: ToolChoice, tools: Sequence[Tool]) -> set[str]:
+    """The tools that load the chosen deferred ones, unless they are excluded. A tool chosen by name needs none."""
+    patterns = choice.only or ()
+    excluded = [*choice.exclude, *(pattern[1:] for pattern in patterns if pattern.startswith("-"))]
+    return {tool.loaded_by for tool in chosen if tool.loaded_by and tool.name not in patterns} - _matching(
+        excluded, tools
+    )
 
 
 def _allowed(defaults: set[str], choice: ToolChoice, tools: Sequence[Tool]) -> set[str]:

@@ -132,11 +132,17 @@ class Extension:
         function: Handler,
         *,
         read_only: bool = False,
+        active: bool = True,
+        loaded_by: str | None = None,
         timeout: float | None = None,
     ) -> None:
-        """Registers a tool whose schema is data. `function` takes `arguments`, a dict, and `ctx` if it likes."""
+        """Registers a tool whose schema is data. `function` takes `arguments`, a dict, and `ctx` if it likes.
+
+        With `loaded_by`, it is declared to the model only once a result of that tool has it in `loaded_tools`.
+        """
         refuse_excess(schema, f"The schema of {name}")
-        tool = Tool(ToolDeclaration(_checked(name, r"[\w-]{1,64}", "tool"), description, schema), read_only=read_only)
+        declaration = ToolDeclaration(_checked(name, r"[\w-]{1,64}", "tool"), description, schema)
+        tool = Tool(declaration, read_only=read_only, on_by_default=active, loaded_by=loaded_by)
         self.tools[name] = RegisteredTool(tool, function, lambda arguments: {"arguments": arguments}, timeout, None)
         self.changed()
 
@@ -153,11 +159,18 @@ class Extension:
 
         def register(function: Handler) -> None:
             name = named if isinstance(named, str) else function.__name__.replace("_", "-")
-            self.commands[_checked(name, r"[\w:.-]+", "command")] = RegisteredCommand(
-                function, _summary(function), argument_hint
-            )
+            self.add_command(name, _summary(function), function, argument_hint=argument_hint)
 
         return self._registering(register) if isinstance(named, str) else self._registering(register)(named)
+
+    def add_command(self, name: str, description: str, function: Handler, *, argument_hint: str = "") -> None:
+        """Makes `/name`, for a command whose name and description are data."""
+        self.commands[_checked(name, r"[\w:.-]+", "command")] = RegisteredCommand(function, description, argument_hint)
+        self.changed()
+
+    def remove_command(self, name: str) -> None:
+        self.commands.pop(name, None)
+        self.changed()
 
     def shortcut(self, key: str) -> Callable[[F], F]:
         """Registers a keyboard shortcut.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from inspan.actors.coordinator.core.deferred_tools import with_loaded_tools
 from inspan.actors.coordinator.core.effects import AskModel, Failed
 from inspan.actors.coordinator.core.transitions import (
     compaction,
@@ -77,7 +78,7 @@ def _turn(machine: SessionMachine) -> None:
         machine.log(TurnStarted())
         setup.log_model_choice(machine)
         cost_limit.warn_if_free(machine)
-        prompt = environment.with_environment(machine, machine.active_tools.prompt)
+        prompt = environment.with_environment(machine, with_loaded_tools(machine.active_tools, machine.branch))
         if patch := machine.branch.prompt.patch_to(prompt, machine.world.now):
             machine.append_message(patch)
         if inputs:

@@ -8,6 +8,7 @@ outcome is unknown.
 from msgspec.structs import replace
 
 from inspan.actors.coordinator.core.arguments import validated
+from inspan.actors.coordinator.core.deferred_tools import with_loaded_tools
 from inspan.actors.coordinator.core.effects import CallHook, Failed, RunCall
 from inspan.actors.coordinator.core.redaction import holds_mask, masked
 from inspan.actors.coordinator.core.transitions import model_mistakes, placement
@@ -97,7 +98,8 @@ def _check(machine: SessionMachine, index: int, asked: ToolCall) -> JsonObject |
         return ToolResult.error(refusal)
     active = machine.active_tools.active
     if asked.name not in active:
-        return ToolResult.error(f"There is no tool {asked.name!r}. The tools are: {', '.join(active) or 'none'}.")
+        declared = with_loaded_tools(machine.active_tools, machine.branch).tools
+        return ToolResult.error(f"There is no tool {asked.name!r}. The tools are: {', '.join(declared) or 'none'}.")
     tool = active[asked.name].tool
     arguments = validated(asked, tool.declaration)
     if isinstance(arguments, str):
@@ -162,6 +164,7 @@ def _finish(machine: SessionMachine, index: int, result: ToolResult, one_by_one:
         duration_ms=result.duration_ms,
         file_stamp=result.file_stamp,
         view=result.view,
+        loaded_tools=result.loaded_tools,
         failure=result.failure,
         timestamp=machine.world.now,
     )
