@@ -1,113 +1,132 @@
-"""Offers the tools and resources of the MCP servers in `mcp.json`. They connect in the background."""
+"""Offers the tools, resources and prompts of the MCP servers in `mcp.json`. They connect in the background.
+
+server        one server as the session knows it, whether or not it is connected
+tools         which tools are declared, and which are left to `tool_search`
+search        that tool
+resources     the tools that list and read resources
+prompts       prompts as slash commands
+
+These import the SDK, which is slow, so they are loaded only if there is a server:
+
+connection    one connection: its lists and requests
+transport     the process or the HTTP client
+errors        why a request or a connection failed
+repair        replies that the SDK would refuse whole
+content       results as the model gets them
+elicitation   a server's questions
+"""
 
 import asyncio
 import json
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from inspan.bundled.mcp.config import ServerConfig
-from inspan.extension import Context, Extension, InspanError, ToolError, ToolResult
-
-if TYPE_CHECKING:
-    from mcp import Client
-
-    from inspan.bundled.mcp.server import McpServer
+from inspan.bundled.mcp.prompts import PromptCommands
+from inspan.bundled.mcp.server import McpServer, import_sdk
+from inspan.bundled.mcp.tools import ToolOffer, counted, qualified_name
+from inspan.extension import Context, Extension, Handled, InspanError, ToolError, events
+from inspan.mcp_config import ServerList, read_servers
 
 ext = Extension()
 ext.flag("mcp-config", "")  # one more file of servers
-_CONNECT_SECONDS = 10
-_servers: dict[str, "McpServer"] = {}
-_connected = asyncio.Event()  # or waited for long enough
+_WAIT_SECONDS = {"direct": 10, "auto": 5, "deferred": 0, "hidden": 0}  # of the first prompt, by exposure
+_servers: dict[str, McpServer] = {}
+_unused: list[str] = []  # what /mcp says of the rest of the files
+_tools = ToolOffer(ext, _servers)
+_prompts = PromptCommands(ext, _servers)
+_ready = asyncio.Event()  # the servers have connected, or were waited for long enough
 
 
 @ext.on("session_start")
 async def start(ctx: Context) -> None:
-    ctx.spawn(_connect(_read_configs(ctx), ctx))
-    if (await ctx.snapshot()).state.run:  # after a restart, a call may be waiting for its tool
-        await _connected.wait()
+    listed = _read_files(ctx)
+    for problem in listed.skipped:
+        ctx.notify(problem, "warning")
+    _unused.extend([*(f"{name}: disabled" for name in listed.disabled), *listed.skipped, *listed.ignored])
+    _servers.update({name: McpServer(name, config, ctx, _on_change) for name, config in listed.enabled.items()})
+    state = (await ctx.snapshot()).state
+    ctx.spawn(_connect([tool.name for registered in state.registrations for tool in registered.tools], ctx))
+    if state.run:  # after a restart, a call may be waiting for its tool
+        await _ready.wait()
 
 
 @ext.on("before_agent_start")
 async def wait_for_tools() -> None:
-    await _connected.wait()
+    await _ready.wait()
+    signed_in = [server for server in _servers.values() if await server.has_new_login()]
+    for server in signed_in:
+        server.connect()
+    await asyncio.gather(*(server.wait(_WAIT_SECONDS["direct"]) for server in signed_in))
 
 
-@ext.command("mcp")
-async def show() -> str:
-    """Show the status of the MCP servers. /reload reconnects to them."""
-    await _connected.wait()
-    return "\n".join(f"{server.name}: {server.state}" for server in _servers.values()) or "No MCP server is set up."
-
-
-async def list_mcp_resources(server: str) -> list[dict[str, Any]]:
-    """List the resources of an MCP server, and its templates for more."""
-    from inspan.bundled.mcp.server import fetch_all_pages
-
-    client = _client(server)
-    found = await fetch_all_pages(client.list_resources, "resources")
-    found += await fetch_all_pages(client.list_resource_templates, "resource_templates")
-    return [
-        each.model_dump(include={"uri", "uri_template", "name", "description"}, exclude_none=True) for each in found
-    ]
-
-
-async def read_mcp_resource(server: str, uri: str) -> ToolResult:
-    """Read a resource of an MCP server."""
-    from inspan.bundled.mcp.server import as_block
-
-    return ToolResult(tuple(map(as_block, (await _client(server).read_resource(uri)).contents)))
-
-
-async def _connect(configs: dict[str, ServerConfig], ctx: Context) -> None:
+@ext.on("input")
+async def expand_early_prompt(typed: events.Input, ctx: Context) -> str | Handled | None:
+    """Expands a server's prompt that was typed before its command was there, as in `inspan -p`."""
     try:
-        if configs:
-            module = await asyncio.to_thread(import_module, "inspan.bundled.mcp.server")
-            _servers.update({name: module.McpServer(ext, name, config) for name, config in configs.items()})
+        return await _prompts.expand_when_listed(typed.text)
+    except ToolError as error:
+        ctx.notify(str(error), "error")
+        return Handled()
+
+
+@ext.command("mcp", argument_hint="[reconnect NAME]")
+async def show(arguments: str) -> str:
+    """Show the status of the MCP servers, or reconnect to one."""
+    action, _, name = arguments.partition(" ")
+    if action in ("login", "logout"):
+        raise ToolError(f"Run `inspan mcp {action} {name or 'NAME'}` in a terminal. It applies from the next prompt.")
+    if action:
+        if action != "reconnect" or name not in _servers:
+            raise ToolError(f"Use /mcp, or /mcp reconnect with one of: {', '.join(_servers) or 'no servers'}.")
+        _servers[name].connect()
+    await _ready.wait()
+    await asyncio.gather(*(server.wait(_WAIT_SECONDS["auto"]) for server in _servers.values()))
+    return "\n".join([*map(_status_line, _servers.values()), *_unused]) or "No MCP server is set up."
+
+
+async def _connect(earlier_tools: list[str], ctx: Context) -> None:
+    """Connects to the servers, and offers their tools once those that the first request needs are there."""
+
+    def seconds_for(server: McpServer) -> float:
+        # A resumed session would lose the tools that it has declared, and with them its cached prefix.
+        was_used = any(name.startswith(qualified_name(server.name, "")) for name in earlier_tools)
+        return max(_WAIT_SECONDS[each] for each in (("direct",) if was_used else server.config.exposures))
+
+    awaited = [server for server in _servers.values() if seconds_for(server)]
+    try:
         for server in _servers.values():
-            ctx.spawn(server.serve(ctx))
-        ready = [ctx.spawn(_offer_resources(server)) for server in _servers.values()]
-        if ready and (await asyncio.wait(ready, timeout=_CONNECT_SECONDS))[1]:
-            slow = ", ".join(name for name, server in _servers.items() if not server.settled.is_set())
+            server.connect()
+        if awaited:
+            await import_sdk()
+            await asyncio.gather(*(server.wait(seconds_for(server)) for server in awaited))
+        if slow := ", ".join(server.name for server in awaited if server.is_connecting):
             ctx.notify(f"Still connecting to the MCP server {slow}; its tools will come when it answers.", "warning")
     finally:
-        _connected.set()
+        _ready.set()
+    _on_change()
 
 
-async def _offer_resources(server: "McpServer") -> None:
-    await server.settled.wait()
-    if server.client and server.client.server_capabilities.resources:
-        ext.tool(read_only=True, timeout=60)(list_mcp_resources)
-        ext.tool(read_only=True, timeout=60)(read_mcp_resource)
+def _on_change() -> None:
+    _prompts.register()
+    if _ready.is_set():  # each registration of tools is logged whole, so the first waits for all
+        _tools.register()
 
 
-def _client(name: str) -> "Client":
-    clients = {each.name: each.client for each in _servers.values() if each.client}
-    if name not in clients:
-        raise ToolError(f"There is no such server. These are connected: {', '.join(clients) or 'none'}.")
-    return clients[name]
+def _status_line(server: McpServer) -> str:
+    if server.is_connecting or server.failure:
+        return f"{server.name}: {'connecting' if server.is_connecting else f'failed: {server.failure}'}"
+    parts = ["connected", counted(len(server.tools), "tool")]
+    parts += [f"{deferred} loaded on demand"] if (deferred := _tools.deferred[server.name]) else []
+    parts += [counted(len(server.prompts), "prompt")] if server.prompts else []
+    return f"{server.name}: {', '.join(parts)}"
 
 
-def _read_configs(ctx: Context) -> dict[str, ServerConfig]:
-    """The enabled servers. A later file's server replaces an earlier one's of the same name."""
+def _read_files(ctx: Context) -> ServerList:
     files = [ctx.project_mcp]
-    listed = dict[str, Any]()
-    configs = dict[str, ServerConfig]()
     try:
         files.insert(0, ctx.user_file("mcp.json"))
     except InspanError as error:
         ctx.notify(f"Its MCP servers were skipped: {error}", "warning")
     with suppress(FileNotFoundError):  # an editor's list lasts only as long as the editor is attached
         files += [json.loads(Path(extra).read_bytes())] if (extra := str(ctx.flag("mcp-config"))) else []
-    for file in files:
-        if isinstance(servers := file.get("mcpServers", None if file else {}), dict):
-            listed |= servers
-        else:
-            ctx.notify('An mcp.json was skipped: it needs an object called "mcpServers".', "warning")
-    for name, given in listed.items():
-        try:
-            configs[name] = ServerConfig.of(given)
-        except ValueError as error:
-            ctx.notify(f"The MCP server {name} was skipped: {error}.", "warning")
-    return {name: config for name, config in configs.items() if config.enabled and not config.disabled}
+    return read_servers(*files)

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from inspan.bundled.mcp.config import tool_name
+from inspan.bundled.mcp.tools import unique_name
 from inspan.frontends.testing.scripted_model import call, say
 from support.fleet import wait_for
 
@@ -109,5 +109,5 @@ def test_a_projects_servers_wait_for_trust(harness):
 def test_tool_names_fit_and_stay_apart():
     names = []
     for tool in ("a.b", "a-b", "x" * 80, "x" * 81):
-        names.append(tool_name("s", tool, names))
+        names.append(unique_name("s", tool, names))
     assert len(set(names)) == 4 and names[0] == "mcp__s__a_b" and max(map(len, names)) == 64
