@@ -1,8 +1,7 @@
 """Writes a file so that a crash, a kill or a full disk leaves its old or its new content, never a mixture.
 
 The new content goes to a temporary file, which is renamed over the old one. Where a rename would change what the file
-is (it has hard links, another owner, or is a mount point), it is overwritten by a separate process instead, which
-finishes even if this one is killed.
+is (it has hard links, another owner, or is a mount point), `overwrite` writes it in place instead.
 """
 
 import errno
@@ -17,27 +16,6 @@ from inspan.common.system import sync_file
 
 _CANNOT_RENAME = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
 _COPYFILE_ACL_AND_XATTR = 0b101  # from macOS's copyfile.h
-# Copies stdin over stdout. What the file grows by comes first, so a full disk is met while the old content is whole.
-_OVERWRITE = """
-import os, signal, sys
-for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-    signal.signal(number, signal.SIG_IGN)
-def write(data, at):
-    while data:
-        written = os.pwrite(1, data, at)
-        data = data[written:]
-        at += written
-data = memoryview(sys.stdin.buffer.read())
-size = os.fstat(1).st_size
-try:
-    write(data[size:], size)
-    write(data[:size], 0)
-    size = len(data)
-except OSError as error:
-    sys.exit(error.errno)
-finally:
-    os.ftruncate(1, size)
-"""
 
 
 def replace_file(path: str | os.PathLike[str], pieces: Iterable[bytes], *, private: bool = True) -> None:
@@ -88,7 +66,9 @@ def _rewrite(target: str, old: BinaryIO, pieces: list[bytes], sync: bool) -> Non
         except OSError as error:
             if error.errno not in _CANNOT_RENAME:
                 raise
-    overwrite(old, pieces)
+    from inspan.common.overwrite import overwrite
+
+    overwrite(os.fsencode(target), old, b"".join(pieces))
     if sync:
         sync_file(old.fileno())
 
@@ -150,19 +130,3 @@ def copy_attributes(old: int, new: int) -> None:
         os.removexattr(new, "system.posix_acl_access")
     for name, value in wanted.items() - inherited.items():
         os.setxattr(new, name, value)
-
-
-def overwrite(file: BinaryIO, pieces: list[bytes]) -> None:
-    """Overwrites a file in place, in a child process that finishes even if this one is killed."""
-    import subprocess
-    import tempfile
-
-    with tempfile.TemporaryFile() as content:  # through a pipe, this process's death would cut the content short
-        content.writelines(pieces)
-        command = [sys.executable, "-I", "-S", "-c", _OVERWRITE]
-        status = -1
-        while status < 0:  # a writer that was killed has left a mixture
-            content.seek(0)
-            status = subprocess.call(command, stdin=content, stdout=file, env={}, cwd="/", start_new_session=True)
-    if status:
-        raise OSError(status, os.strerror(status))

@@ -23,12 +23,19 @@ from inspan.actors.actor import Actor
 from inspan.actors.executor.routes import ExecutorRoutes
 from inspan.actors.executor.shell.processes import stop_passing_on_ignored_signals
 from inspan.actors.threads import POOL, favour_event_loop
+from inspan.common.overwrite import JOURNALS, keep_journals_in, recover_overwrites
+
+_RECOVERY_SECONDS = 2  # after which it goes on in the background, as the file may be on a stuck mount
 
 
 async def serve(actor: Actor) -> None:
     stop_passing_on_ignored_signals()
     favour_event_loop()
     asyncio.get_running_loop().set_default_executor(POOL)
+    journals = actor.agent_dir.path / JOURNALS
+    keep_journals_in(journals)
+    if any(journals.glob("*")):
+        await asyncio.wait([asyncio.wrap_future(POOL.submit(recover_overwrites, journals))], timeout=_RECOVERY_SECONDS)
     if any((actor.agent_dir.path / "sandboxes").glob("*.lock")):
         from inspan.actors.executor.sandbox.git_protection.guard import recover
 

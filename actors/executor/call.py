@@ -42,6 +42,7 @@ class CallContext(Struct, frozen=True):
     workspace: Workspace
     cancelled: Future[None]
     seen: dict[str, str] = {}
+    being_read: tuple[str, ...] = ()
     record_write: Callable[[Workspace, str, FileWrite], FileWrite] | None = None  # keeps a file's versions for rewind
     in_worktree: Callable[[str], str | None] | None = None  # a worktree's own path for one in the main checkout
 

@@ -113,6 +113,7 @@ class ExecutorRoutes:
                 workspace,
                 cancelled,
                 seen=request.seen,
+                being_read=request.being_read,
                 record_write=record_write,
                 in_worktree=in_worktree,
             )

@@ -44,6 +44,7 @@ class RunTool(Request[ToolResult], _Call, frozen=True):
     name: str
     arguments: JsonObject  # already valid for the tool's schema
     seen: dict[str, str] = {}  # real path to stamp, for the files that the model has seen
+    being_read: tuple[str, ...] = ()  # the paths of the same reply's earlier `read` calls, whose results it has not
 
 
 class ShellResult(JsonStruct, frozen=True):

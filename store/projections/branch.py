@@ -92,6 +92,7 @@ class Branch:
         self.model_messages: list[ModelMessage] = []
         self.prompt = SystemPrompt()
         self.stamps: dict[str, str] = {}  # the version of each file that the model has seen
+        self._new_stamps: dict[str, str] = {}  # from results that it has yet to be sent
         self.estimated = 0
         self._correction = 0  # from the estimate to the provider's last count
         self.entries, self.compaction, kept = _from_first_kept(path)
@@ -117,7 +118,10 @@ class Branch:
         if isinstance(message, SystemMessage):
             self.prompt = self.prompt.apply(message)
         elif isinstance(message, ToolResultMessage) and message.file_stamp:
-            self.stamps[message.file_stamp.path] = message.file_stamp.stamp
+            self._new_stamps[message.file_stamp.path] = message.file_stamp.stamp
+        elif isinstance(message, AssistantMessage):
+            self.stamps |= self._new_stamps
+            self._new_stamps.clear()
 
     def _note_reply(self, message: Message) -> None:
         if isinstance(message, AssistantMessage) and not message.failed and message.usage.is_plausible:

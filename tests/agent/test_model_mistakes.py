@@ -270,3 +270,17 @@ def test_after_an_abort_the_model_sees_its_partial_text_and_why_it_ends(harness)
         and b"UNRUN" not in harness.model.requests[1].body
     )
     assert "interrupted" in harness.model.requests[1].texts("user")[1] and third[: len(second)] == second
+
+
+def test_a_write_in_the_same_reply_as_the_first_read_is_refused(harness):
+    for name in ("a", "b"):
+        (harness.project / name).write_text("the user's")
+    write_a, write_b, write_c = (("write", {"path": name, "content": "new"}) for name in "abc")
+    reads = [("read", {"path": name}) for name in ("./a", "c")]
+    harness.model.play(call(*reads, write_a, write_b, write_c), say("Done."))
+    harness.run("-p", "go")
+    assert [(harness.project / name).read_text() for name in "abc"] == ["the user's", "new", "new"]
+    assert b"in this same reply" in harness.model.requests[-1].body
+    harness.model.play(call(reads[0], write_a), say("Done."))
+    harness.run("-c", "-p", "again")
+    assert (harness.project / "a").read_text() == "new"

@@ -84,6 +84,13 @@ def test_a_home_folder_kept_in_git_does_not_widen_a_project(executor, outside):
     assert not discover(executor, executor.user_home / "downloads/x").instructions
 
 
+def test_a_link_to_instructions_that_are_loaded_anyway_is_no_cause_for_a_warning(executor):
+    link(executor.project / "a/AGENTS.md", executor.file("AGENTS.md", "above"))
+    executor.file("a/CLAUDE.md", "next best")
+    found = discover(executor, "a")
+    assert [each.text for each in found.instructions] == ["above"] and not found.warnings
+
+
 def test_the_users_own_links_and_those_within_the_project_are_followed(executor, outside):
     executor.file(".git/HEAD")
     link(executor.project / "sub/AGENTS.md", executor.file("docs/rules.md", "inside"))

@@ -1,10 +1,13 @@
 """Git works inside a sandbox and outside it at once, and nothing that a command leaves in git's files runs later."""
 
+import os
 import signal
 import subprocess
+import time
 
 import pytest
 
+from inspan.actors.executor.sandbox.git_protection.guard import GitGuard
 from inspan.bus.model.conversation import text_of
 from inspan.bus.model.placement import Sandbox
 from support.executor import ExecutorHarness
@@ -222,6 +225,72 @@ def test_a_repository_that_the_user_makes_between_calls_is_left_as_it_is(project
     project.inside("mkdir far; mv mine far/; git -C far/mine commit -q --allow-empty -m moved")
     assert project.outside("git -C far/mine x -s; git -C far/mine log -1 --format=%s") == "moved"
     assert not project.mark.exists()
+
+
+def test_a_repository_that_the_user_makes_while_the_sandbox_sleeps_keeps_its_hooks(project):
+    os.mkfifo(pipe := project.executor.project / "pipe")
+    plants = f"RUN='touch {project.mark}'; echo $RUN >> mine/.git/hooks/pre-commit; echo $RUN >> husky/h/pre-commit"
+    answer = project.hold("true", f"touch asleep; read line < pipe; {plants}")
+    project.executor.file("go")
+    project.executor.until((project.executor.project / "asleep").exists)
+    hook = "mkdir -p $1; printf '#!/bin/sh\\necho mine\\n' > $1/pre-commit; chmod +x $1/pre-commit"
+    make = (
+        "git init -q mine; hook mine/.git/hooks; git init -q husky; hook husky/h; git -C husky config core.hooksPath h"
+    )
+
+    def checked_twice():
+        """Each full check copies a new branch in."""
+        for _ in range(2):
+            project.outside(f"git branch {(name := f'b{time.time_ns()}')}")
+            copies = project.executor.agent_dir.path / "sandboxes"
+            wait_for(lambda: any(copies.glob(f"*/0/git/refs/heads/{name}")))  # noqa: B023
+
+    checked_twice()
+    project.outside(f"hook() {{ {hook}; }}; {make}")
+    checked_twice()
+    commits = "for name in mine husky; do git -C $name commit -q --allow-empty -m x 2>&1; done"
+    assert project.outside(commits) == "mine\nmine"
+    pipe.write_text("go\n")
+    assert ".disabled" in text_of(project.executor.wait(answer).content)
+    project.outside(commits)
+    assert not project.mark.exists()
+
+
+def test_a_new_repository_is_cleaned_as_it_changes_without_a_full_check(project):
+    top = project.executor.project
+    project.outside("git clone -q . own; git -C own config alias.x status; mkdir -p deep/down")
+    guard = GitGuard.create(project.executor.agent_dir, top, os.environ["PATH"])
+    try:
+        guard.protect(project.executor.variables)
+        guard.begin()
+        for step in ("git init -q deep/down/n/new; mv own deep/", "git -C deep/down/n/new config alias.y '!x'"):
+            project.outside(step)
+            assert guard.wait_for_changes(10)
+            guard.check_changes()
+        assert project.outside("git -C deep/own config alias.x; git -C deep/down/n/new config alias.y || :") == "status"
+    finally:
+        guard.finish()
+
+
+def test_git_works_in_a_subfolder_and_changes_nothing_beside_it(project):
+    top = project.executor.project
+    project.outside("mkdir sub; echo 1 > sub/s; echo .env > .gitignore; git add -A; git commit -qm sub")
+    project.outside("git switch -qc other; echo other > a; git commit -qam other; git switch -q main")
+    project.outside("echo HUSH > .env; echo mine >> a")
+    project.executor.project = top / "sub"
+    said = project.inside("echo 2 >> s; touch .env new; git status -s; git add -A; git commit -qam two; ls -A ..")
+    assert said.split() == ["M", "s", "??", "new", ".git", ".gitignore", "sub"]
+    assert project.outside("git status -s; git show --name-only --format=%an").split() == [
+        *("M", "../a", "Ada", "L", "sub/new", "sub/s")
+    ]
+    assert "outside sub" in project.attempt(f"{MONITOR}; git switch other")
+    assert project.outside("git status -sb ../a").split() == ["##", "main", "M", "../a"]
+    assert project.inside("git branch --show-current").startswith("main") and not project.mark.exists()
+
+
+def test_a_folder_that_the_checkout_does_not_track_is_shown_no_history(project):
+    project.executor.project = project.executor.file("download/x").parent
+    assert "not a git repository" in project.attempt("git log")
 
 
 def test_a_linked_worktree_can_commit_but_not_touch_the_main_checkout(project):

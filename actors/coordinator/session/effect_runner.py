@@ -172,7 +172,9 @@ class EffectRunner:
         if effect.worker == effects.STORE:
             return await self._store.ask(Recall(self._session, core.state.leaf, call.arguments))
         routed = core.active_tools.active.get(call.asked.name)
-        seen = core.branch.stamps if routed and routed.tool.checks_stamps else {}
+        checks_stamps = bool(routed and routed.tool.checks_stamps)
+        earlier = core.state.run.calls[: effect.index] if checks_stamps else ()
+        read_paths = (each.arguments.get("path") for each in earlier if each.asked.name == "read")
         workspace = self._router.workspace(self._caller)
         if call.dispatched and call.dispatched.changes:
             workspace = self._snapshots.with_snapshots(workspace)
@@ -183,7 +185,8 @@ class EffectRunner:
             workspace,
             name=call.asked.name,
             arguments=call.arguments,
-            seen=seen,
+            seen=core.branch.stamps if checks_stamps else {},
+            being_read=tuple(path for path in read_paths if isinstance(path, str)),
         )
         result = await self._dispatch(effect.worker, effect.work, request)
         if routed and routed.worker and any(isinstance(block, Image) for block in result.content):

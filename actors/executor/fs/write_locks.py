@@ -33,8 +33,11 @@ class WriteLocks:
 
     def changed_unseen(self, session: str, seen: Mapping[str, str], now: FileStamp) -> bool:
         """Whether the model knows some version of the file, but not this one."""
-        known = {seen.get(now.path), self._written.get((session, now.path))} - {None}
+        known = self.known_versions(session, seen, now.path)
         return bool(known) and now.stamp not in known
+
+    def known_versions(self, session: str, seen: Mapping[str, str], real_path: str) -> set[str]:
+        return set(filter(None, (seen.get(real_path), self._written.get((session, real_path)))))
 
     def record(self, session: str, written: FileStamp) -> FileStamp:
         with self._guard:

@@ -24,15 +24,19 @@ def find_instructions(cwd: str, agent_dir: str, user_home: str) -> tuple[tuple[I
     def allowed_in(folder: Path) -> Iterator[str]:
         for path in _files_in(folder):
             try:
-                require_inside(path, folder, user_home, Path(agent_dir))
+                if Path(path).resolve() not in {each.resolve() for each in loaded}:  # as from the folder above
+                    require_inside(path, folder, user_home, Path(agent_dir))
             except InspanError as error:
                 warnings.append(well_formed(f"{path} was skipped. {error}"))
             else:
                 yield path
 
     warnings: list[str] = []
+    loaded: dict[Path, str] = {}
     candidates = [_files_in(Path(agent_dir)), *map(allowed_in, (*reversed(Path(cwd).parents), Path(cwd)))]
-    loaded = dict(found for paths in candidates if (found := _first_readable(paths, warnings)))
+    for paths in candidates:
+        if found := _first_readable(paths, warnings):
+            loaded[found[0]] = found[1]
     # A worktree has its own copy of the file at the top of its main checkout.
     hidden = {main / path.name for path in loaded if (main := _main_checkout(path.parent))}
     by_real_path: dict[Path, Instructions] = {}

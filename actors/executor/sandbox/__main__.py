@@ -8,13 +8,14 @@ from inspect import iscoroutine
 from typing import Any
 
 import uvloop
+from msgspec.structs import replace
 
 from inspan.actors.actor import Actor
 from inspan.actors.executor.call import CallContext, ExecutorResources
 from inspan.actors.executor.fs.walking import stop_idle_walker
 from inspan.actors.executor.fs.write_locks import WriteLocks
 from inspan.actors.executor.queries import answer_in_workspace
-from inspan.actors.executor.sandbox.messages import Ready
+from inspan.actors.executor.sandbox.messages import JOURNALS_INSIDE, Ready
 from inspan.actors.executor.shell.processes import Processes, stop_passing_on_ignored_signals
 from inspan.actors.executor.shell.user_shell import run_user_command
 from inspan.actors.executor.tools import run_tool
@@ -26,14 +27,17 @@ from inspan.bus.transport.sockets import Routes
 from inspan.bus.transport.stream_peer import connect_stream
 from inspan.common.agent_dir import AgentDir
 from inspan.common.callbacks import do_nothing
+from inspan.common.overwrite import keep_journals_in, recover_overwrites
 
 
 async def main() -> None:
     def begin(request: RunTool | RunShell, run: Callable[[CallContext], Any]) -> object:
         """At once, so that calls start in the order they came."""
         cancelled = running[request.work] = asyncio.get_running_loop().create_future()
-        seen = request.seen if isinstance(request, RunTool) else {}
-        outcome = run(CallContext(shared, request.work, request.workspace, cancelled, seen))
+        call = CallContext(shared, request.work, request.workspace, cancelled)
+        outcome = run(
+            replace(call, seen=request.seen, being_read=request.being_read) if isinstance(request, RunTool) else call
+        )
         return finish(request.work, outcome)
 
     async def finish(work: str, outcome: Any) -> object:
@@ -51,6 +55,8 @@ async def main() -> None:
     routes.on(WorkspaceQuery, lambda _, request: finish("", answer_in_workspace(request)))
     routes.on(Ready, do_nothing)
     stop_passing_on_ignored_signals()
+    keep_journals_in(JOURNALS_INSIDE)
+    recover_overwrites(JOURNALS_INSIDE)  # here and not outside, as a command could have forged a journal
     executor, connection = await connect_stream(socket.socket(fileno=0), routes)
     shared = ExecutorResources(Processes(Actor(AgentDir("/"), "sandbox", 0)), WriteLocks(), executor.send)
     await connection

@@ -15,6 +15,7 @@ from threading import RLock
 import msgspec
 
 from inspan.actors.executor.sandbox import bwrap_args
+from inspan.actors.executor.sandbox.activity import Activity, activity_in
 from inspan.actors.executor.sandbox.git_protection.guard import GitGuard, recover
 from inspan.actors.executor.sandbox.hints import startup_advice
 from inspan.actors.executor.workspace import path_outside
@@ -26,6 +27,7 @@ _ENDING_SECONDS = 1
 _OWN_PROCESSES = 2  # bubblewrap's init, and the one that runs the tools
 _LOCK_RETRIES = 20
 _LOCK_SECONDS = 0.025
+_QUICK_CHECK_SHARE = 0.2  # of the time, while a command changes many files
 
 
 class SandboxProcess:
@@ -43,6 +45,8 @@ class SandboxProcess:
         self.visible = [top, Path(workspace.cwd), *map(Path, bwrap_args.readable_paths(workspace))]
         recover(agent_dir, top)
         self._guard = GitGuard.create(agent_dir, top, search_path)
+        self._checked_activity: Activity | None = None  # as the last full check began
+        self._guard.has_slept = self._has_slept
         with ExitStack() as unless_started:
             unless_started.callback(self._guard.finish)
             mounts = self._guard.protect({**workspace.caller.variables, "PATH": search_path})
@@ -73,11 +77,26 @@ class SandboxProcess:
             if self._ended:
                 return False
             if self._guard.is_active:
-                self._guard.check(is_idle=not has_calls and not self._has_background_processes())
+                is_idle = not has_calls and not self._has_background_processes()
+                activity = None if is_idle else self._activity()
+                self._guard.check(is_idle=is_idle)
+                self._checked_activity = activity
             elif self._guard.is_behind:
                 self._guard.sync()
             self._guard.rest()
             return self._guard.is_active or self._guard.is_behind
+
+    def check_changes_for(self, seconds: float) -> None:
+        """Spends the time until the next `check` by checking each change as it is made."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and self._guard.wait_for_changes(left):
+            with self._lock:
+                if self._ended:
+                    return
+                began = time.thread_time()
+                self._guard.check_changes()
+            time.sleep((time.thread_time() - began) * (1 / _QUICK_CHECK_SHARE - 1))
+        time.sleep(max(0, deadline - time.monotonic()))
 
     def wait_for_git_locks(self) -> None:
         """Gives the user's git a moment to finish with the files that a call has changed."""
@@ -131,6 +150,15 @@ class SandboxProcess:
         """The folder in /proc of the first process inside, which is the last to end."""
         about = msgspec.json.decode(os.pread(self._about.fileno(), 4096, 0))
         return Path(f"/proc/{about['child-pid']}")
+
+    def _activity(self) -> Activity | None:
+        try:
+            return activity_in(self._init_process() / "root/proc")
+        except msgspec.DecodeError:
+            return None
+
+    def _has_slept(self) -> bool:
+        return self._checked_activity is not None and self._checked_activity == self._activity()
 
     def _has_background_processes(self) -> bool:
         try:

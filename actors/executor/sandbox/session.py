@@ -148,7 +148,11 @@ class SessionSandbox:
         async def watch() -> None:
             took = 0.0
             while True:
-                await asyncio.sleep(max(_CHECK_SECONDS, took / _CHECK_SHARE))
+                if self.process:
+                    with suppress(OSError, InspanError):  # the full check meets the same fault, and ends the sandbox
+                        await asyncio.to_thread(
+                            self.process.check_changes_for, max(_CHECK_SECONDS, took / _CHECK_SHARE)
+                        )
                 started = time.monotonic()
                 if not (self.process and await self._check(self.process)):
                     return

@@ -6,6 +6,7 @@ system call that causes it, so reading the queue dry is enough and no event can 
 
 import os
 import re
+import select
 import sys
 from pathlib import Path
 from typing import Protocol
@@ -22,6 +23,9 @@ class Watcher(Protocol):
 
     def changed(self) -> set[bytes] | None:
         """The paths that have changed since the last call, or None if it cannot tell."""
+
+    def wait(self, seconds: float) -> bool:
+        """Waits until `changed` has something to tell, and says whether it has."""
 
     def close(self) -> None: ...
 
@@ -55,6 +59,8 @@ class InotifyWatcher:
         from inotify_simple import INotify, flags
 
         self._inotify = INotify(nonblocking=True)
+        self._poll = select.poll()
+        self._poll.register(self._inotify, select.POLLIN)
         self._folders: dict[int, bytes] = {}  # by watch descriptor, which a folder keeps when it is moved
         self._is_complete = True
         content = flags.MODIFY | flags.CLOSE_WRITE | flags.ATTRIB
@@ -85,6 +91,9 @@ class InotifyWatcher:
             elif event.name and folder is not None:
                 paths.add(os.path.join(folder, os.fsencode(event.name)))
         return paths if is_reliable else None
+
+    def wait(self, seconds: float) -> bool:
+        return self._is_complete and bool(self._poll.poll(seconds * 1000))
 
     def close(self) -> None:
         self._is_complete = False

@@ -16,7 +16,8 @@ from inspan.actors.executor.fs.no_follow import join, open_folder, parents, stat
 from inspan.actors.executor.snapshots.objects import ObjectStore
 from inspan.actors.executor.snapshots.reading import Spellings, read_version
 from inspan.actors.executor.snapshots.versions import Change, Version
-from inspan.common.atomic_write import copy_attributes, copy_owner, overwrite
+from inspan.common.atomic_write import copy_attributes, copy_owner
+from inspan.common.overwrite import overwrite
 
 CHANGED = "it was changed by someone else"
 _BATCH_FILES = 256  # how many files' contents are in memory at once
@@ -193,7 +194,7 @@ class _Writer:
         folder, _, name = path.rpartition(b"/")
         with open_folder(self._root, folder) as parent:
             descriptor = os.open(name, access | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
-        return open(descriptor, "wb" if access == os.O_WRONLY else "rb", buffering=0)
+        return open(descriptor, "r+b" if access == os.O_RDWR else "rb", buffering=0)
 
     def _draft_path(self, path: bytes) -> bytes:
         """Where to write a file's draft: in the nearest folder that exists and stays."""
@@ -259,8 +260,8 @@ class _Writer:
                 if old.read() != data:
                     with suppress(PermissionError):  # another user's file may still be writable
                         os.fchmod(old.fileno(), stat.S_IMODE(mode) | stat.S_IWUSR)
-                    with self._open(path, os.O_WRONLY) as file:
-                        overwrite(file, [data])
+                    with self._open(path, os.O_RDWR) as file:
+                        overwrite(os.path.join(self._root, path), file, data)
                 mode = version.mode
             finally:
                 if os.fstat(old.fileno()).st_mode != mode:

@@ -2,11 +2,12 @@
 
 import codecs
 import os
+from contextlib import suppress
 from typing import BinaryIO
 
 from inspan.actors.executor.call import PATH, Builtin, CallContext, ToolOutcome, declare
 from inspan.actors.executor.fs import files
-from inspan.actors.executor.workspace import absolute
+from inspan.actors.executor.workspace import absolute, existing
 from inspan.bus.codec import JsonStruct
 from inspan.bus.model.conversation import Text
 from inspan.bus.model.tools import Tool, ToolResult
@@ -43,12 +44,29 @@ def _write(path: str, arguments: Arguments, call: CallContext) -> ToolResult:
 
 def _check_overwrite(path: str, arguments: Arguments, call: CallContext) -> None:
     with files.open_regular(path, writable=True) as file:
-        if call.shared.write_locks.changed_unseen(call.workspace.session, call.seen, files.stamp(path, file)):
+        write_locks = call.shared.write_locks
+        session = call.workspace.session
+        stamp = files.stamp(path, file)
+        is_unknown = files.size_of(file) and not write_locks.known_versions(session, call.seen, stamp.path)
+        if is_unknown and _is_being_read(path, call):
+            raise InspanError(
+                f"{arguments.path} was not written: you read it in this same reply, so you had not seen what it holds. "
+                "Look at that result, and write it again if that is still right."
+            )
+        if write_locks.changed_unseen(session, call.seen, stamp):
             raise InspanError(f"{arguments.path} has changed since you last saw it. Read it again before writing it.")
         if "\ufffd" in arguments.content and not _is_utf8(file):
             raise InspanError(
                 f"{arguments.path} is not UTF-8, and U+FFFD would replace the bytes it stands for. Use edit instead."
             )
+
+
+def _is_being_read(path: str, call: CallContext) -> bool:
+    for other in call.being_read:
+        with suppress(OSError, InspanError):  # that read has failed
+            if os.path.samefile(path, existing(other, call.workspace)):
+                return True
+    return False
 
 
 def _is_utf8(file: BinaryIO) -> bool:

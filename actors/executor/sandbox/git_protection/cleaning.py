@@ -6,7 +6,7 @@ renamed to NAME.disabled, and its harmless part, if any, is put in its place.
 
 import os
 import stat
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -45,14 +45,16 @@ class GitCleaner:
         if not all(self._is_inside(path / "objects", line) for line in alternates):
             yield "objects/info/alternates", None
 
-    def clean(self, path: Path, git_dirs: Container[Path]) -> list[str]:
-        """Disables the unsafe files of one git directory, and returns their names."""
+    def clean(self, path: Path, git_dirs: Container[Path], is_users: Callable[[Path], bool]) -> list[str]:
+        """Disables the unsafe files of one git directory that are not the user's, and returns their names."""
         git_dir = NoFollowFolder(path)
         for name in (".", *_FOLDERS):
             with suppress(OSError):
                 git_dir.restore_access(name)
         disabled = []
         for name, harmless in self.fixes(path, git_dirs):
+            if is_users(path / name):
+                continue
             with suppress(FileNotFoundError):
                 git_dir.disable(name)
                 disabled.append(name)
@@ -73,6 +75,8 @@ class GitCleaner:
             settings = parse_config(git_dir.content(name), self._search_path)
             kept = [setting for setting in settings if self._is_harmless(git_dir.path, *setting)]
             return None if len(kept) == len(settings) else (name, format_config(kept))
+        if not status.st_size:  # git has made it, and is about to write it
+            return None
         if kind == "commondir" and git_dir.path.parent.parent not in git_dirs:
             return name, None
         if kind in (*rules.STATE_WITH_COMMANDS, "commondir"):

@@ -3,7 +3,7 @@
 What exists when the sandbox starts is the user's, and is protected by mounts: a private copy over each git directory,
 and read-only mounts over `.git` files, `.inspan` folders, and hooks and configuration in the working tree. What appears
 while a command runs is the sandbox's, and is cleaned. What appears while none runs is the user's again, and takes
-a new sandbox.
+a new sandbox. So is what appears while all processes inside are asleep; it stays until one of them changes it.
 
 Its state is in a folder in the agent directory, so that another executor can finish the work after a crash. It blocks.
 """
@@ -13,6 +13,8 @@ import json
 import os
 import shutil
 import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct, convert, to_builtins
@@ -21,7 +23,8 @@ from inspan.actors.executor.fs.files import first_line
 from inspan.actors.executor.git.layout import git_directory, points_back
 from inspan.actors.executor.resources.project_files import project_root
 from inspan.actors.executor.sandbox.git_protection.cleaning import GitCleaner
-from inspan.actors.executor.sandbox.git_protection.folder import FileData, NoFollowFolder
+from inspan.actors.executor.sandbox.git_protection.folder import FileData, NoFollowFolder, Stamp, stamp_of
+from inspan.actors.executor.sandbox.git_protection.index import IndexReader
 from inspan.actors.executor.sandbox.git_protection.placeholder import Placeholder
 from inspan.actors.executor.sandbox.git_protection.private_copy import GitDirState, PrivateGitDir
 from inspan.actors.executor.sandbox.git_protection.tree_scan import GitPaths, TreeScan
@@ -39,6 +42,7 @@ class Mounts(Struct):
     """The mounts with which a sandbox must start, to protect its workspace."""
 
     git_settings: Path  # for ~/.config/git
+    journals: Path  # of files that are overwritten in place
     writable: list[tuple[Path, Path]] = []  # source and destination
     read_only: list[Path] = []
 
@@ -54,6 +58,8 @@ class _State(Struct):
     absent: set[Path] = set()  # those of them that did not exist
     users_inodes: set[int] = set()  # of what is mounted read-only
     users_pointers: set[Path] = set()  # where the user's `.git` files lead
+    users_files: dict[str, Stamp] = {}  # unsafe, and written by the user while the sandbox was running
+    unmounted: set[Path] = set()  # the hooks and includes in the working tree that those name
 
 
 class GitGuard:
@@ -68,10 +74,13 @@ class GitGuard:
         self._scan = TreeScan(state.roots, agent_dir.path, state.started_ns)
         self._cleaner = GitCleaner(state.top, state.search_path)
         self._placeholder = Placeholder(state.top, folder.with_name(f"placeholder-{_key(state.top)}"))
+        self._journals = folder.with_name(f"overwrites-{_key(state.top)}")
         # After a power cut, files of a copy may be empty, which would read as deleted branches.
         is_intact = state.boot_id == first_line(_BOOT_ID)
         self._copies = [self._copy(number) for number in range(len(state.copies))] if is_intact else []
         self._made_inside: set[Path] = set()
+        self._variables: dict[str, str] = {}
+        self.has_slept: Callable[[], bool] = lambda: False  # nothing inside has run since the last `check` began
 
     @classmethod
     def create(cls, agent_dir: AgentDir, top: Path, search_path: str) -> "GitGuard":
@@ -84,13 +93,20 @@ class GitGuard:
     def protect(self, variables: dict[str, str]) -> Mounts:
         """Finds what is the user's. Returns the mounts that the sandbox must start with."""
         state = self._state
-        config = UserConfig(project_root(state.top, variables.get("HOME", "")), variables)
-        mounts = Mounts(self._folder / "git-settings")
+        self._variables = variables
+        self._scan.watch()
+        checkout = project_root(state.top, variables.get("HOME", ""))
+        config = UserConfig(checkout, variables)
+        mounts = Mounts(self._folder / "git-settings", self._journals)
+        self._journals.mkdir(0o700, exist_ok=True)
         config.write_for_sandbox(mounts.git_settings)
         self._placeholder.install()
         found = self._scan.run()
         git_dirs = [path for path in found.git_dirs if not _is_linked_worktree(path, found)]
-        if common_dir := _outer_common_dir(state.top):
+        subfolder = _tracked_subfolder(checkout, state.top, state.search_path)
+        if subfolder:
+            mounts.read_only += _rule_files_above(checkout, state.top)
+        if common_dir := checkout / ".git" if subfolder else _outer_common_dir(state.top):
             git_dirs.append(common_dir)
             state.roots += [common_dir / "objects", common_dir / "lfs"]
         if len(git_dirs) > _MAX_REPOSITORIES:
@@ -99,7 +115,8 @@ class GitGuard:
             )
         for path in sorted(git_dirs):
             self._descriptors.append(os.open(path, os.O_PATH | os.O_NOFOLLOW))  # keeps its inode from being reused
-            state.copies.append(GitDirState(str(path), os.fstat(self._descriptors[-1]).st_ino))
+            inode = os.fstat(self._descriptors[-1]).st_ino
+            state.copies.append(GitDirState(str(path), inode, subfolder if path == common_dir else None))
             self._copies.append(self._copy(len(self._copies)))
             mounts.writable += self._copies[-1].create()
         linked = [link for path in git_dirs for link in _linked_hooks_and_config(path)]
@@ -108,8 +125,8 @@ class GitGuard:
             named += UserConfig(nested, variables).hooks_and_includes()
         state.hooks_and_includes = [path for path in named if self._is_in_working_tree(path, git_dirs)]
         for path in (*found.settings_folders, *state.hooks_and_includes, *found.git_pointers):
-            if (inode := _inode(path)) is not None:
-                state.users_inodes.add(inode)
+            if (protected := _inode(path)) is not None:
+                state.users_inodes.add(protected)
                 real = Path(os.path.realpath(path))
                 mounts.read_only += [real] if self._is_in_working_tree(real, git_dirs) else []
         state.absent = {path for path in state.hooks_and_includes if _inode(path) is None}
@@ -125,6 +142,7 @@ class GitGuard:
         found = self._scan.run()
         return (
             bool(self._new_protected_paths(found))
+            or any(copy.is_abandoned for copy in self._state.copies)
             or any(self._is_users(path, found) for path in self._uncovered(found))
             or not self._state.users_pointers.issuperset(self._outward_pointers(found).values())
         )
@@ -140,23 +158,25 @@ class GitGuard:
         """Disables what calls have left that could run outside. `is_idle` says that no process is left inside."""
         found = self._scan.run()
         self._made_inside = set(self._uncovered(found))
-        for path in self._made_inside:
-            try:
-                self._note_disabled([path / name for name in self._cleaner.clean(path, found.git_dirs)])
-            except (FileNotFoundError, NotADirectoryError):  # it has been moved; the next scan finds it
-                continue
-            except OSError:
-                self._disable(path / "HEAD")  # without which it is no repository
-        outward = [path for path, to in self._outward_pointers(found).items() if to not in self._state.users_pointers]
-        # A file that was replaced may be the user's `git pull`.
-        new = [path for path in self._new_protected_paths(found) if path in self._state.absent or os.path.isdir(path)]
-        for path in (*outward, *new):
-            self._disable(path)
+        self._clean(found, self._made_inside)
         self.sync()  # last, since a new index may name a repository that was not clean
         if is_idle:
             self.is_active = False
             (self._folder / "active").unlink(missing_ok=True)
             self._placeholder.stash()
+
+    def wait_for_changes(self, seconds: float) -> bool:
+        """Waits until a file in the workspace has changed, and says whether one has. It alone needs no lock."""
+        return self._scan.wait_for_changes(seconds)
+
+    def check_changes(self) -> None:
+        """The quick form of `check`, for only the paths that have just changed."""
+        found, changed = self._scan.run_on_changes()
+        if self.is_active:
+            made_inside = set(self._uncovered(found))
+            touched = {folder for path in changed for folder in (path.parent, path.parent.parent)}
+            self._clean(found, made_inside - (self._made_inside - touched))
+            self._made_inside |= made_inside
 
     def sync(self) -> None:
         changed = False
@@ -192,9 +212,48 @@ class GitGuard:
             self._folder.with_suffix(".lock").unlink(missing_ok=True)
             if not any(self._folder.parent.glob(f"{_key(self._state.top)}-*.lock")):
                 self._placeholder.remove()
+                with suppress(OSError):  # a journal is left, for the next sandbox
+                    self._journals.rmdir()
         finally:
+            self._scan.close()
             while self._descriptors:
                 os.close(self._descriptors.pop())
+
+    def _clean(self, found: GitPaths, git_dirs: Iterable[Path]) -> None:
+        """Disables what is unsafe in these git directories and in the working tree, unless it is the user's."""
+        for path in git_dirs:
+            try:
+                disabled = self._cleaner.clean(path, found.git_dirs, self._is_users_file)
+                self._note_disabled([path / name for name in disabled])
+            except (FileNotFoundError, NotADirectoryError):  # it has been moved; the next scan finds it
+                continue
+            except OSError:
+                self._disable(path / "HEAD")  # without which it is no repository
+        outward = [path for path, to in self._outward_pointers(found).items() if to not in self._state.users_pointers]
+        # A file that was replaced may be the user's `git pull`.
+        new = [path for path in self._new_protected_paths(found) if path in self._state.absent or os.path.isdir(path)]
+        for path in (*outward, *new, *self._state.unmounted):
+            if not all(map(self._is_users_file, _with_contents(path))):
+                self._disable(path)
+
+    def _is_users_file(self, path: Path) -> bool:
+        """Whether the file is as the user left it, which is certain only if it changed while the sandbox slept."""
+        state = self._state
+        try:
+            stamp = stamp_of(path.lstat())
+        except OSError:
+            return False
+        if state.users_files.get(str(path)) == stamp:
+            return True
+        if not self.has_slept():
+            return False
+        state.users_files[str(path)] = stamp
+        named = [Path(os.path.realpath(path))] if path.is_symlink() and path.name != ".git" else []
+        if path.name == "config" and path.parent.name == ".git":
+            named += UserConfig(path.parent.parent, self._variables).hooks_and_includes()
+        state.unmounted.update(each for each in named if self._is_in_working_tree(each, []))
+        self._save()
+        return True
 
     def _uncovered(self, found: GitPaths) -> list[Path]:
         """The git directories with no copy over them. One with a copy is followed if its parent was renamed."""
@@ -288,6 +347,13 @@ def _inode(path: Path) -> int | None:
         return None
 
 
+def _with_contents(path: Path) -> list[Path]:
+    """A file, or a folder and all that is in it. Nothing if there is no such path."""
+    if path.is_symlink() or not path.is_dir():
+        return [path] if os.path.lexists(path) else []
+    return [path, *(Path(folder, name) for folder, folders, files in os.walk(path) for name in (*folders, *files))]
+
+
 def _target(pointer: Path) -> Path:
     return Path(os.path.realpath(git_directory(pointer.parent)))
 
@@ -302,6 +368,24 @@ def _outer_common_dir(top: Path) -> Path | None:
     if git_dir.is_relative_to(top) or git_dir.parent.name != "worktrees":
         return None
     return git_dir.parent.parent if points_back(git_dir, top) else None
+
+
+def _tracked_subfolder(checkout: Path, top: Path, search_path: str) -> str | None:
+    """The workspace's path in a checkout that is above it and tracks files in it. Any other is no business of its."""
+    if checkout == top or not NoFollowFolder(checkout).has_folder(".git"):
+        return None
+    git_dir = NoFollowFolder(checkout / ".git")
+    subfolder = str(top.relative_to(checkout))
+    with suppress(InspanError):
+        if IndexReader(git_dir, search_path).tracks_within(git_dir.content("index"), os.fsencode(subfolder)):
+            return subfolder
+    return None
+
+
+def _rule_files_above(checkout: Path, top: Path) -> list[Path]:
+    folders = [folder for folder in top.parents if folder.is_relative_to(checkout)]
+    paths = (folder / name for folder in folders for name in (".gitignore", ".gitattributes"))
+    return [path for path in paths if path.is_file() and not path.is_symlink()]
 
 
 def _linked_hooks_and_config(git_dir: Path) -> list[Path]:

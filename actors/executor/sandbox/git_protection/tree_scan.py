@@ -1,6 +1,7 @@
 """Finds the git directories, `.git` files and `.inspan` folders in a workspace, in ignored folders too.
 
-A folder is listed again only if its ctime has changed, so a later scan costs one `lstat` for each folder.
+A folder is listed again only if its ctime has changed, so a later scan costs one `lstat` for each folder. Between two
+scans a watcher reports what appears, at once. It is no more than a head start: each scan finds everything by itself.
 """
 
 import os
@@ -11,10 +12,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from inspan.actors.executor.fs.no_follow import open_folder
 from inspan.actors.executor.sandbox.git_protection.folder import NoFollowFolder, Stamp, stamp_of
+from inspan.actors.executor.snapshots.watcher import Watcher, start_watcher
 
 _FINE_CLOCK_NS = 50_000_000
 _COARSE_CLOCK_NS = 2_000_000_000
+_TELLING_NAMES = (".git", ".inspan", "head", "commondir", "objects", "refs")
+_UNWATCHED = ("/node_modules/", "/.venv/", "/.git/objects/")  # they would use up the watches that an editor needs
 
 
 class GitPaths(NamedTuple):
@@ -41,30 +46,57 @@ class TreeScan:
         self._skipped = str(skipped)
         self._since_ns = since_ns
         self._listings: dict[str, _Listing] = {}
+        self._found: list[str] = []  # the folders whose listings have something to report
+        self._watcher: Watcher | None = None
+
+    def watch(self) -> None:
+        """Watches each folder that is listed from now on. It then has to be closed."""
+        self._watcher = start_watcher(bytes(self._roots[0]))
+
+    def wait_for_changes(self, seconds: float) -> bool:
+        return bool(self._watcher and self._watcher.wait(seconds))
+
+    def close(self) -> None:
+        if self._watcher:
+            self._watcher.close()
 
     def run(self) -> GitPaths:
+        self._listings, found = self._walk(list(map(str, self._roots)), enters_unchanged=True)
+        return found
+
+    def run_on_changes(self) -> tuple[GitPaths, set[Path]]:
+        """Like `run`, but only looks where something was found before or the watcher points. Also returns its paths."""
+        changed = {os.fsdecode(path) for path in (self._watcher and self._watcher.changed()) or ()}
+        holders = {os.path.dirname(path) for path in changed if os.path.basename(path).lower() in _TELLING_NAMES}
+        listings, found = self._walk([*changed, *holders, *self._found], enters_unchanged=False)
+        self._listings |= listings
+        return found, set(map(Path, changed))
+
+    def _walk(self, pending: list[str], *, enters_unchanged: bool) -> tuple[dict[str, _Listing], GitPaths]:
         found = GitPaths({}, [], [])
-        listings = {}
-        pending = list(map(str, self._roots))
+        listings: dict[str, _Listing] = {}
+        self._found = []
         while pending:
             path = pending.pop()
             try:
                 status = os.lstat(path)
             except OSError:
                 continue
-            if not stat.S_ISDIR(status.st_mode) or path == self._skipped:
+            if not stat.S_ISDIR(status.st_mode) or path == self._skipped or path in listings:
                 continue
-            listing = self._listings.get(path)
+            listing = known = self._listings.get(path)
             if not listing or listing.stamp != stamp_of(status):
                 listing = self._list(path, status)
             listings[path] = listing
-            pending += listing.subfolders
+            if enters_unchanged or listing is not known:
+                pending += listing.subfolders
+            if listing.is_git_dir or listing.special:
+                self._found.append(path)
             if listing.is_git_dir:
                 found.git_dirs[Path(path)] = status.st_ino
             for name in listing.special:
                 (found.git_pointers if name == ".git" else found.settings_folders).append(Path(path, name))
-        self._listings = listings
-        return found
+        return listings, found
 
     def _list(self, path: str, status: os.stat_result) -> _Listing:
         tick = _FINE_CLOCK_NS if status.st_ctime_ns % 1_000_000_000 else _COARSE_CLOCK_NS
@@ -75,6 +107,9 @@ class TreeScan:
         subfolders = []
         files = set()
         try:
+            if self._watcher and not any(part in path for part in _UNWATCHED):
+                with suppress(OSError), open_folder(b"/", os.fsencode(path)) as descriptor:
+                    self._watcher.watch(os.fsencode(path), descriptor)
             with os.scandir(path) as entries:
                 for entry in entries:
                     if entry.is_dir(follow_symlinks=False):
