@@ -49,6 +49,15 @@ class Follower:
             await sleep(self._connection.loop, 0.05)
 
 
+async def read_records(connection: Connection, state: SessionState) -> list[Record]:
+    """A session's whole log, as far as `state` at least."""
+    follower = Follower(connection, state, 0, live=False)
+    records: list[Record] = []
+    while len(records) < state.seq:
+        records += [item for item in await follower.next() if isinstance(item, Record)]
+    return records
+
+
 def _after_a_gap(progress: Progress) -> Progress:
     return Progress(progress.work, progress.part, (Delta(0, "text", SKIPPED_OUTPUT), *progress.deltas))
 

@@ -6,9 +6,12 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from msgspec.structs import replace
+
 from inspan.bus.messages import commands
 from inspan.bus.messages.commands import Action, ConfigChange, ModelSelector, Opened, Presence, Receipt
 from inspan.bus.messages.session_ui import ExtensionUi, SessionCatalog
+from inspan.bus.messages.store import ReadState
 from inspan.bus.model.conversation import BashMessage, Content, CustomMessage, Image, Text, UserMessage
 from inspan.bus.model.models import Model
 from inspan.bus.model.records import Added, Created, Fact, Hook, JobEnded, LeafMoved, Record, ShellFinished
@@ -103,12 +106,28 @@ class Session:
             connection.caller = connection.caller.bound_to(opened.model.provider)
         return cls(connection, opened)
 
+    @classmethod
+    async def read(cls, connection: Connection, session: str) -> Self:
+        """A session as the store has it, to follow. The coordinator is not asked, so nothing about it changes."""
+        return cls(connection, Opened(await connection.store.ask(ReadState(session)), None))
+
+    async def load(self) -> None:
+        """Opens a session that was only `read`, or opens it again. `opened.state` stays where following began."""
+        opened = (await self.open(self.connection, self.id)).opened
+        self.opened = replace(opened, state=self.opened.state)
+        self.catalog = opened.catalog or self.catalog
+        self._model = opened.model
+
     @property
     def settings(self) -> "Settings":
         """The user's settings, with a trusted project's on top."""
         from inspan.runtime.settings_files import read_settings
 
         return read_settings(self.connection.agent_dir, self.catalog.project_settings)
+
+    @property
+    def is_attached(self) -> bool:
+        return self._attachment is not None
 
     def attach(
         self,
@@ -132,7 +151,8 @@ class Session:
 
     def follow(self, *, live: bool) -> None:
         """Keeps `state` up to date and feeds the listeners, without counting as a frontend."""
-        self._following = self.connection.loop.create_task(self._follow(live))
+        if not self._following:
+            self._following = self.connection.loop.create_task(self._follow(live))
 
     async def detach(self) -> None:
         """Leaves the session. A run that a script started is aborted if this was its last frontend."""
@@ -143,10 +163,15 @@ class Session:
             with suppress(InspanError):
                 await self.connection.coordinator.ask(commands.Detach(self.id, self.frontend))
 
-    def send(self, action: Action, command: str | None = None) -> Future[Receipt]:
-        """Sends a command. The future resolves once the command is on the disk."""
+    def send(self, action: Action, command: str | None = None, after: int | None = None) -> Future[Receipt]:
+        """Sends a command. The future resolves once the command is on the disk.
+
+        One that another process may have sent before needs the id that it had then, and `after`, the seq at that time.
+        """
         caller = self.connection.caller
-        request = commands.Command(self.id, command or new_id(), caller, action, self.state.seq)
+        request = commands.Command(
+            self.id, command or new_id(), caller, action, self.state.seq if after is None else after
+        )
         return self.connection.coordinator.ask(request)
 
     async def do(self, action: Action) -> Receipt:

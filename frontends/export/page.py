@@ -43,7 +43,7 @@ def render(state: SessionState, entries: list[Raw]) -> Iterator[str]:
     calls = parts.Calls(tree, tree.entries.values())
     current = set(lineage(tree.parents, state.leaf))
     style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
-    policy = f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}"
+    policy = f"default-src 'none'; img-src data:; style-src {policy_digest(style)}; script-src {policy_digest(script)}"
     title = _text(parts.title_of(state))
     facts = "".join(f"<div><dt>{name}</dt><dd>{_text(value)}</dd></div>" for name, value in parts.facts_of(state))
     yield f"""<!doctype html>
@@ -157,5 +157,6 @@ def _text(text: str) -> str:
     return html.escape(printable(text))
 
 
-def _digest(source: str) -> str:
+def policy_digest(source: str) -> str:
+    """What allows an inline script or style in a content security policy."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -15,13 +15,18 @@ _ESCAPING = comrak.RenderOptions()
 _SYNTAX.table = _SYNTAX.strikethrough = _ESCAPING.hardbreaks = _ESCAPING.escape = True
 
 
-def as_html(text: str) -> str | None:
-    """The text as HTML; its own HTML is escaped. None if it has an image, an unsafe link or a vast table."""
+def marked_up(text: str) -> str | None:
+    """The text as HTML, with its images and links as they are; its own HTML is escaped. None for a vast table."""
     lines = text.split("\n")
     if len(lines) * max(line.count("|") for line in lines) > _MAX_CELLS:
         return None
-    page = comrak.render_markdown(text, _SYNTAX, render_options=_ESCAPING)
-    return None if re.search('<img |<a href="(data:|")', page, re.IGNORECASE) else page
+    return comrak.render_markdown(text, _SYNTAX, render_options=_ESCAPING)
+
+
+def as_html(text: str) -> str | None:
+    """Like `marked_up`, but also None if the text has an image or an unsafe link."""
+    page = marked_up(text)
+    return None if page is None or re.search('<img |<a href="(data:|")', page, re.IGNORECASE) else page
 
 
 def is_contained(text: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 FileStatus = Literal["modified", "added", "deleted", "renamed"]
+_SIGNS = ("+", "-", " ")
 _NUMBERED = re.compile(r"([-+ ]) *(\d+) (.*)", re.DOTALL)
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 _STATUSES: dict[str, FileStatus] = {"new file": "added", "deleted file": "deleted", "rename to": "renamed"}
@@ -48,6 +49,13 @@ def parse_numbered(source: Sequence[str]) -> list[DiffRow]:
     return rows
 
 
+def parse_unnumbered(text: str) -> tuple[str, list[DiffRow]]:
+    """Reads the diff in a question: perhaps a path, and then lines that have only their signs."""
+    source = text.removesuffix("\n").split("\n")
+    path = "" if source[0].startswith(_SIGNS) else source.pop(0)
+    return path, [DiffRow(line[0], line[1:]) if line.startswith(_SIGNS) else DiffRow("", line) for line in source]
+
+
 def _parse_file(source: Sequence[str]) -> FileDiff:
     first_hunk = next((index for index, line in enumerate(source) if _HUNK.match(line)), len(source))
     heading, *facts = source[:first_hunk]
@@ -66,7 +74,7 @@ def _parse_hunks(source: Sequence[str]) -> list[DiffRow]:
     old = new = 0
     for line in source:
         sign = line[:1]
-        if sign in ("+", "-", " "):
+        if sign in _SIGNS:
             rows.append(DiffRow(sign, line[1:], old if sign == "-" else new))
             old += sign != "+"
             new += sign != "-"

@@ -10,7 +10,7 @@ from inspan.common.text import one_line
 from inspan.frontends.cli.completers import complete_session
 from inspan.frontends.cli.tables import json_flag, show_json
 from inspan.frontends.client.connection import Connection
-from inspan.frontends.client.follower import Follower
+from inspan.frontends.client.follower import read_records
 from inspan.frontends.shared.blocking import connected
 from inspan.store.projections.trace import TurnTiming
 from inspan.store.projections.trace import trace as timeline
@@ -39,11 +39,7 @@ def trace(session: str, as_json: bool) -> None:
 
 async def _records(connection: Connection, handle: str) -> list[Record]:
     state = await connection.store.ask(ReadState(await connection.store.ask(FindSession(handle))))
-    follower = Follower(connection, state, 0, live=False)
-    records: list[Record] = []
-    while len(records) < state.seq:
-        records += [item for item in await follower.next() if isinstance(item, Record)]
-    return records
+    return await read_records(connection, state)
 
 
 def _draw(turns: list[TurnTiming]) -> None:

@@ -1,13 +1,10 @@
 """`inspan usage`."""
 
 import math
-from collections.abc import Callable
-from datetime import date
 
 import click
 from msgspec.structs import replace
 
-from inspan.bus.codec import JsonStruct
 from inspan.bus.messages.store import ReadState
 from inspan.bus.messages.store_admin import ReadSpending, Spending
 from inspan.bus.model.conversation import lines_of
@@ -22,54 +19,16 @@ from inspan.frontends.shared.reports.cost import (
     MISSES_LISTED,
     CostBreakdown,
     cost_tables,
-    grouped,
     session_spending,
-    total_usage,
 )
 from inspan.frontends.shared.reports.table import as_view
+from inspan.frontends.shared.reports.usage import GROUPINGS, UsageRow, usage_rows
 
-_GROUPINGS: dict[str, Callable[[Spending], str]] = {
-    "day": lambda spent: date.fromtimestamp(spent.at / 1000).isoformat(),
-    "model": lambda spent: spent.model,
-    "project": lambda spent: spent.cwd,
-}
 _HEADINGS = ("REQUESTS", "INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "HIT RATE", "COST")
 
 
-class UsageRow(JsonStruct, frozen=True):
-    """The tokens and cost of one day, model or project."""
-
-    name: str
-    requests: int
-    input: int
-    output: int
-    cache_read: int
-    cache_write: int
-    cache_hit_rate: float  # the share of all prompt tokens that were read from a cache
-    cost: float
-
-    @classmethod
-    def of(cls, name: str, spending: list[Spending]) -> "UsageRow":
-        used = total_usage(spending)
-        return cls(
-            name=name,
-            requests=sum(spent.requests for spent in spending),
-            input=used.input,
-            output=used.output,
-            cache_read=used.cache_read,
-            cache_write=used.cache_write,
-            cache_hit_rate=used.cache_read / (used.prompt_tokens or 1),
-            cost=round(used.cost.total, 8),
-        )
-
-    def cells(self) -> tuple[str, ...]:
-        counts = self.requests, self.input, self.output, self.cache_read, self.cache_write
-        cost = f"${self.cost:,.2f}" if self.cost >= 0.01 or not self.cost else f"${self.cost:.4f}"
-        return short_path(self.name), *(f"{count:,}" for count in counts), f"{self.cache_hit_rate:.0%}", cost
-
-
 @click.command()
-@click.option("--by", type=click.Choice(list(_GROUPINGS)), multiple=True, help="Only this table.")
+@click.option("--by", type=click.Choice(list(GROUPINGS)), multiple=True, help="Only this table.")
 @click.option("--session", shell_complete=complete_session, metavar="SESSION", help="Only this one, with every miss.")
 @filter_options
 @json_flag
@@ -95,7 +54,7 @@ def usage(
     if session is not None and project:
         raise click.UsageError("Give --session or --project, not both.")
     spending = connected(read)
-    tables = {grouping: _rows(spending, grouping) for grouping in by or _GROUPINGS}
+    tables = {grouping: usage_rows(spending, grouping) for grouping in by or GROUPINGS}
     total = UsageRow.of("total", spending)
     if as_json:
         show_json(tables | {"total": total, "breakdown": CostBreakdown.of(spending)})
@@ -104,7 +63,7 @@ def usage(
         for index, (grouping, sums) in enumerate(tables.items()):
             if index:
                 show("")
-            rows = [row.cells() for row in (sums if index else [*sums, total])]
+            rows = [_cells(row) for row in (sums if index else [*sums, total])]
             show_table((grouping.upper(), *_HEADINGS), rows, right=_HEADINGS)
     if not (by and spending):
         report = cost_tables(spending, len(spending) if session else MISSES_LISTED)
@@ -112,8 +71,7 @@ def usage(
         show("\n".join(["", *lines] if spending else lines))
 
 
-def _rows(spending: list[Spending], grouping: str) -> list[UsageRow]:
-    """One row for each group: days in order, and otherwise the most expensive first."""
-    groups = grouped(spending, _GROUPINGS[grouping])
-    sums = [UsageRow.of(name, groups[name]) for name in sorted(groups)]
-    return sums if grouping == "day" else sorted(sums, key=lambda row: -row.cost)
+def _cells(row: UsageRow) -> tuple[str, ...]:
+    counts = row.requests, row.input, row.output, row.cache_read, row.cache_write
+    cost = f"${row.cost:,.2f}" if row.cost >= 0.01 or not row.cost else f"${row.cost:.4f}"
+    return short_path(row.name), *(f"{count:,}" for count in counts), f"{row.cache_hit_rate:.0%}", cost

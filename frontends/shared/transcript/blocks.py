@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from inspan.bus.model.conversation import BashMessage, ToolResultMessage, View, text_of
+from inspan.bus.model.conversation import BashMessage, Image, ToolResultMessage, View, text_of
 from inspan.common.json_values import JsonObject
 
 
@@ -15,6 +15,8 @@ class Block:
     unfolded: bool | None = field(default=None, kw_only=True)  # set by a click; None follows the keys
     started: int | None = field(default=None, kw_only=True)  # when, for as long as it runs
     revision: int = field(default=0, kw_only=True)
+    entry: str = field(default="", kw_only=True)  # the id of the entry that it shows, if it shows one
+    place: int = field(default=0, kw_only=True)  # among that entry's blocks
 
     @property
     def source(self) -> str:
@@ -34,7 +36,7 @@ class Banner(Block):
 class Prompt(Block):
     """A message of the user's."""
 
-    images: int = 0
+    images: tuple[Image, ...] = ()
     skill: str = ""  # what `/skill:name` put before the text
 
 

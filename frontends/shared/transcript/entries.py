@@ -30,6 +30,14 @@ Calls = dict[str, ToolCallBlock]  # by the id that the model gave
 
 def blocks_of(entry: Entry, calls: Calls) -> list[Block]:
     """The blocks of one entry. New tool calls are also put in `calls`, where their results will look for them."""
+    blocks = _blocks_of(entry, calls)
+    for place, block in enumerate(blocks):
+        block.entry = entry.id
+        block.place = place
+    return blocks
+
+
+def _blocks_of(entry: Entry, calls: Calls) -> list[Block]:
     if isinstance(entry, CompactionEntry):
         return [Collapsible(entry.summary, f"Compacted {count(entry.tokens_before)} tokens into a summary")]
     message = message_in(entry)
@@ -39,7 +47,7 @@ def blocks_of(entry: Entry, calls: Calls) -> list[Block]:
         return [ExtensionEntry("\n".join(lines_of(view)), view)]
     match message:
         case conversation.UserMessage():
-            images = sum(isinstance(part, conversation.Image) for part in as_blocks(message.content))
+            images = tuple(part for part in as_blocks(message.content) if isinstance(part, conversation.Image))
             text, skill = collapse_skill(text_of(message.content))
             return [Prompt(text, images, skill)]
         case conversation.AssistantMessage():

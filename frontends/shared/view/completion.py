@@ -1,4 +1,4 @@
-"""The suggestions for the word before the cursor: `/commands`, and the paths of `@files`."""
+"""The suggestions for the word before the cursor: `/commands`, their arguments, and the paths of `@files`."""
 
 import re
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ from inspan.frontends.shared.slash_commands import SlashCommand
 from inspan.frontends.shared.view.session_view import SessionView
 
 COMMAND = re.compile(r"/[^\s/]*")
+ARGUMENT = re.compile(r"/([^\s/]+) (\S*)")
 MENTION = re.compile(r'(?<!\S)@(?:"[^"]*|\S*)\Z')
 
 
@@ -23,6 +24,10 @@ class Suggestion(NamedTuple):
 def suggest_commands(word: str, commands: Mapping[str, SlashCommand]) -> list[Suggestion]:
     names = best_first(word.removeprefix("/"), commands)
     return [Suggestion(f"/{name} ", f"/{name} {commands[name].argument}", commands[name].help) for name in names]
+
+
+def suggest_arguments(word: str, choices: list[str]) -> list[Suggestion]:
+    return [Suggestion(f"{choice} ", choice) for choice in best_first(word, choices)]
 
 
 async def suggest_paths(view: SessionView, word: str) -> list[Suggestion]:

@@ -80,8 +80,10 @@ class SessionView:
         """Whether its runs go on without the app. Nobody could come back to a session that is only in memory."""
         return not self.session.state.header.ephemeral
 
-    async def show(self, session: Session) -> None:
-        """Attaches to a session. The old one is left, and goes on by itself, only once the new one can be shown."""
+    async def show(self, session: Session, *, attach: bool = True) -> None:
+        """Attaches to a session, or only follows it. The old one is left, and goes on by itself, only once the new
+        one can be shown.
+        """
         async with self._switching:
             timeline = Timeline(session.state, self._banner(session))
             for notification in session.opened.warnings:
@@ -101,7 +103,20 @@ class SessionView:
             session.on_catalog = lambda _: self._listener.catalog_changed()
             session.on_display = lambda _: self._listener.redraw_soon()
             session.ended.add_done_callback(self._on_end)
-            session.attach(self.frontend, answers=True)
+            session.follow(live=True)
+        if attach:
+            self._attach()
+
+    async def attach(self) -> None:
+        """Opens the session that has so far only been followed, and attaches to it."""
+        await self.session.load()
+        self.model = self.session.opened.model
+        for notification in self.session.opened.warnings:
+            self.timeline.notify(notification)
+        self._attach()
+
+    def _attach(self) -> None:
+        self.session.attach(self.frontend, answers=True)
         self._listener.catalog_changed()
         self._listener.spawn(self.refresh_workspace())
         self._listener.spawn(self.refresh_tokens())
@@ -177,6 +192,8 @@ class SessionView:
             if state.job and state.job.files and state.rewound:
                 self.timeline.append(restoration_note(state.rewound.restoration))
         self._listener.fact_logged(fact)
+        if not self.session.is_attached:
+            return
         if isinstance(fact, facts.Added | facts.LeafMoved):
             self._listener.spawn(self.refresh_tokens())
         if isinstance(fact, facts.Settled | facts.ShellFinished | facts.Configured | facts.WorkspaceLeased):

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,8 @@ from inspan.bus.model.records import Lane
 from inspan.common.errors import InspanError
 from inspan.frontends.client import actions, extensions
 from inspan.frontends.client.session import prompt_action, user_message
-from inspan.frontends.shared.slash_commands import COMMANDS, INIT_PROMPT, available_commands, is_built_in
+from inspan.frontends.shared.slash_commands import INIT_PROMPT
+from inspan.frontends.shared.view.draft_meaning import BuiltInCommand, read_draft
 from inspan.frontends.shared.view.prompt_history import earlier_prompts
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.actions import ActionRunner
@@ -24,9 +24,6 @@ from inspan.frontends.tui.preferences import UiSettings
 from inspan.frontends.tui.tasks import Tasks
 from inspan.frontends.tui.terminal.control import Terminal
 from inspan.frontends.tui.transcript.viewport import Viewport
-from inspan.runtime.templates import split_command
-
-_COMMAND = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
 
 
 @dataclass(kw_only=True)
@@ -126,31 +123,13 @@ class PromptActions:
         """Runs the draft as a slash command or a `!` command, or sends it as a message."""
         typed = self.editor.text
         text, images = self.editor.attachments.opened(typed)
-        if self._is_session_command(text):
-            if not typed.startswith("/"):
-                text = f" {text}"  # without the space, the session would take it for a command
-        elif typed.startswith("/") and (command := _COMMAND.fullmatch(text)):
-            self._run_command(command[1], command[2] or "")
-            return
-        excluded = text.startswith("!!")
-        shell_command = text.removeprefix("!!" if excluded else "!").strip()
-        if typed.startswith("!") and shell_command:
-            self._send(commands.RunUserCommand(shell_command, excluded=excluded))
-        elif text.strip("!").strip() or images:
-            self._send(commands.Submit(user_message(text, images), lane, detach=self.view.detach))
-
-    def _is_session_command(self, text: str) -> bool:
-        """Whether the text starts with a skill, template or extension command, which the session itself runs."""
-        slash = split_command(text)
-        if not slash or is_built_in(slash[0], self.view.session.catalog):
-            return False
-        return slash[0] in available_commands(self.view.session.catalog)
-
-    def _run_command(self, name: str, argument: str) -> None:
-        if name.lower() not in COMMANDS:
-            raise InspanError(f"There is no /{name}; /help lists the commands. To send it, put a space first.")
-        self.editor.take()
-        self.runner.run_command(name.lower(), argument)
+        catalog = self.view.session.catalog
+        meaning = read_draft(text, images, catalog, lane, first_typed=typed[:1], detach=self.view.detach)
+        if isinstance(meaning, BuiltInCommand):
+            self.editor.take()
+            self.runner.run_command(*meaning)
+        elif meaning:
+            self._send(meaning)
 
     def _send(self, action: commands.Action) -> None:
         """Empties the editor and sends what was made of the draft. If that is refused, the draft comes back."""

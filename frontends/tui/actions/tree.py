@@ -1,19 +1,17 @@
 """Going to another point of the session, or forking from one."""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from typing import get_args
 
 from inspan.bus.messages.commands import AppendEntry
-from inspan.bus.model.conversation import ToolResultMessage, text_of
-from inspan.bus.model.entries import Entry, LabelEntry, read_entry, reply_in
+from inspan.bus.model.entries import LabelEntry, read_entry
 from inspan.common.errors import InspanError
-from inspan.common.text import one_line
 from inspan.frontends.client import actions
 from inspan.frontends.client.transfer import read_entries
-from inspan.frontends.export.parts import Calls, headline, landmarks, subject_of
+from inspan.frontends.export.tree_rows import leaves_content, row_text, searched_text, shown_entries
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.actions.rewind import RewindActions
 from inspan.frontends.tui.actions.sessions import SessionActions
@@ -23,23 +21,11 @@ from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.notices import Notices
 from inspan.frontends.tui.preferences import TreeFilter, UiSettings
 from inspan.frontends.tui.render.lines import Span
-from inspan.store.projections.messages import message_in
-from inspan.store.projections.tree import Tree, TreeRow, lineage, prompt_in
-from inspan.store.search.entry_text import EntryText, entry_text
+from inspan.store.projections.tree import Tree, TreeRow, lineage
 
 _FILTER = "app.tree.filter.cycleForward"
 _LABEL = "app.tree.editLabel"
 _FOLD = "app.tree.fold"
-_SEARCHED_WIDTH = 200
-_FILTERS: dict[str, Callable[[Tree, str | None], set[str]]] = {
-    "default": lambda tree, _: (
-        {entry_id for entry_id, entry in tree.entries.items() if _has_own_row(entry)} | set(tree.labels)
-    ),
-    "no-tools": landmarks,
-    "user-only": lambda tree, _: {entry_id for entry_id, entry in tree.entries.items() if prompt_in(entry) is not None},
-    "labeled-only": lambda tree, _: set(tree.labels),
-    "all": lambda tree, _: set(tree.entries),
-}
 _KIND_ROLES = {"user": "accent", "assistant": "success", "summary": "shell", "shell": "shell"}
 
 
@@ -113,11 +99,9 @@ class TreeActions:
         choice = await self.rewind_actions.ask_about_files(entry_id)
         if choice is None:
             return False
-        kept = set(lineage(whole.parents, target))
-        left = (whole.entries[each] for each in lineage(whole.parents, session.state.leaf) if each not in kept)
         how: str | None = "plain"
         instructions = None
-        if any(map(_is_content, left)) and not session.settings.branch_summary.skip_prompt:
+        if leaves_content(whole, session.state.leaf, target) and not session.settings.branch_summary.skip_prompt:
             options = [
                 Option("No summary", "The model forgets what came after this point", "plain"),
                 Option("Summarise", "Bring along a summary of the branch that you leave", "summary"),
@@ -156,11 +140,7 @@ def _picker(
 
     @cache
     def words_of(entry_id: str) -> str:
-        passage = entry_text(whole.entries[entry_id]) or headline(whole.entries[entry_id])
-        label = whole.labels.get(entry_id)
-        is_result = isinstance(message_in(whole.entries[entry_id]), ToolResultMessage)
-        call = _row_text(whole, whole.entries[entry_id], _SEARCHED_WIDTH).text if is_result else ""
-        return f"{label.text if label else ''} {passage.kind} {call} {passage.text}".lower()
+        return searched_text(whole, entry_id)
 
     def find(typed: str) -> list[TreeRow]:
         kept = shown if typed else shown - _below(whole, folded)
@@ -170,7 +150,7 @@ def _picker(
 
     def draw(row: TreeRow, width: int) -> list[Span]:
         entry_id = row.entry.id
-        kind, said = _row_text(whole, row.entry, width)
+        kind, said = row_text(whole, row.entry, width)
         found = whole.labels.get(entry_id)
         label = [(f"[{found.text}] ", "warning")] if found else []
         mark = ("● " if entry_id == here else "• ", "accent") if entry_id in current else ("  ", "")
@@ -182,28 +162,11 @@ def _picker(
     def nearest_shown(end: str | None) -> str | None:
         return next((entry_id for entry_id in lineage(whole.parents, end) if entry_id in shown), None)
 
-    shown = _FILTERS[mode](whole, leaf) & whole.entries.keys()
+    shown = shown_entries(whole, mode, leaf)
     current = set(lineage(whole.parents, leaf))
     here = nearest_shown(leaf)
     start = nearest_shown(at)
     return Picker(title, find, draw, start=lambda row: row.entry.id == start, text=text, keys=keys)
-
-
-def _row_text(whole: Tree, entry: Entry, width: int) -> EntryText:
-    """What stands for an entry. A call is named once, in the row of its result."""
-    result = message_in(entry)
-    if isinstance(result, ToolResultMessage) and (call := Calls(whole, [entry]).asked_by.get(entry.id)):
-        return EntryText(one_line(call.name, 40), "✗ " * result.is_error + subject_of(call))
-    if (reply := reply_in(entry)) and reply.tool_calls and not reply.failed:
-        said = text_of(reply.content).strip() or f"calls {', '.join(call.name for call in reply.tool_calls)}"
-        return EntryText("assistant", one_line(said, width))
-    return headline(entry, width)
-
-
-def _has_own_row(entry: Entry) -> bool:
-    reply = reply_in(entry)
-    only_calls = reply and reply.tool_calls and not reply.failed and not text_of(reply.content).strip()
-    return _is_content(entry) and not only_calls
 
 
 def _below(whole: Tree, tops: Collection[str]) -> set[str]:
@@ -214,8 +177,3 @@ def _below(whole: Tree, tops: Collection[str]) -> set[str]:
         found |= children
         waiting += children
     return found
-
-
-def _is_content(entry: Entry) -> bool:
-    passage = entry_text(entry, thinking=False)
-    return bool(passage and passage.kind not in ("name", "label"))

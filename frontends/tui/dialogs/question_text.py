@@ -6,13 +6,11 @@ from contextlib import suppress
 import msgspec
 
 from inspan.bus.model.records import MessageFormat, Question
-from inspan.frontends.shared.diff import DiffRow
+from inspan.frontends.shared.diff import parse_unnumbered
 from inspan.frontends.shared.highlight import highlighted
 from inspan.frontends.tui.render.lines import MARGIN, Line, indent, wrap
 from inspan.frontends.tui.transcript.diffs import draw_rows
 from inspan.frontends.tui.transcript.drawing import markdown
-
-_SIGNS = ("+", "-", " ")
 
 
 def draw_message(question: Question, folder: str, width: int) -> list[Line]:
@@ -33,10 +31,8 @@ def _json(message: str, width: int) -> list[Line]:
 
 
 def _diff(message: str, width: int) -> list[Line]:
-    source = message.removesuffix("\n").split("\n")
-    path = "" if source[0].startswith(_SIGNS) else source.pop(0)
+    path, changes = parse_unnumbered(message)
     heading = indent(wrap([(path, "code")], width - 3), MARGIN) if path else []
-    changes = [DiffRow(line[0], line[1:]) if line.startswith(_SIGNS) else DiffRow("", line) for line in source]
     return heading + draw_rows(changes, path, width)
 
 

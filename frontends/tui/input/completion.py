@@ -4,16 +4,22 @@ import asyncio
 import re
 from itertools import count
 
-from inspan.common.fuzzy import best_first
 from inspan.frontends.shared.slash_commands import available_commands
-from inspan.frontends.shared.view.completion import COMMAND, MENTION, Suggestion, suggest_commands, suggest_paths
+from inspan.frontends.shared.view.completion import (
+    ARGUMENT,
+    COMMAND,
+    MENTION,
+    Suggestion,
+    suggest_arguments,
+    suggest_commands,
+    suggest_paths,
+)
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.dialogs.base import draw_list
 from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.render.lines import Line
 from inspan.frontends.tui.tasks import Tasks
 
-_ARGUMENT = re.compile(r"/([^\s/]+) (\S*)")
 _PATH = re.compile(r'(?<!\S)"[^"]*\Z|[^\s!=]*\Z')
 _SHOWN = 8
 
@@ -62,7 +68,7 @@ class Completion:
             self._search_paths(mention[0])
         elif self._by_tab and (path := _PATH.search(before)) and path[0]:
             self._search_paths(path[0])
-        elif (argument := _ARGUMENT.fullmatch(before)) and before == self._editor.text:
+        elif (argument := ARGUMENT.fullmatch(before)) and before == self._editor.text:
             self._search_arguments(argument[1], argument[2])
         else:
             self.close()
@@ -113,7 +119,7 @@ class Completion:
         search = next(self._searches)
 
         def show(choices: list[str]) -> None:
-            self._show(word, [Suggestion(f"{choice} ", choice) for choice in best_first(word, choices)])
+            self._show(word, suggest_arguments(word, choices))
             self._enter_accepts = False
 
         async def fetch() -> None:

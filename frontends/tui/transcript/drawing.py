@@ -39,7 +39,7 @@ def _banner(banner: blocks.Banner, options: DrawOptions) -> list[Line]:
 
 def _prompt(prompt: blocks.Prompt, options: DrawOptions) -> list[Line]:
     lines = tools.preview(prompt.text, options.narrowed(3), 15)
-    lines += [Line(((f"▣ {pluralise(prompt.images, 'image')}", "muted"),))] if prompt.images else []
+    lines += [Line(((f"▣ {pluralise(len(prompt.images), 'image')}", "muted"),))] if prompt.images else []
     if prompt.skill and options.unfolded:
         lines += [BLANK, *wrap([(prompt.skill, "muted")], options.width - 3)]
     return indent(lines, ("› ", "accent bold"), fill="band")
