@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from inspan.bus.codec import JsonStruct
-from inspan.bus.model.conversation import AssistantMessage, Message
 from inspan.bus.model.records import Summary
 
 _LEFT_OUT = "(earlier files are left out)"
@@ -22,21 +21,20 @@ class TouchedFiles(JsonStruct, frozen=True):
     more_modified_files: bool = False
 
 
-def with_files(text: str, messages: Iterable[Message], size: int, earlier: Any = None) -> Summary:
+def with_files(text: str, calls: Iterable[tuple[str, str]], size: int, earlier: Any = None) -> Summary:
     """The summary with its lists of files: the latest that fit in `size` characters, changed ones first.
 
-    `earlier` is the `details` of the summary that this one replaces.
+    Each call is a tool and a path. `earlier` is the `details` of the summary that this one replaces.
     """
     known = TouchedFiles((), ())
     with suppress(msgspec.ValidationError):
         known = msgspec.convert(earlier, TouchedFiles)
     read = list(known.read_files)
     modified = list(known.modified_files)
-    for call in (call for reply in messages if isinstance(reply, AssistantMessage) for call in reply.tool_calls):
-        path = call.arguments.get("path")
-        if isinstance(path, str) and call.name == "read":
+    for tool, path in calls:
+        if tool == "read":
             read.append(path)
-        elif isinstance(path, str) and call.name in ("write", "edit"):
+        elif tool in ("write", "edit"):
             modified.append(path)
     changed = set(modified)
     only_read = [path for path in read if path not in changed]

@@ -15,6 +15,7 @@ from inspan.bus.model.records import JobRetried, RetryScheduled, Summary
 from inspan.bus.transport.sockets import Link
 from inspan.common.errors import InspanError
 from inspan.common.ids import now_ms
+from inspan.store.projections.cut_points import files_named_in
 
 _CHARACTERS_PER_TOKEN = 3.5
 _SMALLEST_PIECE = 500
@@ -47,13 +48,11 @@ class SummaryWriter:
             for part in parts:
                 part.cancel()
         text = prompts.SPLIT.join(filter(None, (earlier, turn))) or "Nothing of note was said."
-        return with_files(
-            text, (*summary_input.history, *summary_input.prefix), self._file_list_size, summary_input.previous_details
-        )
+        return with_files(text, summary_input.files, self._file_list_size, summary_input.previous_details)
 
     async def branch(self, asked: SummariseBranch) -> Summary | None:
         text = await self._notes(asked.messages, None, prompts.BRANCH, asked.focus, asked.reserve_tokens)
-        return with_files(text, asked.messages, self._file_list_size) if text else None
+        return with_files(text, files_named_in(asked.messages), self._file_list_size) if text else None
 
     async def _notes(
         self, messages: Sequence[Message], notes: str | None, instructions: str, focus: str | None, reserve: int

@@ -31,6 +31,7 @@ class SummaryInput(JsonStruct, frozen=True):
     prefix: tuple[Message, ...] = ()  # the start of a turn whose end is kept
     previous_summary: str | None = None
     previous_details: Any = None
+    files: tuple[tuple[str, str], ...] = ()  # the tool and the path of each call that has one, pruned or not
 
 
 class Summarised(JsonStruct, frozen=True):

@@ -67,6 +67,9 @@ class Generate(Request[AssistantMessage], frozen=True):
     max_tokens: int | None = None  # a lower output limit than the model's own
     overrides: GatewayOverrides | None = None
     must_call: bool = False  # allow only a tool call, where the server can
+    cache_key: str | None = None  # routes requests that begin alike to one cache. None: the conversation
+    cache_points: tuple[int, ...] = ()  # at most two lengths of the history, at which later requests may depart from it
+    refresh: bool = False  # it repeats the last request only to keep that cached, so it is never altered or retried
 
 
 class _ToExtensions(JsonStruct, frozen=True):

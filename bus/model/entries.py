@@ -67,11 +67,20 @@ class Replacement(JsonStruct, frozen=True):
     content: Any  # a string, or blocks that suit the target's role
 
 
+class BatchEnd(JsonStruct, frozen=True):
+    """What holds for a whole batch of pruning. Its last edit has it."""
+
+    stable_before: str  # an entry. Later batches leave all before it alone, for as long as the provider has that cached
+    drops_thinking: bool = False  # all so far, which the provider had bound to the text that the batch changed
+
+
 class Pruned(JsonStruct, frozen=True):
     """Marks a context edit as part of a batch of pruning, whose edits are consecutive entries."""
 
     tokens: int  # an estimate of how many the edit takes out of the context
-    trace: str = ""  # what the model is told in place of a hidden target
+    trace: str = ""  # names the calls that were removed, from the entry `first` to this edit's target
+    first: str = ""
+    end: BatchEnd | None = None
 
 
 class ContextEditEntry(_Entry, frozen=True, tag="context_edit"):

@@ -13,6 +13,7 @@ from inspan.bus.model.entries import (
     Entry,
     ModelChangeEntry,
     OpaqueEntry,
+    Pruned,
     ThinkingLevelEntry,
     reply_in,
 )
@@ -94,6 +95,8 @@ def note_on(entry: Entry) -> str | None:
             return f"Model: {entry.provider}/{entry.model_id}"
         case ThinkingLevelEntry():
             return f"Thinking: {entry.thinking_level}"
+        case ContextEditEntry(pruned=Pruned() as pruned):
+            return "Old tool calls were pruned from the model's context" if pruned.end else None
         case ContextEditEntry():
             return f"Entry {entry.target_id} was {'changed for' if entry.replacement else 'hidden from'} the model"
     return None

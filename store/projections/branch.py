@@ -19,12 +19,12 @@ from inspan.bus.model.entries import (
     CompactionEntry,
     ContextEditEntry,
     Entry,
-    MessageEntry,
     OpaqueEntry,
     read_entry,
     reply_in,
 )
 from inspan.store.projections.messages import edited_message_in, entry_time, estimate_tokens, for_model, message_in
+from inspan.store.projections.pruned import Pruning, joined, trace_of, unpruned, without_thinking
 from inspan.store.projections.size_limits import within_bounds
 from inspan.store.projections.system_prompt_patches import SystemPrompt
 
@@ -53,6 +53,8 @@ class Branch:
         if self._unchecked > _UNCHECKED_BYTES:
             self._unchecked = 0
             self._project(_bounded(self.entries))
+        elif isinstance(entry, ContextEditEntry) and entry.pruned and not entry.pruned.end:
+            return  # the whole batch is projected at its end
         elif isinstance(entry, CompactionEntry | ContextEditEntry):
             self._project(self.entries)
         elif message := message_in(entry):
@@ -100,14 +102,37 @@ class Branch:
             if compaction.system_message:
                 self._show(compaction.id, compaction.system_message)
             self._show(compaction.id, _summary_message(compaction))
-        for index, (entry, message) in enumerate(_as_edited(self.entries)):
+        pruning = Pruning.of(self.entries, since=kept)
+        self.is_pruned = bool(pruning.edits)
+        self.cache_points: tuple[int, ...] = ()  # how many model messages each of the last two batches left stable
+        self.stable_items = 0  # and how many items the last one did
+        for index, (entry, message) in enumerate(as_edited(self.entries)):
+            self._note_if_stable(entry.id, pruning.stable_before)
             if isinstance(entry, ContextEditEntry):
                 self._correction = 0
-            elif message and index >= kept:
-                self._show(entry.id, message)
-                self._note_reply(message)
-            elif message and not (isinstance(entry, MessageEntry) and isinstance(message, SystemMessage)):
-                self._show(entry.id, message)
+            elif edit := pruning.edits.get(entry.id):
+                self._show_pruned(entry, message, edit)
+            elif message and (index >= kept or not isinstance(message, SystemMessage)):
+                self._show(entry.id, without_thinking(message) if index < pruning.thinking_from else message)
+                if index >= kept:
+                    self._note_reply(message)
+
+    def _note_if_stable(self, entry_id: str, stable_before: list[str]) -> None:
+        if entry_id in stable_before and self.model_messages:
+            self.cache_points += (len(self.model_messages),)
+            if entry_id == stable_before[-1]:
+                self.stable_items = len(self.items)
+
+    def _show_pruned(self, entry: Entry, left: Message | None, edit: ContextEditEntry) -> None:
+        """Show what pruning has left of an entry. The model has still seen the files that it read."""
+        self._note_stamps(message_in(entry))
+        if shown := left or trace_of(edit):
+            self._show(entry.id, shown)
+        match self.model_messages[-2:]:
+            case [AssistantMessage() as first, AssistantMessage() as second] if (
+                left and not first.failed and not first.tool_calls
+            ):
+                self.model_messages[-2:] = [joined(first, second)]
 
     def _show(self, entry_id: str, message: Message) -> None:
         item = BranchItem(entry_id, message, estimate_tokens(message))
@@ -117,7 +142,10 @@ class Branch:
             self.model_messages.append(sent)
         if isinstance(message, SystemMessage):
             self.prompt = self.prompt.apply(message)
-        elif isinstance(message, ToolResultMessage) and message.file_stamp:
+        self._note_stamps(message)
+
+    def _note_stamps(self, message: Message | None) -> None:
+        if isinstance(message, ToolResultMessage) and message.file_stamp:
             self._new_stamps[message.file_stamp.path] = message.file_stamp.stamp
         elif isinstance(message, AssistantMessage):
             self.stamps |= self._new_stamps
@@ -138,7 +166,7 @@ def abandoned_messages(entries: list[Entry]) -> tuple[Message, ...]:
     """What a summary of an abandoned stretch of the tree has to cover."""
     messages = (
         _summary_message(entry) if isinstance(entry, CompactionEntry) else message
-        for entry, message in _as_edited(entries)
+        for entry, message in as_edited(unpruned(entries))
     )
     return tuple(each for each in messages if each and not isinstance(each, SystemMessage | ToolResultMessage))
 
@@ -147,7 +175,8 @@ def _summary_message(compaction: CompactionEntry) -> CompactionSummaryMessage:
     return CompactionSummaryMessage(compaction.summary, compaction.tokens_before, timestamp=entry_time(compaction))
 
 
-def _as_edited(entries: list[Entry]) -> Iterator[tuple[Entry, Message | None]]:
+def as_edited(entries: list[Entry]) -> Iterator[tuple[Entry, Message | None]]:
+    """Each entry, with its message as the context edits among them leave it."""
     edits = {entry.target_id: entry.replacement for entry in entries if isinstance(entry, ContextEditEntry)}
     return ((entry, edited_message_in(entry, edits)) for entry in entries)
 

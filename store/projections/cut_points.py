@@ -1,7 +1,7 @@
 """Where to cut a branch for compaction: never between a call and its result."""
 
 from collections.abc import Iterable
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,8 +18,9 @@ from inspan.bus.model.conversation import (
     UserMessage,
     text_of,
 )
-from inspan.store.projections.branch import Branch, BranchItem
+from inspan.store.projections.branch import Branch, BranchItem, as_edited
 from inspan.store.projections.messages import message_in
+from inspan.store.projections.pruned import is_trace, unpruned
 
 _RESULT_CHARACTERS = 2000
 
@@ -33,7 +34,7 @@ class Cut(NamedTuple):
 def find_cut(branch: Branch, keep_tokens: int, room_tokens: int) -> Cut | None:
     """A cut that keeps about `keep_tokens` of the end, or nothing if even the last step is over `room_tokens`."""
     items = _conversation(branch)
-    starts = [index for index, item in enumerate(items) if not isinstance(item.message, ToolResultMessage)]
+    starts = [index for index, item in enumerate(items) if not _answers_calls(item.message)]
     if not starts:
         return None
     reach = _reach(items, keep_tokens)
@@ -56,6 +57,7 @@ def summary_input_before(branch: Branch, first_kept: str | None) -> SummaryInput
         tuple(messages[turn:cut]),
         previous.summary if previous else None,
         previous.details if previous and not previous.from_hook else None,
+        _files_touched(branch, first_kept),
     )
 
 
@@ -100,7 +102,24 @@ def _reach(items: list[BranchItem], keep_tokens: int) -> int:
 
 
 def _opens_a_turn(message: Message) -> bool:
-    return not isinstance(message, AssistantMessage | ToolResultMessage)
+    return not (isinstance(message, AssistantMessage) or _answers_calls(message))
+
+
+def _answers_calls(message: Message) -> bool:
+    return isinstance(message, ToolResultMessage) or is_trace(message)
+
+
+def _files_touched(branch: Branch, first_kept: str | None) -> tuple[tuple[str, str], ...]:
+    """From the entries, since the context has lost the calls that were pruned."""
+    summarised = takewhile(lambda entry: entry.id != first_kept, branch.entries)
+    ids = {entry.id for entry in summarised}
+    return files_named_in(message for entry, message in as_edited(unpruned(branch.entries)) if entry.id in ids)
+
+
+def files_named_in(messages: Iterable[Message | None]) -> tuple[tuple[str, str], ...]:
+    """The tool and the path of each call that has a path."""
+    calls = (call for reply in messages if isinstance(reply, AssistantMessage) for call in reply.tool_calls)
+    return tuple((call.name, path) for call in calls if isinstance(path := call.arguments.get("path"), str))
 
 
 def _with_bookkeeping(branch: Branch, entry_id: str) -> str:

@@ -22,6 +22,7 @@ from inspan.bus.model.conversation import (
     SystemMessage,
     Text,
     Thinking,
+    ToolCall,
     ToolResultMessage,
     UserMessage,
     text_of,
@@ -116,6 +117,14 @@ def _command_report(ran: BashMessage) -> str:
 
 def estimate_tokens(message: Message) -> int:
     return -(-_characters(message) // CHARS_PER_TOKEN)
+
+
+def text_tokens(text: str) -> int:
+    return -(-len(text) // CHARS_PER_TOKEN)
+
+
+def call_tokens(call: ToolCall) -> int:
+    return _block_characters(call) // CHARS_PER_TOKEN
 
 
 def _characters(message: Message) -> int:

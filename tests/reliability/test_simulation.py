@@ -56,7 +56,7 @@ BUGS = {
     "blocked or cut off": (loop, 'cut_short=reply.stop_reason == "length"', "cut_short=False"),
     "blocked": (tool_calls, "if decision.block is not None:", "if False:"),
     "between a call and its result": (user_shell, "elif not (state.run or state.job):", "elif not state.job:"),
-    "a cut parted": (cut_points, "if not isinstance(item.message, ToolResultMessage)]", "]"),
+    "a cut parted": (cut_points, "if not _answers_calls(item.message)]", "]"),
     "after an abort": (tool_calls, "    if machine.run.aborted_at:\n        return ToolResult.error(_ABORTED)\n", ""),
     "two summaries": (compaction, '    elif job and job.reason != "move":', '    if job and job.reason != "move":'),
     "waits for nothing": (loop, "elif machine.wait_until(machine.run.retry_at):", "elif machine.world.now < 0:"),

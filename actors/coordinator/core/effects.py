@@ -44,6 +44,12 @@ class AskModel(Effect[AssistantMessage], frozen=True):
         return isinstance(other, AskModel) and self.work == other.work
 
 
+class RefreshCache(Effect[AssistantMessage], frozen=True):
+    """Make the latest model request again for one token of output, so that the provider keeps it cached."""
+
+    request: str  # its work id
+
+
 class RunCall(Effect[ToolResult], frozen=True):
     """Run a tool call on the worker that its dispatch names."""
 

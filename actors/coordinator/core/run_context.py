@@ -71,10 +71,10 @@ class ActiveTools(Struct, frozen=True):
 
 
 def active_tools(
-    run_context: RunContext, config: Config, registrations: Sequence[Registered], compacted: bool
+    run_context: RunContext, config: Config, registrations: Sequence[Registered], compacted: bool, pruned: bool
 ) -> ActiveTools:
     builtin = run_context.discovery.tools
-    added = [RoutedTool(RECALL, STORE)] if compacted else []
+    added = [RoutedTool(RECALL, STORE)] if compacted or pruned else []
     added += [RoutedTool(tool, registered.registrant) for registered in registrations for tool in registered.tools]
     offered = {routed.tool.name: routed for routed in (*map(RoutedTool, builtin), *added)}
     defaults = _chosen(
@@ -88,6 +88,9 @@ def active_tools(
         permitted = {name for name, routed in offered.items() if config.tools.builtin or routed.worker}
         names = _chosen(names, choice, known) & _allowed(permitted, config.tools, known)
     names |= _loaders([tool for tool in known if tool.name in names], config.tools, known)
+    if pruned and names and offered[RECALL.name].worker == STORE:
+        # It shows only what the model has seen already, so a narrower choice of tools does not leave it out.
+        names |= {RECALL.name} - _excluded(config.tools, known)
     active = {name: routed for name, routed in offered.items() if name in names}
     tools = [routed.tool for routed in active.values() if routed.tool.loaded_by not in active]
     declared = {tool.name: tool.declaration for tool in tools}
@@ -109,10 +112,14 @@ def unknown_tools(choice: ToolChoice, known: Iterable[str]) -> list[str]:
 def _loaders(chosen: Sequence[Tool], choice: ToolChoice, tools: Sequence[Tool]) -> set[str]:
     """The tools that load the chosen deferred ones, unless they are excluded. A tool chosen by name needs none."""
     patterns = choice.only or ()
-    excluded = [*choice.exclude, *(pattern[1:] for pattern in patterns if pattern.startswith("-"))]
-    return {tool.loaded_by for tool in chosen if tool.loaded_by and tool.name not in patterns} - _matching(
-        excluded, tools
-    )
+    loaders = {tool.loaded_by for tool in chosen if tool.loaded_by and tool.name not in patterns}
+    return loaders - _excluded(choice, tools)
+
+
+def _excluded(choice: ToolChoice, tools: Sequence[Tool]) -> set[str]:
+    """The tools that the choice switches off expressly, and not by leaving them out."""
+    removed = (pattern[1:] for pattern in choice.only or () if pattern.startswith("-"))
+    return _matching([*choice.exclude, *removed], tools)
 
 
 def _allowed(defaults: set[str], choice: ToolChoice, tools: Sequence[Tool]) -> set[str]:

@@ -10,8 +10,10 @@ from inspan.actors.coordinator.core.effects import Effect, must_be_logged_first
 from inspan.actors.coordinator.core.events import Event, World
 from inspan.actors.coordinator.core.run_context import ActiveTools, RunContext
 from inspan.actors.coordinator.core.transitions import (
+    cache_warming,
     commands,
     compaction,
+    cost_limit,
     environment,
     extension_commands,
     loop,
@@ -35,6 +37,7 @@ _PARTS = (
     extension_commands.advance,
     placement.advance,
     loop.advance,
+    cache_warming.advance,
 )
 
 
@@ -119,7 +122,7 @@ class SessionCore:
     @property
     def budget(self) -> float | None:
         """The dollars that the run may still spend, if there is a limit."""
-        return loop.budget(self._machine)
+        return cost_limit.budget(self._machine)
 
     def has_accepted(self, command_id: str) -> bool:
         return command_id in self._machine.accepted
@@ -184,6 +187,8 @@ def _halt(machine: SessionMachine, reason: str) -> None:
     """End everything under way, for a session whose own data makes `_advance` fail."""
     state = machine.state
     machine.wanted = {}
+    machine.cached_prompt = None
+    machine.refresh = None
     if state.job:
         machine.log(JobEnded(state.job, error_message=reason))
     if state.background_summary and not state.background_summary.ended:

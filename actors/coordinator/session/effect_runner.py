@@ -126,6 +126,8 @@ class EffectRunner:
                     await self._log.saved()
                 self._snapshots.prewarm(self._caller)
                 return await self._model.ask(effect, self._caller)
+            case effects.RefreshCache():
+                return await self._model.refresh(effect)
             case effects.RunCall():
                 return await self._run_call(effect)
             case effects.RunUserShell(work, worker, command):

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from inspan.actors.coordinator.core.effects import AskModel, Failed, Stop
+from msgspec.structs import replace
+
+from inspan.actors.coordinator.core.effects import AskModel, Failed, RefreshCache, Stop
 from inspan.actors.coordinator.core.session_core import SessionCore
 from inspan.actors.coordinator.workers.registry import WorkerRegistry
 from inspan.bus.codec import encode
@@ -15,6 +17,7 @@ from inspan.bus.transport.sockets import Peer
 from inspan.common.errors import InspanError
 
 _PIECE_BYTES = 2 << 20
+_NOT_MADE = Failed("The request was not made.")
 
 
 class _Sent(NamedTuple):
@@ -29,6 +32,12 @@ class _Sent(NamedTuple):
         return next((index for index in range(length) if self.history[index] != history[index]), length)
 
 
+class _Asked(NamedTuple):
+    request: Generate  # without its messages
+    history: Sequence[ModelMessage]
+    length: int
+
+
 class ModelClient:
     """One session's model requests. It remembers how much of the conversation the gateway has."""
 
@@ -37,44 +46,54 @@ class ModelClient:
         self._core = core
         self._on_progress = on_progress
         self._sent: _Sent | None = None
+        self._latest: _Asked | None = None
 
     async def ask(self, effect: AskModel, caller: Caller) -> AssistantMessage | Failed:
-        gateway = await self._workers.await_any("gateway", caller)
         core = self._core
         history = effect.messages or core.branch.model_messages
-        length = len(history)
-        keep = self._sent.shared_with(history) if self._sent and self._sent.gateway is gateway else 0
-        try:
-            while Stop(effect.work) not in core.wanted:
-                piece = _first_piece(history, keep, length)
-                self._sent = _Sent(gateway, history, keep + len(piece))
-                if keep + len(piece) == length:
-                    request = self._request(effect, caller, keep, piece)
-                    return await self._workers.assign(gateway, effect.work, request, self._on_progress)
-                await gateway.ask(Remember(core.state.id, keep, piece))
-                keep += len(piece)
-        except InspanError as error:
-            self._sent = None
-            if error.code == "stale" and keep:  # the gateway has forgotten the conversation
-                return await self.ask(effect, caller)
-            raise
-        return Failed("The request was not made.")
-
-    def _request(self, effect: AskModel, caller: Caller, keep: int, messages: tuple[ModelMessage, ...]) -> Generate:
-        core = self._core
-        return Generate(
+        request = Generate(
             effect.work,
             caller,
             core.run_context.model.ref,
-            messages,
+            (),
             thinking=core.run_context.thinking,
             conversation=core.state.id,
-            keep=keep,
             context_tokens=core.branch.tokens,
             live=True,
             must_call=effect.must_call,
             overrides=core.run_context.overrides,
+            cache_points=() if effect.messages else core.branch.cache_points,
         )
+        self._latest = _Asked(request, history, len(history))
+        return await self._generate(request, self._latest)
+
+    async def refresh(self, effect: RefreshCache) -> AssistantMessage | Failed:
+        latest = self._latest
+        if not latest or latest.request.work != effect.request:
+            return _NOT_MADE
+        request = replace(latest.request, work=effect.work, live=False, max_tokens=1, refresh=True)
+        return await self._generate(request, latest)
+
+    async def _generate(self, request: Generate, asked: _Asked) -> AssistantMessage | Failed:
+        """Send the request with what the gateway lacks of its history, unless it is stopped or overtaken first."""
+        gateway = await self._workers.await_any("gateway", request.caller)
+        _, history, length = asked
+        keep = self._sent.shared_with(history) if self._sent and self._sent.gateway is gateway else 0
+        try:
+            while asked is self._latest and Stop(request.work) not in self._core.wanted:
+                piece = _first_piece(history, keep, length)
+                self._sent = _Sent(gateway, history, keep + len(piece))
+                if keep + len(piece) == length:
+                    whole = replace(request, keep=keep, messages=piece)
+                    return await self._workers.assign(gateway, request.work, whole, self._on_progress)
+                await gateway.ask(Remember(self._core.state.id, keep, piece))
+                keep += len(piece)
+        except InspanError as error:
+            self._sent = None
+            if error.code == "stale" and keep:  # the gateway has forgotten the conversation
+                return await self._generate(request, asked)
+            raise
+        return _NOT_MADE
 
     def close(self) -> None:
         if self._sent:

@@ -14,6 +14,7 @@ from inspan.common.json_values import JsonObject
 
 T = TypeVar("T")
 Caching = Literal["none", "short", "long"]
+MAX_CACHE_MARKERS = 4
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192}
 
 
@@ -29,6 +30,12 @@ class RequestOptions(Struct, frozen=True):
     caching: Caching = "none"
     cache_key: str | None = None
     must_call: bool = False
+    cache_points: tuple[int, ...] = ()  # as in `Generate`
+    spare_markers: int = MAX_CACHE_MARKERS - 1  # those that the history leaves for the system prompt and the tools
+
+    def envelope_caching(self, rank: int) -> Caching:
+        """The caching for a part of the envelope. Rank 0 has the first claim on a spare marker."""
+        return self.caching if rank < self.spare_markers else "none"
 
     @property
     def thinks(self) -> bool:
@@ -84,11 +91,15 @@ class Api(ABC):
 
     @abstractmethod
     def encode(self, exchange: Sequence[ModelMessage], spec: ModelSpec, caching: Caching) -> list[JsonObject]:
-        """One repaired exchange as items of the history. `caching` is `none` for all but the last."""
+        """One repaired exchange as items of the history. `caching` is `none` unless a cached prefix ends there."""
 
     @abstractmethod
     def encode_changes(self, changes: Changes, options: RequestOptions) -> list[JsonObject]:
         """The items that follow an exchange. They hold only the kinds of change that the endpoint supports."""
+
+    def can_refresh(self, options: RequestOptions) -> bool:
+        """Whether the request still reads the same cached prefix once its output is limited to one token."""
+        return True
 
     def cache_write_factor(self, options: RequestOptions) -> float | None:
         """The price of writing to the cache as a multiple of the input price, where it is not the listed one."""

@@ -62,6 +62,7 @@ class Generation:
     def __init__(self, request: Generate, cache: RequestCache, coordinator: Peer) -> None:
         self._request = request
         self._cache = cache
+        self._revision = cache.revision
         self._send = coordinator.send
         self.extensions = ExtensionBridge(request, coordinator) if request.overrides else None
         self._loop = asyncio.get_running_loop()
@@ -123,7 +124,7 @@ class Generation:
                     raise ProviderFailure(
                         "auth", f"{error_text}. {cure}; `inspan login {target.provider}` saves one."
                     ) from None
-                if self._reply.blocks:
+                if self._reply.blocks or self._request.refresh:
                     raise
                 if self._must_call and failure.kind == "other":  # many servers take only `tool_choice: auto`
                     self._must_call = False
@@ -147,8 +148,11 @@ class Generation:
         api = adapter(model.api)
         options = self._options_for(view, target, model)
         self._options = options
-        for _ in self._cache.encode_closed(target, options, block_images=settings.images.block_images):
-            await asyncio.sleep(0)
+        if not self._request.refresh:
+            for _ in self._cache.encode_closed(target, options, block_images=settings.images.block_images):
+                await asyncio.sleep(0)
+        elif self._revision != self._cache.revision or not api.can_refresh(options):
+            raise ProviderFailure("other", "The cached prompt cannot be refreshed.")
         body = self._cache.body(target, options, block_images=settings.images.block_images)
         headers = api.headers(options)
         if self.extensions:
@@ -246,8 +250,9 @@ class Generation:
             thinking=model.nearest_level(request.thinking),
             budgets=settings.thinking_budgets,
             caching=caching,
-            cache_key=None if caching == "none" else (request.conversation or "")[:64],
+            cache_key=None if caching == "none" else (request.cache_key or request.conversation or "")[:64],
             must_call=self._must_call,
+            cache_points=request.cache_points,
         )
 
     def _output_limit(self, model: Model) -> int:

@@ -1,7 +1,10 @@
-"""Changes to the instructions, tools and effort, for endpoints that take them in mid-conversation.
+"""Changes to the instructions, tools and effort, told in mid-conversation.
 
 The request's own fields then stay as they first were. That keeps the cached prefix, and the thinking
 that a provider has bound to it. All of this follows from the log, so it also holds after a restart.
+
+An endpoint that takes no system message there is told of new instructions in a user message, once it
+has enough of the conversation cached for that to matter.
 """
 
 from collections.abc import Sequence
@@ -12,9 +15,18 @@ from msgspec.structs import replace
 
 from inspan.actors.gateway.apis.base import Changes, RequestOptions
 from inspan.actors.gateway.apis.schemas import declarable
-from inspan.bus.model.conversation import SystemMessage, ThinkingLevel
+from inspan.bus.model.conversation import (
+    AssistantMessage,
+    ModelMessage,
+    SystemMessage,
+    Text,
+    ThinkingLevel,
+    UserMessage,
+)
 from inspan.store.projections.repair import tool_name
 from inspan.store.projections.system_prompt_patches import SystemPrompt
+
+_WORTH_KEEPING_TOKENS = 4096
 
 
 class ConversationSetup(Struct, frozen=True):
@@ -31,7 +43,7 @@ class ConversationSetup(Struct, frozen=True):
         compat = options.spec.compat
         setup = self
         changes = Changes()
-        if patches and compat.supports_mid_convo_system_messages:
+        if patches:
             setup = replace(setup, prompt=reduce(SystemPrompt.apply, patches, self.prompt))
             changes = _difference(self.prompt, setup.prompt, with_tools=compat.supports_mid_convo_tool_changes)
         if compat.supports_mid_convo_effort and level and level not in ("off", self.level):
@@ -39,6 +51,26 @@ class ConversationSetup(Struct, frozen=True):
             if self.level:
                 changes = replace(changes, effort=replace(options, thinking=level).effort)
         return setup, changes
+
+
+def rewritten_until(messages: Sequence[ModelMessage]) -> int:
+    """For an endpoint without system messages in mid-conversation, where the patches that its system prompt holds end.
+
+    Those are the ones that came while little was cached, and all up to a change of tools, which misses in any case.
+    """
+    end = 0
+    is_cached = False
+    for at, message in enumerate(messages):
+        if isinstance(message, AssistantMessage):
+            is_cached |= message.usage.cache_read + message.usage.cache_write >= _WORTH_KEEPING_TOKENS
+        elif isinstance(message, SystemMessage) and (not is_cached or message.tools_added or message.tools_removed):
+            end = at + 1
+    return end
+
+
+def as_user_message(instructions: str) -> UserMessage:
+    text = f"<system-update>\nThis is from inspan, and overrides the system prompt.\n{instructions}\n</system-update>"
+    return UserMessage((Text(text),), timestamp=0)
 
 
 def _difference(before: SystemPrompt, after: SystemPrompt, *, with_tools: bool) -> Changes:

@@ -7,7 +7,9 @@
     tool_calls           one reply's tool calls
     model_mistakes       empty replies, calls written as text, and a failing call that is repeated
     environment          telling the model the date and the state of its workspace
-    cost_limit           `--max-cost`
+    cost_limit           `--max-cost`, and what a run may still spend
+    cache_warming        refreshing the provider's cache while the session waits
+    pruning              taking stale tool calls out of the context
     compaction           when to summarise, and installing the result
     navigation           going to another entry in the tree
     placement            where the tools run: leasing a synced copy, and syncing it back

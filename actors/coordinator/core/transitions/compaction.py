@@ -9,11 +9,11 @@ from typing import Literal
 
 from inspan.actors.coordinator.core.effects import Failed, Summarise
 from inspan.actors.coordinator.core.events import SummaryRetried
-from inspan.actors.coordinator.core.transitions import hooks
+from inspan.actors.coordinator.core.transitions import hooks, pruning
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.messages.compactor import Summarised
 from inspan.bus.model.conversation import AssistantMessage, Usage
-from inspan.bus.model.entries import CompactionEntry, ContextEditEntry, UsageEntry
+from inspan.bus.model.entries import CompactionEntry, ContextEditEntry
 from inspan.bus.model.records import (
     BackgroundSummaryEnded,
     BackgroundSummaryStarted,
@@ -45,11 +45,17 @@ def advance(machine: SessionMachine) -> None:
 
 
 def start_if_full(machine: SessionMachine, coming: Sequence[Input] = ()) -> bool:
-    """Start a compaction if the context, with the `coming` input, is over the threshold. Returns whether it did."""
+    """Start a compaction if the context with the `coming` input is over the threshold, and pruning cannot help.
+
+    Returns whether it did.
+    """
     run = machine.run
     threshold = _threshold(machine)
-    tokens = machine.branch.tokens + sum(estimate_tokens(queued.message) for queued in coming)
-    if not _enabled(machine) or tokens <= threshold:
+    room = threshold - sum(estimate_tokens(queued.message) for queued in coming)
+    if not _enabled(machine) or machine.branch.tokens <= room:
+        return False
+    pruning.prune_if_due(machine, crowded=True)
+    if machine.branch.tokens <= room:
         return False
     if run.compacted_turn == run.turns or run.futile_compactions >= _MAX_FUTILE:
         return False
@@ -91,13 +97,14 @@ def start_manual(machine: SessionMachine, work: str, instructions: str | None) -
     machine.log(JobStarted(TreeJob(work, "manual", instructions, cut.first_kept)))
 
 
+def is_near(machine: SessionMachine) -> bool:
+    """Whether the context is close enough to the threshold for a summary to be written ahead."""
+    return _enabled(machine) and machine.branch.tokens > _BACKGROUND_FROM * _threshold(machine)
+
+
 def start_background_summary_if_near(machine: SessionMachine) -> None:
-    wanted = (
-        _enabled(machine)
-        and machine.run_context.settings.compaction.background
-        and not machine.state.background_summary
-    )
-    near = wanted and machine.branch.tokens > _BACKGROUND_FROM * _threshold(machine)
+    wanted = machine.run_context.settings.compaction.background and not machine.state.background_summary
+    near = wanted and is_near(machine)
     if near and not hooks.registrants_of(machine, "session_before_compact"):  # a hook may have no use for it
         cut = _cut(machine)
         if cut and cut.first_kept and _frees_enough(machine, cut.first_kept, _BACKGROUND_FROM):
@@ -117,12 +124,6 @@ def log_retry(machine: SessionMachine, retried: SummaryRetried) -> None:
         machine.log(retried.retry)
 
 
-def count_cost(machine: SessionMachine, usage: Usage | None, kind: str) -> None:
-    """Log the cost of a summary request, when no summary entry will carry it."""
-    if usage and (usage.context_tokens or usage.cost.total):
-        machine.append_entry(UsageEntry(kind, machine.run_context.model.provider, machine.run_context.model.id, usage))
-
-
 def as_summarised(answer: Summarised | Failed) -> Summarised:
     return Summarised(None, answer.message) if isinstance(answer, Failed) else answer
 
@@ -135,7 +136,7 @@ def _await_background_summary(machine: SessionMachine, background_summary: Backg
         drop_background_summary(machine)
     elif answer := machine.request_effect(Summarise(background_summary.work, background_summary.first_kept)):
         done = as_summarised(answer)
-        count_cost(machine, done.usage, "compaction")
+        machine.count_usage("compaction", done.usage)
         machine.log(BackgroundSummaryEnded(done.summary))
 
 
@@ -163,7 +164,7 @@ def _await_summary(machine: SessionMachine, job: TreeJob) -> None:
         if done.summary:
             _install(machine, job, done.summary, job.first_kept, done.usage)
         else:
-            count_cost(machine, done.usage, "compaction")
+            machine.count_usage("compaction", done.usage)
             _end(machine, JobEnded(job, error_message=f"Compaction failed: {done.error}", futile=True))
 
 

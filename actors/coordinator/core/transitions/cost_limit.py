@@ -33,6 +33,24 @@ def warn_if_free(machine: SessionMachine) -> None:
         machine.log(Notified(f"{model.ref} is free, so it never reaches --max-cost; --max-turns limits its runs."))
 
 
+def unattended(machine: SessionMachine) -> tuple[int, float] | None:
+    """The turns and the cost since the last frontend left."""
+    run = machine.run
+    before = run.unattended_since
+    return (run.turns - before.turns, run.cost - before.cost) if before else None
+
+
+def budget(machine: SessionMachine) -> float | None:
+    """The dollars that the run may still spend, if there is a limit."""
+    run = machine.state.run
+    limit = machine.state.config.max_cost
+    unattended_limit = machine.run_context.settings.unattended.max_cost
+    left = [limit - (run.cost if run else 0)] if limit else []
+    if run and unattended_limit and machine.run_context.model.billing == "metered" and (alone := unattended(machine)):
+        left.append(unattended_limit - alone[1])
+    return min(left, default=None)
+
+
 def _last_reply_went_uncounted(machine: SessionMachine) -> bool:
     _, reply = machine.branch.last_reply or ("", None)
     return bool(reply and not reply.failed and not (reply.usage.context_tokens or reply.usage.cost.total))

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from inspan.actors.coordinator.core.deferred_tools import with_loaded_tools
 from inspan.actors.coordinator.core.effects import AskModel, Failed
 from inspan.actors.coordinator.core.transitions import (
+    cache_warming,
     compaction,
     cost_limit,
     environment,
     hooks,
     model_mistakes,
     placement,
+    pruning,
     setup,
     tool_calls,
 )
@@ -78,6 +80,7 @@ def _turn(machine: SessionMachine) -> None:
         machine.log(TurnStarted())
         setup.log_model_choice(machine)
         cost_limit.warn_if_free(machine)
+        pruning.prune_if_due(machine, crowded=compaction.is_near(machine))
         prompt = environment.with_environment(machine, with_loaded_tools(machine.active_tools, machine.branch))
         if patch := machine.branch.prompt.patch_to(prompt, machine.world.now):
             machine.append_message(patch)
@@ -94,9 +97,9 @@ def _asking(machine: SessionMachine) -> None:
     if machine.began_since_load(run.request):
         if (messages := hooks.transform_context(machine)) is None:
             return
-        reply = machine.request_stoppable(
-            AskModel(run.request, messages, model_mistakes.must_call(machine)), run.aborted_at
-        )
+        request = AskModel(run.request, messages, model_mistakes.must_call(machine))
+        cache_warming.note_request(machine, request)
+        reply = machine.request_stoppable(request, run.aborted_at)
     else:
         reply = Failed("The fleet restarted during the request.", lost=True)
     if isinstance(reply, Failed):
@@ -219,35 +222,12 @@ def _reason_to_pause(machine: SessionMachine) -> str | None:
         return f"It reached the limit of {config.max_turns} turns (--max-turns)."
     if reason := cost_limit.reason_to_pause(machine):
         return reason
-    if unattended := _unattended(machine):
+    if unattended := cost_limit.unattended(machine):
         turns, cost = unattended
         limits = run_context.settings.unattended
         if 0 < limits.max_turns <= turns or 0 < limits.max_cost <= cost:
             return f"It took {turns} turns and spent ${cost:.2f} with nobody attached."
     return None
-
-
-def _unattended(machine: SessionMachine) -> tuple[int, float] | None:
-    """The turns and the cost since the last frontend left."""
-    run = machine.run
-    before = run.unattended_since
-    return (run.turns - before.turns, run.cost - before.cost) if before else None
-
-
-def budget(machine: SessionMachine) -> float | None:
-    """The dollars that the run may still spend, if there is a limit."""
-    run = machine.state.run
-    limit = machine.state.config.max_cost
-    unattended_limit = machine.run_context.settings.unattended.max_cost
-    left = [limit - (run.cost if run else 0)] if limit else []
-    if (
-        run
-        and unattended_limit
-        and machine.run_context.model.billing == "metered"
-        and (unattended := _unattended(machine))
-    ):
-        left.append(unattended_limit - unattended[1])
-    return min(left, default=None)
 
 
 def waiting(machine: SessionMachine, lane: Lane) -> list[Input]:

@@ -2,7 +2,7 @@
 
 from inspan.actors.coordinator.core.effects import Failed, FetchPath, RestoreFiles, SummariseAbandoned
 from inspan.actors.coordinator.core.transitions import hooks
-from inspan.actors.coordinator.core.transitions.compaction import as_summarised, count_cost
+from inspan.actors.coordinator.core.transitions.compaction import as_summarised
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.messages.compactor import Summarised
 from inspan.bus.model.entries import BranchSummaryEntry
@@ -32,14 +32,14 @@ def advance(machine: SessionMachine) -> None:
         return
     done = as_summarised(answer)
     if done.error:
-        count_cost(machine, done.usage, "branch_summary")
+        machine.count_usage("branch_summary", done.usage)
         machine.log(JobEnded(job, error_message=f"The branch could not be summarised: {done.error}"))
         return
     if job.files:
         if (restored := machine.request_effect(RestoreFiles(job.work))) is None:
             return
         if isinstance(restored, Failed):
-            count_cost(machine, done.usage, "branch_summary")
+            machine.count_usage("branch_summary", done.usage)
             machine.log(JobEnded(job, error_message=restored.message))
             return
         machine.log(FilesRestored(job.files, machine.state.leaf, restored))

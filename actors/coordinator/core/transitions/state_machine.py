@@ -1,14 +1,17 @@
 """One session's state, and the verbs that the core's transitions are written in."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from inspan.actors.coordinator.core.effects import Answer, Effect, Failed, Stop, Timer
+from inspan.actors.coordinator.core.effects import Answer, AskModel, Effect, Failed, RefreshCache, Stop, Timer
 from inspan.actors.coordinator.core.events import World
 from inspan.actors.coordinator.core.run_context import ActiveTools, RunContext, active_tools
-from inspan.bus.model.conversation import CustomMessage, Message
-from inspan.bus.model.entries import CustomMessageEntry, KnownEntry, MessageEntry
+from inspan.bus.model.conversation import CustomMessage, Message, ModelMessage, ThinkingLevel, Usage
+from inspan.bus.model.entries import CustomMessageEntry, KnownEntry, MessageEntry, UsageEntry
+from inspan.bus.model.models import ModelRef
 from inspan.bus.model.placement import ExecutorStatus
 from inspan.bus.model.records import Added, Fact, Record
 from inspan.bus.model.state import Run, SessionState
@@ -19,6 +22,21 @@ from inspan.store.projections.fold import fold
 
 STOP_GRACE_MS = 2000
 _REMEMBERED_COMMANDS = 10_000
+
+
+class CachedPrompt(Struct, frozen=True):
+    """The latest model request, which the provider has cached."""
+
+    request: AskModel
+    model: ModelRef
+    thinking: ThinkingLevel
+    history: Sequence[ModelMessage]  # the branch's list, which is replaced when anything but its end changes
+    tokens: int
+    asked_at: int
+    used_at: int  # when it was last read or written
+    cost_ceiling: float | None  # the session's cost at which the limit of its run is reached
+    refreshes: int = 0
+    given_up: bool = False
 
 
 class SessionMachine:
@@ -35,6 +53,8 @@ class SessionMachine:
         self.wanted: dict[Effect[Any], None] = {}
         self.accepted: LruCache[str, None] = LruCache(_REMEMBERED_COMMANDS)  # their ids, so that a repeat does nothing
         self.records: list[Record] = []  # logged, and not yet given to the shell
+        self.cached_prompt: CachedPrompt | None = None
+        self.refresh: RefreshCache | None = None  # under way
         self._active_tools: tuple[object, ActiveTools] | None = None
 
     @property
@@ -53,7 +73,8 @@ class SessionMachine:
 
     @property
     def active_tools(self) -> ActiveTools:
-        basis = (self.run_context, self.state.config, self.state.registrations, self.branch.compaction is not None)
+        compacted = self.branch.compaction is not None
+        basis = (self.run_context, self.state.config, self.state.registrations, compacted, self.branch.is_pruned)
         if not self._active_tools or self._active_tools[0] != basis:
             self._active_tools = basis, active_tools(*basis)
         return self._active_tools[1]
@@ -89,6 +110,12 @@ class SessionMachine:
             self.append_entry(entry)
         else:
             self.append_entry(MessageEntry(message))
+
+    def count_usage(self, kind: str, usage: Usage | None, model: ModelRef | None = None) -> None:
+        """Log the cost of a request that no other entry will carry. The model is the session's unless one is given."""
+        model = model or self.run_context.model.ref
+        if usage and (usage.context_tokens or usage.cost.total):
+            self.append_entry(UsageEntry(kind, model.provider, model.id, usage))
 
     def new_work_id(self) -> str:
         return f"{self.load_id}.{self.state.seq + 1}"

@@ -60,7 +60,7 @@ class AnthropicMessages(Api):
     def envelope(self, options: RequestOptions) -> JsonObject:
         body: JsonObject = {"model": options.spec.id, "stream": True, "max_tokens": options.max_tokens}
         if options.system:
-            body["system"] = [{"type": "text", "text": options.system, **cache_marker(options.caching)}]
+            body["system"] = [{"type": "text", "text": options.system, **cache_marker(options.envelope_caching(0))}]
         if options.tools:
             body["tools"] = _tools(options)
         thinking = _thinking(options)
@@ -100,6 +100,10 @@ class AnthropicMessages(Api):
             items.append({"role": "system", "content": [], "output_config": _output_config(changes.effort)})
         return items
 
+    def can_refresh(self, options: RequestOptions) -> bool:
+        """A budget for thinking must be below the output limit, and a change to it voids the cached messages."""
+        return not options.thinks or options.spec.compat.force_adaptive_thinking
+
 
 def _output_config(effort: str | None) -> JsonObject:
     return {"effort": "low" if effort == "minimal" else effort}
@@ -123,7 +127,7 @@ def _tools(options: RequestOptions) -> list[JsonObject]:
     compat = options.spec.compat
     tools = [_tool(tool, compat, may_be_strict=at < _MAX_STRICT_TOOLS) for at, tool in enumerate(options.tools)]
     if compat.supports_cache_control_on_tools:
-        tools[-1] |= cache_marker(options.caching)
+        tools[-1] |= cache_marker(options.envelope_caching(1))
     return [*tools, _DEFERRED_TOOL] if compat.supports_mid_convo_tool_changes else tools
 
 

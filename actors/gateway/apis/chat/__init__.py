@@ -54,7 +54,7 @@ class ChatCompletions(Api):
         if options.spec.reasoning:
             body |= _thinking_switch(options)
         if options.system:
-            body["messages"] = _marked([_system(options.system, compat)], compat, options.caching)
+            body["messages"] = _marked([_system(options.system, compat)], compat, options.envelope_caching(0))
         return body | options.sampling()
 
     def encode(self, exchange: Sequence[ModelMessage], spec: ModelSpec, caching: Caching) -> list[JsonObject]:
