@@ -288,6 +288,16 @@ def test_git_works_in_a_subfolder_and_changes_nothing_beside_it(project):
     assert project.inside("git branch --show-current").startswith("main") and not project.mark.exists()
 
 
+@pytest.mark.parametrize("folder", ["sub", "../linked"])
+def test_history_outside_the_workspace_can_be_added_to_but_not_deleted(project, folder):
+    project.outside("mkdir sub; echo 1 > sub/s; git add -A; git commit -qm sub; git worktree add -q ../linked")
+    project.executor.project = (project.executor.project / folder).resolve()
+    project.inside("echo 1 > b; git add b; git commit -qm loose")
+    project.inside("echo 2 > b; git commit -qam packed; git repack -qadl; git prune-packed")
+    project.attempt("rm -rf $(git rev-parse --git-common-dir)/*objects/*")
+    assert project.outside("git fsck --strict 2>&1; git log --format=%s").split() == ["packed", "loose", "sub", "one"]
+
+
 def test_a_folder_that_the_checkout_does_not_track_is_shown_no_history(project):
     project.executor.project = project.executor.file("download/x").parent
     assert "not a git repository" in project.attempt("git log")

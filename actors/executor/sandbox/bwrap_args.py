@@ -95,6 +95,7 @@ def _protecting(top: Path, mounts: Mounts) -> list[str]:
     read_only = {*mounts.read_only, *(path for path in installed if top in path.parents)}
     by_destination = [(destination, _bind(source, destination)) for source, destination in mounts.writable]
     by_destination += [(path, _read_only(path)) for path in read_only]
+    by_destination += [(target, ["--ro-bind", str(source), str(target)]) for source, target in mounts.borrowed]
     return [argument for _, mount in sorted(by_destination) for argument in mount]
 
 

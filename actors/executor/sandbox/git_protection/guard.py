@@ -26,7 +26,7 @@ from inspan.actors.executor.sandbox.git_protection.cleaning import GitCleaner
 from inspan.actors.executor.sandbox.git_protection.folder import FileData, NoFollowFolder, Stamp, stamp_of
 from inspan.actors.executor.sandbox.git_protection.index import IndexReader
 from inspan.actors.executor.sandbox.git_protection.placeholder import Placeholder
-from inspan.actors.executor.sandbox.git_protection.private_copy import GitDirState, PrivateGitDir
+from inspan.actors.executor.sandbox.git_protection.private_copy import BORROWED_OBJECTS, GitDirState, PrivateGitDir
 from inspan.actors.executor.sandbox.git_protection.tree_scan import GitPaths, TreeScan
 from inspan.actors.executor.sandbox.git_protection.user_config import UserConfig
 from inspan.actors.executor.workspace import explain
@@ -45,6 +45,7 @@ class Mounts(Struct):
     journals: Path  # of files that are overwritten in place
     writable: list[tuple[Path, Path]] = []  # source and destination
     read_only: list[Path] = []
+    borrowed: list[tuple[Path, Path]] = []  # read-only, and at another path
 
 
 class _State(Struct):
@@ -108,7 +109,9 @@ class GitGuard:
             mounts.read_only += _rule_files_above(checkout, state.top)
         if common_dir := checkout / ".git" if subfolder else _outer_common_dir(state.top):
             git_dirs.append(common_dir)
-            state.roots += [common_dir / "objects", common_dir / "lfs"]
+            state.roots.append(common_dir / "lfs")
+            if NoFollowFolder(common_dir).has_folder("objects"):
+                mounts.borrowed.append((common_dir / "objects", common_dir / BORROWED_OBJECTS))
         if len(git_dirs) > _MAX_REPOSITORIES:
             raise InspanError(
                 f"{state.top} holds over {_MAX_REPOSITORIES} git repositories; sandbox a folder within it."
@@ -184,8 +187,9 @@ class GitGuard:
             if _inode(Path(copy.state.real)) == copy.state.inode:  # or else the user has removed it
                 try:
                     changed |= copy.sync()
-                except OSError as error:
-                    self._note(f"Changes to {copy.state.real} cannot be copied: {explain(error)}")
+                except (OSError, InspanError) as error:
+                    cause = explain(error) if isinstance(error, OSError) else error
+                    self._note(f"Changes to {copy.state.real} cannot be copied: {cause}")
         if changed:
             self._save()
 

@@ -1,9 +1,9 @@
 """A sandbox's private copy of a git directory, which is mounted over the real one.
 
 Git writes a file by making another beside it, so a git directory that allows a commit also allows a new `config`.
-Inside, only the folders in `SHARED` are the real ones. The rest is copied: inwards everything, and outwards only what
-`rules` knows to be data. Each change is made under git's own lock, and only if the other side has not
-changed the same thing, so the user can go on using git outside.
+Inside, only the folders in `SHARED` are the real ones (outside the workspace, only `lfs`). The rest is
+copied: inwards everything, and outwards only what `rules` knows to be data. Each change is made under git's own lock,
+and only if the other side has not changed the same thing, so the user can go on using git outside.
 """
 
 import os
@@ -20,6 +20,7 @@ from inspan.actors.executor.git.config import parse_config
 from inspan.actors.executor.sandbox.git_protection import rules
 from inspan.actors.executor.sandbox.git_protection.folder import FileData, NoFollowFolder, Stamp
 from inspan.actors.executor.sandbox.git_protection.index import IndexReader
+from inspan.actors.executor.sandbox.git_protection.new_objects import NewObjects
 from inspan.actors.executor.sandbox.git_protection.refs import (
     PACKED,
     TABLE_LIST,
@@ -33,6 +34,7 @@ from inspan.common.errors import InspanError
 
 T = TypeVar("T")
 SHARED = ("objects", "lfs", "modules")
+BORROWED_OBJECTS = "borrowed-objects"  # where the objects of a repository outside the workspace are, read-only
 _COPIED_FOLDERS = (
     r"(worktrees/[^/]+/)?(refs|logs|hooks|info|reftable|rebase-merge|rebase-apply|sequencer)(/.*)?|worktrees(/[^/]+)?"
 )
@@ -63,6 +65,7 @@ class PrivateGitDir:
         self.state = state
         self.inside = NoFollowFolder(folder / "git")
         self._bases = NoFollowFolder(folder / "indexes")  # each index as it was when both sides last agreed
+        self._new_objects = NewObjects(self.inside, search_path)
         self._top = top
         self._search_path = search_path
         self._note = note
@@ -71,6 +74,11 @@ class PrivateGitDir:
     @property
     def outside(self) -> NoFollowFolder:
         return NoFollowFolder(Path(self.state.real))
+
+    @property
+    def _is_outer(self) -> bool:
+        """Whether the repository lies outside the workspace."""
+        return not self.outside.path.is_relative_to(self._top)
 
     def create(self) -> list[tuple[Path, Path]]:
         """Makes the copy. Returns the mounts that put it in place, as pairs of source and destination."""
@@ -89,9 +97,11 @@ class PrivateGitDir:
             with suppress(OSError):  # the repository is not the user's to write
                 for name in ("objects/info", *self._folders_to_make()):
                     real.make_folder(name)
-        shared = SHARED if real.path.is_relative_to(self._top) else SHARED[:-1]
+        shared = ("lfs",) if self._is_outer else SHARED
         mounts += [(real.path / name, real.path / name) for name in shared if real.has_folder(name)]
-        if real.has_folder("objects/info"):
+        if self._is_outer:
+            self.inside.write("objects/info/alternates", FileData(bytes(real.path / BORROWED_OBJECTS) + b"\n"))
+        elif real.has_folder("objects/info"):
             if alternates := real.read("objects/info/alternates"):
                 NoFollowFolder(object_info).write("alternates", alternates)
             mounts.append((object_info, real.path / "objects/info"))
@@ -138,6 +148,7 @@ class PrivateGitDir:
         return True
 
     def _note_abandoned(self, inside_files: dict[str, Stamp]) -> None:
+        self._copy_objects_out()
         moved = read_refs(self.inside, inside_files).items() - self.state.refs.items()
         tips = "".join(f" Inside, {name} was {os.fsdecode(value).strip()}." for name, value in sorted(moved)[:10])
         self._note(
@@ -159,6 +170,7 @@ class PrivateGitDir:
     def _sync_refs(self, inside_files: dict[str, Stamp], outside_files: dict[str, Stamp]) -> None:
         inside = read_refs(self.inside, inside_files)
         outside = read_refs(self.outside, outside_files)
+        self._copy_objects_out()
         base = self.state.refs
         changed = _differing(inside, base) | _differing(outside, base)
         for name in sorted(changed, key=lambda it: not (it in base and (it not in inside or it not in outside))):
@@ -193,8 +205,14 @@ class PrivateGitDir:
                 self._note("Refs were changed outside the sandbox at the same time, which undid those changed inside.")
             inside = copy_reftable(self.outside, self.inside, name, inside)
         elif may_leave and (inside or name != TABLE_LIST):
+            self._copy_objects_out()
             outside = copy_reftable(self.inside, self.outside, name, outside)
         self._agree(name, None, inside, outside)
+
+    def _copy_objects_out(self) -> None:
+        """Call it between reading what names objects and writing that outside."""
+        if self._is_outer:
+            self._new_objects.copy_to(self.outside)
 
     def _copy_in(self, name: str, inside: Stamp | None) -> None:
         outside = self.outside.stamp(name)
@@ -203,6 +221,7 @@ class PrivateGitDir:
 
     def _copy_out(self, name: str, inside: Stamp | None, outside: Stamp | None) -> None:
         file = self.inside.read(name)
+        self._copy_objects_out()
         within = rules.split_worktree(name)[1]
         safe = file and self._without_commands(within, file)
         if safe != file:
@@ -269,7 +288,7 @@ class PrivateGitDir:
 
     def _own_worktrees(self, names: set[str]) -> set[str]:
         """The worktrees that are in the workspace. The others look deleted from inside, so git would prune them."""
-        own = {""} if self.outside.path.is_relative_to(self._top) or self.state.subfolder else set()
+        own = {""} if not self._is_outer or self.state.subfolder else set()
         for worktree in {rules.split_worktree(name)[0] for name in names} - {""}:
             pointer = f"worktrees/{worktree}/gitdir"
             side = self.outside if self.outside.has_folder(f"worktrees/{worktree}") else self.inside
