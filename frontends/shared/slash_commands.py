@@ -30,6 +30,8 @@ COMMANDS: dict[str, SlashCommand] = {
     "clone": SlashCommand("Go on in a copy of this session"),
     "name": SlashCommand("Name this session", "[name]"),
     "session": SlashCommand("Show this session's id and totals"),
+    "context": SlashCommand("Show what fills the model's context window"),
+    "cost": SlashCommand("Show where this session's money went"),
     "status": SlashCommand("Show the version, model, folder and what is loaded", yields=True),
     "init": SlashCommand("Have the agent write an AGENTS.md for this project", "[instructions]", yields=True),
     "compact": SlashCommand("Summarise the older context now", "[instructions]"),

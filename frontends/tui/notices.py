@@ -4,8 +4,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from inspan.bus.model.conversation import View, lines_of
 from inspan.common.errors import InspanError
-from inspan.frontends.shared.transcript.blocks import Note
+from inspan.frontends.shared.transcript.blocks import Block, ExtensionEntry, Note
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.terminal.frame_scheduler import FrameScheduler
 from inspan.frontends.tui.transcript.viewport import Viewport
@@ -30,7 +31,14 @@ class Notices:
 
     def say(self, text: str, role: str = "muted", mark: str = "·") -> None:
         """Adds a note to the transcript, and scrolls to it."""
-        self._view.timeline.append(Note(text, role, mark))
+        self._append(Note(text, role, mark))
+
+    def show(self, view: View) -> None:
+        """Adds styled lines to the transcript, and scrolls to them."""
+        self._append(ExtensionEntry("\n".join(lines_of(view)), view))
+
+    def _append(self, block: Block) -> None:
+        self._view.timeline.append(block)
         self._viewport.top = None
         self._frames.now()
 

@@ -137,6 +137,22 @@ def test_compacting_is_marked_and_the_context_is_still_known(harness):
         await me.see("the gist")
 
 
+def test_context_and_cost(harness):
+    harness.offer(cost={"input": 10, "output": 1000})
+    (harness.project / "big.txt").write_text("a line of text\n" * 1500)
+    harness.model.play(call(("read", {"path": "big.txt"})), say("seen", prompt_tokens=9_995))
+
+    @drive(harness)
+    async def _(me):
+        me.send("/cost")
+        await me.see("Nothing was used.")
+        await me.turn("look", "seen")
+        me.send("/cost")
+        await me.see("Cost: $0.110 for 2 requests", "Uncached input  10k  $0.100")
+        me.send("/context")
+        await me.see("Context: 10k of 200k tokens (5%)", "Tool declarations", "Largest items", "  read big.txt")
+
+
 def test_export_import_and_totals(harness):
     @drive(harness)
     async def _(me):

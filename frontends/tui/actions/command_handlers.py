@@ -49,6 +49,8 @@ COMMAND_HANDLERS: dict[str, Callable[["Actions", str], object]] = {
     "clone": lambda actions, _: actions.sessions.clone(),
     "name": lambda actions, text: actions.sessions.set_name(text),
     "session": lambda actions, _: actions.sessions.describe(),
+    "context": lambda actions, _: actions.sessions.show_context(),
+    "cost": lambda actions, _: actions.sessions.show_cost(),
     "status": lambda actions, _: actions.sessions.show_status(),
     "init": lambda actions, text: actions.prompt.write_instructions(text),
     "compact": lambda actions, text: actions.prompt.compact(text),

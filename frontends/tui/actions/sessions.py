@@ -16,6 +16,9 @@ from inspan.frontends.client.session import Session, new_id
 from inspan.frontends.export.formats import export_session
 from inspan.frontends.export.parts import facts_of, title_of
 from inspan.frontends.shared.formatting import ago, short_path
+from inspan.frontends.shared.reports.context import session_context
+from inspan.frontends.shared.reports.cost import cost_tables, session_spending
+from inspan.frontends.shared.reports.table import as_view
 from inspan.frontends.shared.view.session_facts import status_facts
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.dialogs.base import CONFIRM, Dialog, Option, Picker, has_words, option_picker
@@ -75,6 +78,13 @@ class SessionActions:
 
     def show_status(self) -> None:
         self._show_facts(status_facts(self.view))
+
+    async def show_context(self) -> None:
+        self.notices.show(as_view(await session_context(self.view.session)))
+
+    async def show_cost(self) -> None:
+        spending = await session_spending(self.view.connection.store, self.view.session.id)
+        self.notices.show(as_view(cost_tables(spending)))
 
     async def export(self, path: str) -> None:
         written = await export_session(self.view.connection.store, self.view.session.id, path or None)
