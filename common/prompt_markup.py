@@ -15,6 +15,10 @@ class SkillPrompt(NamedTuple):
     body: str
     arguments: str
 
+    @property
+    def as_typed(self) -> str:
+        return f"/skill:{self.name} {self.arguments}".rstrip()
+
 
 def file_element(path: str, text: str | None) -> str:
     """An attached file. An image has no `text`, as it is sent in a block of its own."""
@@ -31,7 +35,7 @@ def text_after_files(prompt: str) -> str:
 def prompt_line(prompt: str, width: int) -> str:
     """A prompt on one line, as it was typed: without its attached files, and with a skill as its command."""
     if prompt.startswith("<skill ") and (skill := parse_skill_prompt(prompt)):
-        prompt = f"/skill:{skill.name} {skill.arguments}"
+        prompt = skill.as_typed
     return one_line(text_after_files(prompt), width)
 
 

@@ -129,9 +129,7 @@ class AcpAgent:
             states = await connection.store.ask(ListSessions(cwd and os.path.realpath(cwd), limit=_MAX_LISTED))
         return schema.ListSessionsResponse(
             sessions=[
-                schema.SessionInfo(
-                    session_id=s.id, cwd=s.config.cwd, title=s.name or s.first_line, updated_at=iso_time(s.updated)
-                )
+                schema.SessionInfo(session_id=s.id, cwd=s.config.cwd, title=s.title, updated_at=iso_time(s.updated))
                 for s in states
             ]
         )

@@ -39,7 +39,7 @@ def _recent_sessions(typed: str, agent_dir: str | None) -> "list[CompletionItem]
     except (InspanError, OSError):
         return []
     return [
-        CompletionItem(short_id(state.id), help=one_line(state.name or state.first_line, 60))
+        CompletionItem(short_id(state.id), help=one_line(state.title, 60))
         for state in states
         if short_id(state.id).startswith(typed)
     ]

@@ -49,6 +49,6 @@ async def _ask_which(connection: Connection, cwd: str) -> str:
     if not (states := await connection.store.ask(ListSessions(cwd, limit=_LISTED_SESSIONS))):
         raise InspanError("This folder has no sessions yet; `inspan sessions list --all` shows those of others.")
     for number, state in enumerate(states, 1):
-        warn(f"{number:3}  {short_id(state.id)}  {(state.name or state.first_line)[:64]}")
+        warn(f"{number:3}  {short_id(state.id)}  {state.title[:64]}")
     picked: int = click.prompt("Which one", 1, type=click.IntRange(1, len(states)), err=True)
     return states[picked - 1].id

@@ -48,7 +48,7 @@ class Calls:
 
 
 def title_of(state: SessionState) -> str:
-    return one_line(state.name or state.first_line or f"Session {state.id}", _WIDTH)
+    return one_line(state.title or f"Session {state.id}", _WIDTH)
 
 
 def facts_of(state: SessionState) -> Iterator[tuple[str, str]]:

@@ -6,5 +6,5 @@ from inspan.common.prompt_markup import parse_skill_prompt
 def collapse_skill(text: str) -> tuple[str, str]:
     """The prompt with `/skill:name` in place of an expanded skill, and that skill's text if there is one."""
     if skill := parse_skill_prompt(text):
-        return f"/skill:{skill.name} {skill.arguments}".rstrip(), skill.body
+        return skill.as_typed, skill.body
     return text, ""

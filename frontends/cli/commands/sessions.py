@@ -32,6 +32,7 @@ class SessionRow(JsonStruct, frozen=True):
 
     id: str
     name: str | None
+    title: str
     cwd: str
     state: Status
     updated: int
@@ -47,6 +48,7 @@ class SessionRow(JsonStruct, frozen=True):
         return cls(
             id=state.id,
             name=state.name,
+            title=state.title,
             cwd=state.config.cwd,
             state=state.status,
             updated=state.updated,
@@ -98,7 +100,7 @@ def list_(everywhere: bool, limit: int | None, as_json: bool) -> None:
         rows = [
             (short_id(row.id), row.state, ago(row.updated), f"{row.messages:,}", f"${row.cost:.2f}")
             + (short_path(row.cwd),) * everywhere
-            + (row.name or row.first_line,)
+            + (row.title,)
             for row in found
         ]
         headings = ("ID", "STATE", "ACTIVE", "MESSAGES", "COST", *("FOLDER",) * everywhere, "TITLE")
