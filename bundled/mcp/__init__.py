@@ -116,7 +116,7 @@ def _status_line(server: McpServer) -> str:
     if server.is_connecting or server.failure:
         return f"{server.name}: {'connecting' if server.is_connecting else f'failed: {server.failure}'}"
     parts = ["connected", counted(len(server.tools), "tool")]
-    parts += [f"{deferred} loaded on demand"] if (deferred := _tools.deferred[server.name]) else []
+    parts += [f"{deferred} deferred"] if (deferred := _tools.deferred[server.name]) else []
     parts += [counted(len(server.prompts), "prompt")] if server.prompts else []
     return f"{server.name}: {', '.join(parts)}"
 

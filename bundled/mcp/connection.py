@@ -126,6 +126,10 @@ class Connection:
         except Exception as error:
             cause = errors.cause_of(error)
             reason = errors.explained(cause, self._server.name, status.refusal)
+            if errors.needs_earlier_protocol(cause) and self._client.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                reason = "it could not ask the user a question. It can from now on, so call it again if that is safe."
+                self._server.protocol = "legacy"
+                self.is_retired = True
             is_expired = errors.is_expired_session(cause, status.refusal)
             self.is_retired |= is_expired or isinstance(cause, ConnectionClosedError)
             is_harmless = not may_act or errors.was_not_sent(cause) or status.refusal.startswith("HTTP 4")
@@ -144,7 +148,7 @@ class Connection:
 
     async def _shake_hands(self, stack: AsyncExitStack) -> Client:
         """Connects with the latest protocol that the server has."""
-        if self._config.protocol != "legacy":
+        if self._server.protocol != "legacy":
             try:
                 return await stack.enter_async_context(self._new_client("auto"))
             except Exception as error:
@@ -167,10 +171,10 @@ class Connection:
 
     async def _send(self, message: Any, call_next: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
         """The SDK's middleware, which every outgoing message passes."""
-        if message.method == "initialize" and self._config.protocol in MODERN_PROTOCOL_VERSIONS:
-            raise MCPError(types.INVALID_REQUEST, f"it does not speak protocol {self._config.protocol}")
+        if message.method == "initialize" and self._server.protocol in MODERN_PROTOCOL_VERSIONS:
+            raise MCPError(types.INVALID_REQUEST, f"it does not speak protocol {self._server.protocol}")
         is_local_probe = message.method == "server/discover" and self._config.url is None
-        if is_local_probe and self._config.protocol == "auto" and not self._has_probed:
+        if is_local_probe and self._server.protocol == "auto" and not self._has_probed:
             # Some servers never answer the probe. One that is only slow to start still has it first, refuses the
             # `initialize` that follows, and is probed again.
             self._has_probed = True

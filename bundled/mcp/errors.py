@@ -25,6 +25,11 @@ def is_expired_session(error: BaseException, refusal: str) -> bool:
     return isinstance(error, SessionNotFoundError)
 
 
+def needs_earlier_protocol(error: BaseException) -> bool:
+    """Whether a tool of the Python SDK tried to ask a question in the way that 2026-07-28 has dropped."""
+    return isinstance(error, MCPError) and "no back-channel" in error.message
+
+
 def was_not_sent(error: BaseException) -> bool:
     return isinstance(error, OAuthError | httpx2.ConnectError | httpx2.ConnectTimeout)
 

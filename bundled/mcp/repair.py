@@ -7,6 +7,8 @@ from typing import Any
 import mcp_types as types
 from pydantic import TypeAdapter, ValidationError
 
+_MAX_SCHEMA_CHARACTERS = 100_000
+_MAX_SCHEMA_DEPTH = 60
 _CONTENT: TypeAdapter[Any] = TypeAdapter(types.ContentBlock)
 _LISTED: dict[str, tuple[str, TypeAdapter[Any]]] = {
     "prompts/list": ("prompts", TypeAdapter(types.Prompt)),
@@ -22,13 +24,13 @@ def repaired(method: str, reply: dict[str, Any], on_skipped: Callable[[str], Non
     if method == "tools/call" and reply.get("resultType", "complete") == "complete":
         return _call_result(reply)
     if method == "tools/list":
-        tools = _listed(reply.get("tools"))
-        named = [
-            tool for tool in tools if isinstance(tool, dict) and tool.get("name") and isinstance(tool["name"], str)
-        ]
-        if len(named) < len(tools):
-            on_skipped("a tool without a name")
-        return _page(reply, "tools", list(map(_tool, named)))
+        tools = []
+        for tool in map(_mapping, _listed(reply.get("tools"))):
+            if problem := _why_unusable(tool):
+                on_skipped(problem)
+            else:
+                tools.append(_tool(tool))
+        return _page(reply, "tools", tools)
     if method in _LISTED:
         field, shape = _LISTED[method]
         items = _listed(reply.get(field))
@@ -42,6 +44,20 @@ def repaired(method: str, reply: dict[str, Any], on_skipped: Callable[[str], Non
 def _page(reply: dict[str, Any], field: str, items: list[Any]) -> dict[str, Any]:
     cursor = reply.get("nextCursor")
     return reply | {field: items, "nextCursor": cursor if isinstance(cursor, str) else None}
+
+
+def _why_unusable(tool: dict[str, Any]) -> str | None:
+    if not (isinstance(tool.get("name"), str) and tool["name"]):
+        return "a tool without a name"
+    schema = tool.get("inputSchema")
+    if _depth(schema) > _MAX_SCHEMA_DEPTH or len(json.dumps(schema)) > _MAX_SCHEMA_CHARACTERS:
+        return f"a tool with too large or deep a schema ({tool['name'][:100]})"
+    return None
+
+
+def _depth(value: Any) -> int:
+    children = value.values() if isinstance(value, dict) else _listed(value)
+    return max((_depth(child) + 1 for child in children), default=0)
 
 
 def _tool(tool: dict[str, Any]) -> dict[str, Any]:

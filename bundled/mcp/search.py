@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from textwrap import shorten
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import json
 
@@ -44,7 +44,14 @@ def register(ext: Extension, servers: Sequence[McpServer], owners: Mapping[str, 
     ext.add_tool(NAME, description, _SCHEMA, partial(_search, servers, owners), read_only=True, active=active)
 
 
-def ranked(query: str, tools: Sequence[ToolDeclaration], about: Mapping[str, str]) -> list[ToolDeclaration]:
+class Match(NamedTuple):
+    """A tool that a search found."""
+
+    tool: ToolDeclaration
+    score: float = 1
+
+
+def ranked(query: str, tools: Sequence[ToolDeclaration], about: Mapping[str, str]) -> list[Match]:
     """The tools that have any of the query's words, best first. `about` describes each one's server."""
     import sqlite3
 
@@ -59,8 +66,8 @@ def ranked(query: str, tools: Sequence[ToolDeclaration], about: Mapping[str, str
         index.execute("CREATE VIRTUAL TABLE tools USING fts5(name, description, rest, tokenize='porter unicode61')")
         index.executemany("INSERT INTO tools (rowid, name, description, rest) VALUES (?, ?, ?, ?)", rows)
         any_word = " OR ".join(f'"{word}"' for word in words)
-        found = index.execute("SELECT rowid FROM tools WHERE tools MATCH ? ORDER BY bm25(tools, 8, 2, 1)", [any_word])
-        return [tools[row] for (row,) in found]
+        best_first = "SELECT rowid, -bm25(tools, 8, 2, 1) AS score FROM tools WHERE tools MATCH ? ORDER BY score DESC"
+        return [Match(tools[row], score) for row, score in index.execute(best_first, [any_word])]
 
 
 async def _search(
@@ -71,11 +78,12 @@ async def _search(
     tools = [tool.declaration for tool in active if tool.loaded_by == NAME or tool.name in owners]
     query = arguments["query"]
     about = {tool.name: owners[tool.name].config.description if tool.name in owners else "" for tool in tools}
-    found = _named(query, tools) or ranked(query, tools, about)
-    loaded = _within_budget(found[: arguments.get("limit", max(_DEFAULT_LIMIT, len(_named(query, tools))))])
+    named = _named(query, tools)
+    found = list(map(Match, named)) or ranked(query, tools, about)
+    loaded = _to_load(found[: len(named) or int(arguments.get("limit", _DEFAULT_LIMIT))])
     if loaded:
         lines = ["These tools are loaded:", *(f"- {tool.name}: {_first_line(tool.description)}" for tool in loaded)]
-        if others := found[len(loaded) :][:_MAX_RUNNERS_UP]:
+        if others := [match.tool for match in found[len(loaded) :][:_MAX_RUNNERS_UP]]:
             lines.append(f"Other matches, which a search for their names loads: {_names(others)}")
     else:
         lines = [
@@ -101,8 +109,9 @@ def _named(query: str, tools: Sequence[ToolDeclaration]) -> list[ToolDeclaration
     return [tool for matches in found for tool in matches] if all(found) else []
 
 
-def _within_budget(tools: Sequence[ToolDeclaration]) -> list[ToolDeclaration]:
-    kept = list(tools)
+def _to_load(found: Sequence[Match]) -> list[ToolDeclaration]:
+    """The matches that are near the best, while they fit. What is loaded is paid for in every later request."""
+    kept = [match.tool for match in found if match.score >= found[0].score / 2]
     while len(kept) > 1 and len(json.encode(kept[1:])) > _LOADED_BYTES:
         kept.pop()
     return kept

@@ -27,6 +27,7 @@ class McpServer:
     def __init__(self, name: str, config: ServerConfig, ctx: Context, on_change: Callable[[], None]) -> None:
         self.name = name
         self.config = config
+        self.protocol = config.protocol
         self.ctx = ctx
         self.on_change = on_change
         self.tools: list[types.Tool] = []  # without the hidden ones

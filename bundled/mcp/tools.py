@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from inspan.bundled.mcp import resources, search
 from inspan.bundled.mcp.server import McpServer
-from inspan.extension import Context, Extension, InspanError, ToolResult
+from inspan.extension import Context, Extension, ToolResult
 
 if TYPE_CHECKING:
     import mcp_types as types
@@ -19,7 +19,6 @@ _MAX_NAME = 64
 _MAX_AUTO_CHARACTERS = 12_000  # of declarations: about 3,000 tokens
 _MAX_DECLARED = 100  # OpenAI refuses more than 128 tools, and others need room
 _MAX_DESCRIPTION = 10_000
-_MAX_SCHEMA_CHARACTERS = 100_000
 _NO_DEADLINE = 86_400  # a call has its own, which progress puts off
 
 
@@ -78,23 +77,17 @@ class ToolOffer:
 
     def _add(self, server: McpServer, tool: "types.Tool", *, is_declared: bool) -> None:
         name = unique_name(server.name, tool.name, self._owners)
-        try:
-            if len(json.dumps(tool.input_schema)) > _MAX_SCHEMA_CHARACTERS:
-                raise InspanError(f"Its schema is over {_MAX_SCHEMA_CHARACTERS:,} characters.")
-            self._ext.add_tool(
-                name,
-                (tool.description or tool.name)[:_MAX_DESCRIPTION],
-                tool.input_schema,
-                partial(_call, server, tool.name),
-                read_only=server.config.is_read_only(tool.name),
-                timeout=_NO_DEADLINE,
-                loaded_by=None if is_declared else search.NAME,
-            )
-        except InspanError as error:
-            server.warn(f"The tool {tool.name} of the MCP server {server.name} was skipped. {error}")
-        else:
-            self._owners[name] = server
-            self.deferred[server.name] += not is_declared
+        self._ext.add_tool(
+            name,
+            _description(tool),
+            tool.input_schema,
+            partial(_call, server, tool.name),
+            read_only=server.config.is_read_only(tool.name),
+            timeout=_NO_DEADLINE,
+            loaded_by=None if is_declared else search.NAME,
+        )
+        self._owners[name] = server
+        self.deferred[server.name] += not is_declared
 
 
 async def _call(server: McpServer, tool: str, arguments: dict[str, Any], ctx: Context) -> ToolResult:
@@ -122,4 +115,8 @@ def _section_name(server: McpServer) -> str:
 
 
 def _size(tool: "types.Tool") -> int:
-    return len(json.dumps([tool.name, tool.description, tool.input_schema]))
+    return len(json.dumps([tool.name, _description(tool), tool.input_schema]))
+
+
+def _description(tool: "types.Tool") -> str:
+    return (tool.description or tool.name)[:_MAX_DESCRIPTION]

@@ -18,7 +18,7 @@ def configure(harness, **servers):
 def test_a_third_party_server_is_used_through_the_agent(harness):
     subprocess.run(["git", "init", "-q", harness.project], check=True)
     (harness.project / "fresh.txt").touch()
-    harness.run("mcp", "add", "git", "--", sys.executable, "-m", "mcp_server_git")
+    harness.run("mcp", "add", "git", "--exposure", "direct", "--", sys.executable, "-m", "mcp_server_git")
     assert [row["name"] for row in harness.json("mcp", "list")] == ["git"]
     here = {"repo_path": str(harness.project)}
     harness.model.play(

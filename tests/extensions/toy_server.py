@@ -6,6 +6,7 @@ import socket
 import sys
 
 from mcp.server.mcpserver import Context, MCPServer
+from pydantic import BaseModel
 
 server = MCPServer("toy", instructions="TOY-INSTRUCTIONS")
 
@@ -38,6 +39,22 @@ def die() -> str:
     with open("died", "a") as file:
         file.write("once\n")
     os._exit(1)
+
+
+@server.tool()
+async def grow(ctx: Context) -> str:
+    server.add_tool(lambda: "new", name="grown")
+    await ctx.notify_tools_changed()
+    return "done"
+
+
+class Choice(BaseModel):
+    colour: str
+
+
+@server.tool()
+async def ask(ctx: Context) -> str:
+    return (await ctx.elicit("Which?", Choice)).action
 
 
 @server.resource("toy://note")
