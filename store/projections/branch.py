@@ -95,6 +95,7 @@ class Branch:
         self.prompt = SystemPrompt()
         self.stamps: dict[str, str] = {}  # the version of each file that the model has seen
         self._new_stamps: dict[str, str] = {}  # from results that it has yet to be sent
+        self.loaded_tools: dict[str, None] = {}  # the deferred tools that results have loaded, the latest last
         self.estimated = 0
         self._correction = 0  # from the estimate to the provider's last count
         self.entries, self.compaction, kept = _from_first_kept(path)
@@ -142,6 +143,9 @@ class Branch:
             self.model_messages.append(sent)
         if isinstance(message, SystemMessage):
             self.prompt = self.prompt.apply(message)
+        for name in message.loaded_tools if isinstance(message, ToolResultMessage) else ():
+            self.loaded_tools.pop(name, None)
+            self.loaded_tools[name] = None
         self._note_stamps(message)
 
     def _note_stamps(self, message: Message | None) -> None:

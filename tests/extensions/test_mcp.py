@@ -36,7 +36,15 @@ def test_a_third_party_server_is_used_through_the_agent(harness):
 
 def test_a_stdio_server_its_resources_long_results_and_its_death(harness):
     harness.env["FLAVOUR"] = "mint"
-    configure(harness, toy={"command": sys.executable, "args": [TOY], "env": {"A": "${FLAVOUR}", "B": "!echo run"}})
+    configure(
+        harness,
+        toy={
+            "command": sys.executable,
+            "args": [TOY],
+            "exposure": "direct",
+            "env": {"A": "${FLAVOUR}", "B": "!echo run"},
+        },
+    )
     harness.model.play(
         call(("mcp__toy__env", {"name": "A"}), ("mcp__toy__env", {"name": "none"}), ("mcp__toy__long", {})),
         call(("list_mcp_resources", {"server": "toy"}), ("read_mcp_resource", {"server": "toy", "uri": "toy://note"})),

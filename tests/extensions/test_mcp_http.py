@@ -93,11 +93,14 @@ class Handler(BaseHTTPRequestHandler):
         basic = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic ")).decode()
         client_id, secret = basic.split(":") if basic else (form["client_id"], form.get("client_secret"))
         if not is_valid or secret != site.clients[client_id].get("secret"):
-            return self.reply(400, {"error": "invalid_grant"})
+            self.reply(400, {"error": "invalid_grant"})
+            return
         number = next(site.numbers)
         site.access = {f"Bearer access{number}"}
         site.refresh = {f"refresh{number}"}
-        self.reply(200, {"access_token": f"access{number}", "refresh_token": f"refresh{number}", "token_type": "Bearer"})
+        self.reply(
+            200, {"access_token": f"access{number}", "refresh_token": f"refresh{number}", "token_type": "Bearer"}
+        )
 
     def post_revoke(self, form):
         self.server.refresh.discard(form["token"])
@@ -107,17 +110,21 @@ class Handler(BaseHTTPRequestHandler):
         site = self.server
         session = self.headers["Mcp-Session-Id"]
         if site.protected and self.headers["Authorization"] not in site.access:
-            return self.reply(401, WWW_Authenticate=f'Bearer resource_metadata="{site.origin}/resource"')
+            self.reply(401, WWW_Authenticate=f'Bearer resource_metadata="{site.origin}/resource"')
+            return
         if asked["method"] == "initialize":
             session = f"s{next(site.numbers)}"
             site.sessions.add(session)
         if session not in site.sessions:
-            return self.reply(site.expired_status if session else 400)
+            self.reply(site.expired_status if session else 400)
+            return
         if "id" not in asked:
-            return self.reply(202)
+            self.reply(202)
+            return
         site.calls += asked["method"] == "tools/call"
         if status := asked.get("params", {}).get("arguments", {}).get("status"):
-            return self.reply(status)
+            self.reply(status)
+            return
         self.reply(200, answer({"tools": [tool("a")]}, asked), Mcp_Session_Id=session)
 
 
@@ -137,8 +144,8 @@ def results(harness, client, *calls):
     return harness.model.requests[-1].texts("tool")[-len(calls) :]
 
 
-def start_login(harness):
-    process = harness.start("mcp", "login", "web", stdin=subprocess.PIPE)
+def start_login(harness, *options):
+    process = harness.start("mcp", "login", "web", *options, stdin=subprocess.PIPE)
     lines = Lines(process.stdout)
     while not (line := lines.next().strip()).startswith("http"):
         pass
@@ -185,9 +192,11 @@ def test_a_registered_client_logs_in_by_a_pasted_address(harness, site):
     site.protected = True
     site.clients["mine"] = {"redirect_uris": ["/back"], "secret": "hush"}
     oauth = {"clientId": "mine", "clientSecret": "!echo hush", "callbackUrl": "http://localhost/back", "scope": "a b"}
-    configure(harness, {"web": {"url": site.url, "oauth": oauth | {"authServerMetadataUrl": f"{site.origin}/elsewhere"}}})
-    process, url = start_login(harness)
-    assert "/authorize/elsewhere" in url and query_of(url)["scope"] == "a b"
+    configure(
+        harness, {"web": {"url": site.url, "oauth": oauth | {"authServerMetadataUrl": f"{site.origin}/elsewhere"}}}
+    )
+    process, url = start_login(harness, "--scope", "c")
+    assert "/authorize/elsewhere" in url and query_of(url)["scope"] == "a b c"
     process.stdin.write(f"{site.authorise(url)}\n".encode())
     process.stdin.flush()
     assert process.wait() == 0

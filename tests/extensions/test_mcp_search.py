@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from inspan.actors.coordinator.core.deferred_tools import with_loaded_tools
 from inspan.actors.coordinator.core.run_context import ActiveTools, RoutedTool
 from inspan.bundled.mcp.search import ranked
@@ -11,6 +13,7 @@ from inspan.bus.model.tools import Tool
 from inspan.frontends.testing.scripted_model import call, fail, say
 from inspan.store.projections.branch import Branch
 from inspan.store.projections.system_prompt_patches import SystemPrompt
+from support.fleet import GATED, bash
 from support.mcp_server import configure, declared, entry, tool
 
 VERBS = ("get", "list", "create", "delete", "update")
@@ -40,15 +43,33 @@ def test_200_tools_add_under_2_kb_and_a_loaded_one_stays_on_its_branch(harness, 
     assert "HOW-TO" in found and json.loads(result) == ["create_issue", {"id": "7"}]
 
     harness.run("down")
-    harness.model.play(say("ok"), say("ok"))
+    harness.model.follow(lambda _: say("ok"))
+    harness.configure(compaction={"keepRecentTokens": 1})
     client = harness.rpc("-c")
     client.prompt("again")
     (resumed,) = harness.model.requests
     assert resumed.json["tools"] == last.json["tools"] and resumed.texts("system") == first.texts("system")
+    client.ask("compact")
+    client.prompt("after the summary")
+    assert CREATE in declared(harness.model.requests[-1])
     prompt = next(each for each in client.entries if each.get("message", {}).get("role") == "user")
     client.ask("navigate", entryId=prompt["id"])
     client.prompt("another way")
     assert declared(harness.model.requests[-1]) == ["tool_search"]
+
+
+@pytest.mark.parametrize("role", ["extensions", "coordinator"])
+def test_a_loaded_tool_outlasts_a_kill_in_mid_run(own_harness, tmp_path, role):
+    harness = own_harness
+    configure(harness, entry(tmp_path, tools=TOOLS))
+    harness.model.play(search(CREATE), call(bash(GATED)), call((CREATE, {})), say("ok"))
+    process = harness.start("-p", "go")
+    harness.wait_until_held()
+    harness.kill(role)
+    harness.release()
+    assert process.communicate()[0] == b"ok\n"
+    assert [declared(request) for request in harness.model.requests[1:]] == [["tool_search", CREATE]] * 3
+    assert json.loads(harness.model.requests[-1].texts("tool")[-1]) == ["create_issue", {}]
 
 
 def test_loading_a_tool_keeps_the_prefix_where_the_provider_takes_tool_changes(harness, tmp_path):

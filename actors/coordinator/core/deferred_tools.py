@@ -7,7 +7,6 @@ branch's system prompt. So what is loaded follows from the log, on each branch, 
 from msgspec.structs import replace
 
 from inspan.actors.coordinator.core.run_context import ActiveTools
-from inspan.bus.model.conversation import AssistantMessage, ToolResultMessage
 from inspan.store.projections.branch import Branch
 from inspan.store.projections.system_prompt_patches import SystemPrompt
 
@@ -20,19 +19,7 @@ def with_loaded_tools(tools: ActiveTools, branch: Branch) -> SystemPrompt:
     deferred = tools.active.keys() - prompt.tools.keys()
     if not deferred:
         return prompt
-    just_loaded = _just_loaded(branch)
-    earlier = [name for name in branch.prompt.tools if name not in just_loaded]
-    loaded = [name for name in (*earlier, *just_loaded) if name in deferred]
+    earlier = [name for name in branch.prompt.tools if name not in branch.loaded_tools]  # their results are gone
+    loaded = [name for name in (*earlier, *branch.loaded_tools) if name in deferred]
     kept = loaded[max(0, len(prompt.tools) + len(loaded) - _MAX_DECLARED) :]
     return replace(prompt, tools=prompt.tools | {name: tools.active[name].tool.declaration for name in kept})
-
-
-def _just_loaded(branch: Branch) -> dict[str, None]:
-    """The names that results have loaded since the model last answered."""
-    names: list[str] = []
-    for item in reversed(branch.items):
-        if isinstance(item.message, AssistantMessage) and not item.message.failed:
-            break
-        if isinstance(item.message, ToolResultMessage):
-            names[:0] = item.message.loaded_tools
-    return dict.fromkeys(names)
