@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -17,3 +19,20 @@ def lock(path: Path, *, shared: bool = False, wait: bool = False) -> int | None:
         os.close(descriptor)
         return None
     return descriptor
+
+
+@contextmanager
+def temporary_lock(path: Path) -> Iterator[None]:
+    """Waits for a lock whose file exists only while it is held, or after its holder was killed."""
+    while True:
+        descriptor = lock(path, wait=True)
+        assert descriptor is not None
+        with suppress(FileNotFoundError):
+            if os.path.samestat(os.fstat(descriptor), path.stat()):
+                break
+        os.close(descriptor)  # the last holder has removed this file, and another may have taken its name
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+        os.close(descriptor)

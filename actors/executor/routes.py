@@ -26,6 +26,7 @@ from inspan.bus.messages.deletion import DeleteSessionFiles
 from inspan.bus.messages.executor import ExpectCommand
 from inspan.bus.messages.workers import Progress
 from inspan.bus.messages.workspace_queries import WorkspaceQuery
+from inspan.bus.model.changes import Diff
 from inspan.bus.model.placement import Sandbox
 from inspan.bus.model.snapshots import Restoration
 from inspan.bus.transport.loop import Future
@@ -34,13 +35,15 @@ from inspan.bus.transport.wire import Greeting
 from inspan.common.errors import InspanError
 
 if TYPE_CHECKING:
+    from inspan.actors.executor.rewind.history import FolderHistory
     from inspan.actors.executor.rewind.recorder import CallRecorder
     from inspan.actors.executor.sandbox.pool import SandboxPool
     from inspan.actors.executor.sync.copies.environment import WorktreeEnvironment
     from inspan.actors.executor.sync.routes import SyncRoutes
 
 _SYNC_BACK_SECONDS = 120
-R = TypeVar("R", executor.RunTool, executor.RunShell, WorkspaceQuery, executor.Restore)
+T = TypeVar("T")
+R = TypeVar("R", executor.RunTool, executor.RunShell, WorkspaceQuery, executor.Restore, executor.DiffTurns)
 
 
 class ExecutorRoutes:
@@ -64,6 +67,7 @@ class ExecutorRoutes:
         routes.on(executor.RunShell, lambda _, request: self._shell(self._localised(request)))
         routes.on(WorkspaceQuery, lambda _, request: self._query(self._localised(request)))
         routes.on(executor.Restore, lambda _, request: self._restore(self._localised(request)))
+        routes.on(executor.DiffTurns, lambda _, request: self._diff_turns(self._localised(request)))
         routes.on(executor.FinishSnapshots, lambda _, request: self._recorder.finish(request.session))
         routes.on(ExpectCommand, self._expect_command)
         for query_type in queries.QUERY_TYPES:
@@ -153,20 +157,31 @@ class ExecutorRoutes:
     async def _restore(self, request: executor.Restore) -> Restoration:
         from inspan.actors.executor.rewind.restoring import FileRewind
 
-        def work() -> Restoration:
-            history = recorder.history(workspace)
+        def work(history: "FolderHistory") -> Restoration:
             rewind = FileRewind(history, workspace.cwd, request.path, request.limits, workspace.caller.umask)
             if request.as_turn:
                 return rewind.restore(workspace.session, request.as_turn, request.include)
             return rewind.preview()
 
         workspace = request.workspace
-        recorder = self._recorder
-        await recorder.finish(workspace.session)
         if request.as_turn:
             self._note_change(workspace)
+        return await self._with_history(workspace, work)
+
+    async def _diff_turns(self, request: executor.DiffTurns) -> Diff:
+        from inspan.actors.executor.rewind.session_diff import session_diff
+
+        def work(history: "FolderHistory") -> Diff:
+            return session_diff(history, request.workspace.cwd, request.path, request.workspace.caller.umask)
+
+        return await self._with_history(request.workspace, work)
+
+    async def _with_history(self, workspace: executor.Workspace, work: Callable[["FolderHistory"], T]) -> T:
+        """Does `work` on a thread, once the session's changes so far are in the workspace's snapshots."""
+        recorder = self._recorder
+        await recorder.finish(workspace.session)
         try:
-            return await asyncio.to_thread(work)
+            return await asyncio.to_thread(lambda: work(recorder.history(workspace)))
         except OSError as error:
             raise InspanError(f"The snapshots cannot be used: {explain(error)}.") from error
 

@@ -253,15 +253,6 @@ class SnapshotCheckout(Request[SyncedCopy], frozen=True):
     caller: Caller
 
 
-class ShowChanges(Request[Restoration], frozen=True):
-    """Asks what a session has changed in its synced copy. With `apply`, that is merged into the origin's files."""
-
-    session: str
-    caller: Caller
-    apply: bool = False
-    again: bool = False  # also what has been applied before
-
-
 class ReloadAccess(Request[None], frozen=True):
     """Reads `access.json` again. It is answered once the fleet listens, and admits, as the file now says."""
 

@@ -5,6 +5,7 @@ A program that registers tools with a session is sent the same `RunTool`.
 
 from inspan.bus.codec import JsonStruct
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.changes import Diff
 from inspan.bus.model.conversation import Content
 from inspan.bus.model.models import ImageLimits
 from inspan.bus.model.placement import Sandbox
@@ -85,6 +86,13 @@ class Restore(Request[Restoration], frozen=True):
     as_turn: TurnId | None  # what it does is recorded under this; None only previews
     limits: SnapshotSettings = SnapshotSettings()
     include: Selection = Selection()
+
+
+class DiffTurns(Request[Diff], frozen=True):
+    """Asks what the turns that `path` would undo have changed in a workspace's files."""
+
+    workspace: Workspace
+    path: RewindPath
 
 
 class FitImages(Request[Content], frozen=True):

@@ -7,8 +7,8 @@ from typing import Any
 
 from inspan.bus.codec import JsonStruct
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.changes import Applied, ChangeSize, Diff, MergeConflict
 from inspan.bus.model.placement import Checkpoint, SyncedCopy
-from inspan.bus.model.snapshots import Restoration
 from inspan.bus.transport.wire import Notification, Request
 
 CHUNK_BYTES = 512 << 10  # small enough that a slow link still gets its heartbeats through
@@ -75,18 +75,68 @@ class ExportOrigin(Request[ExportedOrigin], _AtOrigin, frozen=True):
     sandboxed: bool = False
 
 
-class ImportChanges(Request[tuple[str, ...]], _AtOrigin, frozen=True):
-    """Puts the copy's latest checkpoint on the origin's branch. The answer names whatever the branch lacks."""
+class ImportedChanges(JsonStruct, frozen=True):
+    """The answer to `ImportChanges`."""
+
+    notes: tuple[str, ...]  # on whatever the branch lacks
+    unapplied: ChangeSize
+
+
+class ImportChanges(Request[ImportedChanges], _AtOrigin, frozen=True):
+    """Puts the copy's latest checkpoint on the origin's branch."""
 
     previous: str
     pack: Pack | None
 
 
-class DiffOrApply(Request[Restoration], _AtOrigin, frozen=True):
-    """Asks for the session's changes as a diff. With `apply`, they are merged into the checkout's files."""
+class DiffCopy(Request[Diff], _AtOrigin, frozen=True):
+    """Asks for the session's changes as a diff."""
 
-    apply: bool = False
+    unapplied: bool = False
+
+
+class CommitOptions(JsonStruct, frozen=True):
+    """What the message of a commit is made from."""
+
+    title: str  # what the task was
+    message: str | None = None  # the user's own
+
+
+class ApplyOutcome(JsonStruct, frozen=True):
+    """The answer to `ApplyToOrigin`."""
+
+    result: Applied | MergeConflict
+    is_complete: bool = False  # all that the session made is committed, so its refs and its copy can go
+
+
+class ApplyToOrigin(Request[ApplyOutcome], _AtOrigin, frozen=True):
+    """Merges the session's changes into the checkout's files, and deletes its branch."""
+
+    commit: CommitOptions | None = None
     again: bool = False  # also what has been applied before
+    allow_markers: bool = False
+
+
+class MergedCopy(JsonStruct, frozen=True):
+    """The answer to `MergeWithOrigin`."""
+
+    copy: SyncedCopy
+    unapplied: ChangeSize
+    conflicts: tuple[str, ...]
+
+
+class MergeWithOrigin(Request[MergedCopy], _AtOrigin, frozen=True):
+    """Makes the checkout as it is now the copy's base, with the changes that are not applied yet merged onto it."""
+
+
+class RenewCopy(Request[SyncedCopy], _AtOrigin, frozen=True):
+    """Asks what a closed copy's next run starts from: a new snapshot, unless it was applied and its refs are there."""
+
+
+class CloseTask(Request[tuple[str, ...]], _AtOrigin, frozen=True):
+    """Removes a task's branch and refs, and its copies on this machine. The answer names anything that stays."""
+
+    session: str
 
 
 class PackSkills(Request[tuple[dict[str, tuple[bool, bytes]], tuple[str, ...]]], frozen=True):
@@ -136,7 +186,8 @@ class ExportedChanges(JsonStruct, frozen=True):
 
     checkpoint: Checkpoint
     pack: Pack | None = None
-    warning: str | None = None
+    warning: str | None = None  # these two are added from the origin's answer
+    unapplied: ChangeSize | None = None
 
 
 class ExportChanges(Request[ExportedChanges], frozen=True):
@@ -159,8 +210,15 @@ class ReleaseCopy(Notification, frozen=True):
     given_up: str | None = None  # the folder, if what has not been synced back from it is no longer wanted
 
 
+class RemoveCopy(Notification, frozen=True):
+    """Says that the session's copy is no longer wanted, as its work was committed or discarded."""
+
+    session: str
+
+
 MESSAGES: tuple[Any, ...] = (
     *(ReadPack, WritePack),
-    *(SnapshotOrigin, ExportOrigin, ImportChanges, DiffOrApply, PackSkills),
-    *(UnpackSkills, ReuseCopy, CreateCopy, ExportChanges, ChangesImported, ReleaseCopy),
+    *(SnapshotOrigin, ExportOrigin, ImportChanges, PackSkills),
+    *(DiffCopy, ApplyToOrigin, MergeWithOrigin, RenewCopy, CloseTask),
+    *(UnpackSkills, ReuseCopy, CreateCopy, ExportChanges, ChangesImported, ReleaseCopy, RemoveCopy),
 )

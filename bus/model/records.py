@@ -9,11 +9,12 @@ from typing import Any, Literal
 from msgspec import Raw, field
 
 from inspan.bus.codec import JsonStruct, encode
+from inspan.bus.model.changes import ChangeSize, Commit
 from inspan.bus.model.checks import Check
 from inspan.bus.model.conversation import BashMessage, CustomMessage, ToolResultMessage, Usage, UserMessage
 from inspan.bus.model.entries import Entry, read_entry
 from inspan.bus.model.models import ModelRef
-from inspan.bus.model.placement import Checkpoint, Placement, Sandbox
+from inspan.bus.model.placement import Checkpoint, Placement, Sandbox, SyncedCopy
 from inspan.bus.model.resources import Resources
 from inspan.bus.model.snapshots import Restoration, Selection, TurnId
 from inspan.bus.model.tools import Tool
@@ -418,10 +419,45 @@ class SyncedBack(_Fact, frozen=True, tag="returned"):
 
     checkpoint: Checkpoint
     changes: int
+    unapplied: ChangeSize | None = None  # if the checkpoint is a new one
 
 
 class LeaseLost(_Fact, frozen=True, tag="displaced"):
     """The synced copy was given up, with whatever had not been synced back. Its executor is not heard again."""
+
+
+class SetupFailed(_Fact, frozen=True, tag="setup_failed"):
+    """The command that sets up a new synced copy has failed, so the run pauses before its next request."""
+
+    message: str  # with the end of the command's output
+
+
+class ChangesApplied(_Fact, frozen=True, tag="changes_applied"):
+    """All that was synced back is now in the user's files."""
+
+    commit: Commit | None = None
+    is_complete: bool = False  # it is all committed too, so the synced copy is given up
+
+
+class ApplyConflicted(_Fact, frozen=True, tag="apply_conflicted"):
+    """An `apply` changed nothing, because these paths have merge conflicts."""
+
+    paths: tuple[str, ...]
+
+
+class WorkspaceUpdated(_Fact, frozen=True, tag="workspace_updated"):
+    """The synced copy starts again from the checkout as it is now, with whatever was not yet applied merged in."""
+
+    copy: SyncedCopy
+    unapplied: ChangeSize
+    conflicts: tuple[str, ...] = ()  # the paths that the model has to resolve
+
+
+class Discarded(_Fact, frozen=True, tag="discarded"):
+    """The user dropped the synced copy, if there is one, and whatever the last run had left to do."""
+
+
+LandingFact = ChangesApplied | ApplyConflicted | WorkspaceUpdated | Discarded
 
 
 class FilesRecorded(_Fact, frozen=True, tag="files_recorded"):
@@ -485,6 +521,8 @@ Fact = (
     | WorkspaceLeased
     | SyncedBack
     | LeaseLost
+    | SetupFailed
+    | LandingFact
     | FilesRecorded
     | FilesRestored
     | Notified

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import field
 
 from inspan.bus.codec import JsonStruct
+from inspan.bus.model.changes import Landing
 from inspan.bus.model.checks import CheckResult
 from inspan.bus.model.conversation import AssistantMessage, ToolCall, Usage, text_of
 from inspan.bus.model.models import ModelRef
@@ -161,6 +162,7 @@ class SessionState(JsonStruct, frozen=True):
     lease: WorkspaceLeased | None = field(default=None, name="mooring")  # where the synced copy was last
     # What may have changed the synced copy since its last checkpoint, in words for the model
     unsynced: tuple[str, ...] = field(default=(), name="unreturned")
+    landing: Landing = Landing()
     # Calls may have changed files that are not in the snapshots yet
     snapshots_pending: bool = field(default=False, name="unrecorded")
     warned_of_snapshots: bool = field(default=False, name="toldOfSnapshots")  # that some could not be taken

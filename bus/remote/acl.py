@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from inspan.bus.messages import commands, gateway, store, store_admin, tasks, workspace_queries
+from inspan.bus.messages import changes, commands, gateway, store, store_admin, tasks, workspace_queries
 from inspan.bus.messages.workers import Cancel, Hello, Progress
 from inspan.bus.model.placement import is_slot_of_key
 from inspan.bus.remote.access import Role
@@ -26,7 +26,8 @@ _ALLOWED: dict[tuple[Role, str], tuple[type, ...]] = {
     ),
     ("frontend", "coordinator"): (
         *(commands.DescribeFleet, commands.Open, commands.Attach, commands.Detach, commands.Command),
-        *(commands.PreviewRewind, commands.ShowChanges),
+        *(commands.PreviewRewind, changes.ShowChanges),
+        *(changes.ApplyChanges, changes.UpdateWorkspace, changes.DiscardChanges),
         *(workspace_queries.DescribeWorkspace, workspace_queries.CompletePath),
         *(gateway.ResolveModel, gateway.ListModels, gateway.ListProviders, gateway.Generate),
         *(Progress, Cancel),

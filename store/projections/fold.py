@@ -32,6 +32,7 @@ from inspan.bus.model.state import (
 from inspan.common.ids import short_entry_id
 from inspan.common.prompt_markup import prompt_line
 from inspan.common.text import one_line
+from inspan.store.projections.fold_landing import CONCERNING_LANDING, fold_landing
 from inspan.store.projections.fold_workspace import CONCERNING_FILES, fold_workspace
 
 _PROBLEM_WIDTH = 1000
@@ -47,6 +48,8 @@ def fold(state: SessionState | None, record: Record) -> SessionState:
     state = replace(state, seq=record.seq, updated=record.at, run=run)
     if isinstance(fact, CONCERNING_FILES):
         state = fold_workspace(state, fact)
+    elif isinstance(fact, CONCERNING_LANDING):
+        state = fold_landing(state, fact)
     match fact:
         case facts.Added():
             return with_entries(state, (fact.entry,))

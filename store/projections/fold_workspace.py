@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from inspan.bus.codec import encode
 from inspan.bus.model import records as facts
+from inspan.bus.model.changes import Landing
 from inspan.bus.model.placement import SyncedCopy
 from inspan.bus.model.state import SessionState
 from inspan.common.text import one_line
@@ -36,12 +37,19 @@ def fold_workspace(state: SessionState, fact: facts.Fact) -> SessionState:
         case facts.WorkspaceLeased():
             return replace(state, lease=fact)
         case facts.SyncedBack() if isinstance(place, SyncedCopy):
-            config = replace(state.config, placement=replace(place, latest=fact.checkpoint))  # so a fork starts from it
+            if fact.checkpoint != place.latest:
+                place = replace(place, latest=fact.checkpoint, closed=None)
+                state = replace(
+                    state, landing=replace(state.landing, status="open", unapplied=fact.unapplied, conflicts=())
+                )
+            config = replace(state.config, placement=place)  # so a fork starts from it
             return replace(state, config=config, unsynced=state.unsynced[fact.changes :])
         case facts.LeaseLost():
             return replace(state, lease=None, unsynced=())
         case facts.Configured() if fact.config.placement != place:
-            return replace(state, lease=None, unsynced=())
+            new = fact.config.placement
+            is_same_work = isinstance(new, SyncedCopy) and isinstance(place, SyncedCopy) and new.latest == place.latest
+            return replace(state, lease=None, unsynced=(), landing=state.landing if is_same_work else Landing())
     return state
 
 

@@ -6,15 +6,15 @@ import pytest
 
 from inspan.actors.executor.snapshots.versions import Change
 from inspan.actors.executor.sync import checkpoints
-from inspan.actors.executor.sync.origin import apply, branch, merging, transaction
+from inspan.actors.executor.sync.origin import branch, merging, pending, transaction
 from support.apply_sequences import run_sequence
 
 _changes = merging.FolderMerge.changes
 # Each with a seed that is known to catch it, to keep the test short, and what to patch
 FAULTS = {
-    "merges from the first base": (1, apply.SessionChanges, "_last_applied", lambda *_: None),
+    "merges from the first base": (1, pending.PendingChanges, "_last", lambda *_: None),
     "drops the user's permissions": (135, merging, "_merged_mode", lambda ours, ancestor, theirs: theirs.mode),
-    "drops the user's lines": (8, merging.FolderMerge, "_merge_lines", lambda self, ours, ancestor, theirs: theirs),
+    "drops the user's lines": (8, merging.FolderMerge, "_merge_lines", lambda *arguments: arguments[-1]),
     "breaks hard links": (
         2,
         merging.FolderMerge,

@@ -12,41 +12,15 @@ import pytest
 
 from support.fleet import wait_for
 from support.machines import Machine, git, invite, make_checkout, obedient
+from support.worktrees import LINES, branch, prepare_checkout, read, replacing, sh, work
 
-LINES = "".join(f"line {number}\n" for number in range(1, 21))
 SUBMODULE = """git init -q ../$$; (cd ../$$; echo inner > s.txt; git add -A; git commit -qm s)
 git -c protocol.file.allow=always submodule -q add "$PWD/../$$" sub; git commit -qm sub"""
 
 
 @pytest.fixture
 def harness(harness):
-    harness.model.follow(obedient)
-    (harness.root / "home/.gitconfig").write_text("[user]\nname = User\nemail = user@localhost\n")
-    make_checkout(harness.project, text=LINES)
-    return harness
-
-
-def sh(harness, script):
-    done = subprocess.run(["sh", "-ec", script], cwd=harness.project, env=harness.env, capture_output=True, text=True)
-    assert not done.returncode, done
-    return done.stdout
-
-
-def work(harness, commands, *options):
-    """Starts the session `NAME` of the project, or goes on with it."""
-    return harness.run("--worktree", *options, "--session-id", harness.project.name, "-p", commands)
-
-
-def branch(harness):
-    return f"inspan/{harness.project.name}"
-
-
-def replacing(old, new, name="text"):
-    return f"sed 's/^{old}$/{new}/' {name} > .new && cat .new > {name} && rm .new"
-
-
-def read(harness, name):
-    return (harness.project / name).read_bytes().decode()
+    return prepare_checkout(harness)
 
 
 def modes(harness, *names):
@@ -174,7 +148,7 @@ def test_ignored_files_outlive_the_copy_and_stay_off_the_branch(harness):
     again = work(harness, "cat out/d/r *.secret; ls -l out/d/r | cut -c1-10; ls out; echo 2 >> a.secret")
     assert again.stdout.split() == ["report", "1", "-rw-------", "d"]
     harness.run("apply")
-    assert not sh(harness, f"git status --short --ignored; git diff main {branch(harness)}")
+    assert not sh(harness, f"git status --short --ignored; git diff main refs/{branch(harness)}/tip")
     sh(harness, f"git restore --overlay --source refs/{branch(harness)}/ignored -- .")
     assert read(harness, "out/d/r") == "report\n" and read(harness, "a.secret") == "1\n2\n"
 
@@ -260,7 +234,7 @@ def test_a_sha256_repository(harness):
     sh(harness, "rm -rf .git; git init -q --object-format=sha256; git add -A; git commit -qm First")
     work(harness, "echo more >> text; git commit -qam More")
     harness.run("apply")
-    assert read(harness, "text") == git(harness.project, "show", f"{branch(harness)}:text") == f"{LINES}more\n"
+    assert read(harness, "text") == git(harness.project, "show", f"refs/{branch(harness)}/tip:text") == f"{LINES}more\n"
 
 
 def test_file_times_and_commit_dates_mislead_nothing(harness):
@@ -270,7 +244,7 @@ def test_file_times_and_commit_dates_mislead_nothing(harness):
     harness.run("apply")
     assert (
         "LINE 3" in read(harness, "text")
-        and git(harness.project, "rev-list", "--count", f"main..{branch(harness)}") == "2\n"
+        and git(harness.project, "rev-list", "--count", f"main..refs/{branch(harness)}/tip") == "2\n"
     )
 
 

@@ -372,4 +372,4 @@ def test_bad_input(harness):
     assert "1 prompt to" in harness.refused("rewind", "-n", "2")
     assert "no rewind" in harness.refused("rewind", "--undo")
     assert "nonsense" in harness.refused("rewind", "--to", "nonsense")
-    assert "in place" in harness.refused("diff", harness.json("sessions")[0]["id"])
+    assert "in place" in harness.refused("apply", harness.json("sessions")[0]["id"])

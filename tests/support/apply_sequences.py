@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from inspan.actors.executor.sync.routes import SyncRoutes
 from inspan.bus.messages import workspace_sync
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.changes import MergeConflict
 from support.file_changes import ATTRIBUTES, GIT_SETTINGS, Changer, differing, killed_midway, read_tree, tokens
 
 SETTINGS = (*GIT_SETTINGS, "[core]\ntrustCtime = false\nignoreStat = true\nsplitIndex = true\n")
@@ -140,9 +141,8 @@ class Sequence:
         if exported_changes.checkpoint != self.place.latest:
             previous = self.place.latest.commit
             self.place = replace(self.place, latest=exported_changes.checkpoint)
-            self.notes = self.sync.import_changes(
-                workspace_sync.ImportChanges("s", self.place, self.caller, previous, exported_changes.pack)
-            )
+            importing = workspace_sync.ImportChanges("s", self.place, self.caller, previous, exported_changes.pack)
+            self.notes = self.sync.import_changes(importing).notes
         self.theirs = read_tree(self.copy)
         assert read_tree(self.project) == before, "the user's files changed before an apply"
 
@@ -150,7 +150,7 @@ class Sequence:
         self.user.change(self.chance.randint(1, 4))
 
     def take(self):
-        return self.sync.diff_or_apply(workspace_sync.DiffOrApply("s", self.place, self.caller, apply=True))
+        return self.sync.apply(workspace_sync.ApplyToOrigin("s", self.place, self.caller)).result
 
     def work_and_kill(self):
         """An apply is killed at one of its steps, and is then run again."""
@@ -166,10 +166,10 @@ class Sequence:
         linked = [path for path in ours if not before_kill and os.lstat(self.project / path).st_ino in inodes]
         outcome = self.take()
         now = read_tree(self.project)
-        self.seen["merge conflicts" if outcome.conflicts else "applies"] += 1
-        if outcome.conflicts:
+        self.seen["merge conflicts" if isinstance(outcome, MergeConflict) else "applies"] += 1
+        if isinstance(outcome, MergeConflict):
             assert now == ours, "a refused apply changed files"
-            for path in outcome.conflicts:
+            for path in outcome.paths:
                 self.check_conflict(path, ours)
             return
         for path in {*ours, *now, *self.theirs}:
@@ -216,7 +216,8 @@ class Sequence:
         if self.place.latest == self.place.base:
             return
         git = "git -c core.fsmonitor= --work-tree=."
-        listing = f"{git} log -m --raw -z --no-renames --no-abbrev --format= --branches --glob=refs/inspan/s/copy/heads"
+        branches = "--branches --glob=refs/inspan/s/copy/heads refs/inspan/s/tip"
+        listing = f"{git} log -m --raw -z --no-renames --no-abbrev --format= {branches}"
         blobs = re.findall(rb":\d+ 100\d+ \w+ (\w+) \w\0([^\0]+)\0", self.sh(self.project, listing))
         contents = self.read_blobs([blob for blob, _ in blobs])
         private = {content.replace(b"\r", b"") for _, content in self.start.values() if b"<user" in content}
@@ -225,7 +226,7 @@ class Sequence:
             leaked = any(token in own for token in re.findall(rb"<user\d+>", content))
             assert not leaked and content.replace(b"\r", b"") not in private, f"the user's {path!r} is on a branch"
         notes = " ".join(self.notes)
-        listing = self.sh(self.project, f"{git} ls-tree -r -z inspan/s")
+        listing = self.sh(self.project, f"{git} ls-tree -r -z refs/inspan/s/tip")
         blobs = re.findall(rb"blob (\w+)\t([^\0]+)\0", listing)
         tip = dict(zip((path for _, path in blobs), self.read_blobs([blob for blob, _ in blobs]), strict=True))
         for path, (_, content) in self.theirs.items():

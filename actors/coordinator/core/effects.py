@@ -9,7 +9,8 @@ from inspan.bus.messages.executor import ShellResult
 from inspan.bus.messages.workspace_sync import ExportedChanges
 from inspan.bus.model.conversation import AssistantMessage, ModelMessage
 from inspan.bus.model.entries import Entry
-from inspan.bus.model.records import WorkspaceLeased
+from inspan.bus.model.placement import SyncedCopy
+from inspan.bus.model.records import SetupFailed, WorkspaceLeased
 from inspan.bus.model.snapshots import Restoration
 from inspan.bus.model.tools import ToolResult
 from inspan.bus.transport.wire import Request
@@ -106,8 +107,12 @@ class FetchPath(Effect[list[Entry]], frozen=True):
     leaf: str | None
 
 
-class AcquireWorkspace(Effect[WorkspaceLeased], frozen=True):
-    """Reserve a slot on an executor, and put the synced copy there."""
+class RenewWorkspace(Effect[SyncedCopy], frozen=True):
+    """Find what a run starts from, after the work of the last was applied or discarded."""
+
+
+class AcquireWorkspace(Effect[WorkspaceLeased | SetupFailed], frozen=True):
+    """Reserve a slot on an executor, put the synced copy there, and set it up if it is new."""
 
     worker: str | None  # where it is already
 

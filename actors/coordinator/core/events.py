@@ -10,8 +10,8 @@ from inspan.actors.coordinator.core.run_context import RunContext
 from inspan.bus.messages.commands import Action, Receipt
 from inspan.bus.model.conversation import ThinkingLevel
 from inspan.bus.model.models import Model
-from inspan.bus.model.placement import ExecutorStatus
-from inspan.bus.model.records import Config, JobRetried, Question, Registered, WorkspaceLeased
+from inspan.bus.model.placement import Checkpoint, ExecutorStatus
+from inspan.bus.model.records import Config, JobRetried, LandingFact, Question, Registered, WorkspaceLeased
 
 AbortScope = Literal["retry", "shell"] | None  # as in `Abort.only`
 
@@ -32,11 +32,18 @@ class WorldChanged(Struct, frozen=True):
     """Time has passed, or a worker or frontend has come or gone."""
 
 
+class LandingFinished(Struct, frozen=True):
+    """A request to apply, merge or discard the session's changes, once the executor has done its part."""
+
+    fact: LandingFact
+    checkpoint: Checkpoint | None  # the synced copy's latest when that began
+
+
 class CommandReceived(Struct, frozen=True):
     """A command from a frontend or an extension, ready to be applied."""
 
     id: str
-    action: Action
+    action: Action | LandingFinished
     overtaken_by: frozenset[AbortScope] = frozenset()  # aborts that were sent after it and applied before it
 
 

@@ -18,6 +18,7 @@ from inspan.actors.coordinator.session.command_dedup import CommandDeduplicator
 from inspan.actors.coordinator.session.context_loader import SAME_MODEL, ContextLoader, refuse_unknown
 from inspan.actors.coordinator.session.input_preprocessor import InputPreprocessor, with_reload
 from inspan.actors.coordinator.session.log_writer import LogWriter
+from inspan.actors.coordinator.workspace.landing import LandingRequests
 from inspan.actors.coordinator.workspace.placement_options import resolve_placement
 from inspan.actors.coordinator.workspace.router import WorkspaceRouter, local_caller
 from inspan.bus.messages import commands
@@ -61,6 +62,7 @@ class CommandHandler:
         self._dedup = CommandDeduplicator(deps.store, core.state, report)
         self._lock = asyncio.Lock()
         self._aborts = Counter[AbortScope]()  # how many have gone ahead of waiting commands
+        self.landing = LandingRequests(deps.workers, core, log, report, self._lock)
 
     @property
     def is_busy(self) -> bool:

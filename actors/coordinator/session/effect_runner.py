@@ -147,6 +147,8 @@ class EffectRunner:
             case effects.FetchPath():
                 await self._log.saved()
                 return await read_branch(self._store, self._session, effect.leaf)
+            case effects.RenewWorkspace():
+                return await self._workspace_sync().renew()
             case effects.AcquireWorkspace():
                 return await self._workspace_sync().acquire(effect.worker)
             case effects.SyncBack():
@@ -244,7 +246,7 @@ class EffectRunner:
     def _workspace_sync(self) -> "WorkspaceSync":
         from inspan.actors.coordinator.workspace.sync import WorkspaceSync
 
-        return WorkspaceSync(self._deps, self._core.state, self._router, self._caller)
+        return WorkspaceSync(self._deps, self._core, self._router, self._caller)
 
     def _on_reply_progress(self, progress: Progress) -> None:
         self._progress.publish_reply(progress)

@@ -6,10 +6,13 @@ from inspan.actors.coordinator.core.session_core import SessionCore
 from inspan.actors.coordinator.deps import CoordinatorDeps
 from inspan.actors.coordinator.session.log_writer import LogWriter
 from inspan.actors.coordinator.workspace.router import NO_CALLER, WorkspaceRouter, local_caller
-from inspan.actors.coordinator.workspace.snapshots import restore
-from inspan.bus.messages.commands import PreviewRewind, ShowChanges
-from inspan.bus.messages.workspace_sync import DiffOrApply
+from inspan.actors.coordinator.workspace.snapshots import restore, rewind_path
+from inspan.bus.messages.changes import ShowChanges
+from inspan.bus.messages.commands import PreviewRewind
+from inspan.bus.messages.executor import DiffTurns
+from inspan.bus.messages.workspace_sync import DiffCopy
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.changes import Diff
 from inspan.bus.model.placement import SyncedCopy
 from inspan.bus.model.records import Config
 from inspan.bus.model.snapshots import Restoration
@@ -36,21 +39,18 @@ class FileRequests:
         await self._log.saved()
         return await restore(self._deps.store, self._router, self._core, self._caller_for(NO_CALLER), request)
 
-    async def show_changes(self, request: ShowChanges) -> Restoration:
-        """What a synced copy has changed, which is merged into the user's checkout if the request says so."""
+    async def show_changes(self, request: ShowChanges) -> Diff:
         state = self._core.state
         place = state.config.placement
-        if not isinstance(place, SyncedCopy):
-            raise InspanError("That session changed its files in place; `inspan rewind --dry-run` shows how.")
-        if request.apply and state.run:
-            raise InspanError("The session is still at work; wait for it, or end its run with `inspan stop`.")
-        if request.apply and state.unsynced:
-            raise InspanError(
-                "Some of the session's changes have not come back yet; try again, or resume it with `inspan -c -p`."
-            )
         caller = self._caller_for(request.caller)
-        diff_or_apply = DiffOrApply(state.branch_name, place, caller, request.apply, request.again)
-        return await self._deps.workers.ask("executor", diff_or_apply)
+        if isinstance(place, SyncedCopy):
+            diff_copy = DiffCopy(state.branch_name, place, caller.without_key(), request.unapplied)
+            return await self._deps.workers.ask("executor", diff_copy)
+        if state.header.ephemeral:
+            raise InspanError("A session that is not saved has no snapshots, so its changes cannot be shown.")
+        await self._log.saved()
+        path = await rewind_path(self._deps.store, state, None)
+        return await self._router.ask(DiffTurns(self._router.workspace(caller), path))
 
     def _caller_for(self, offered: Caller) -> Caller:
         return local_caller(offered, self._core.run_context.caller)

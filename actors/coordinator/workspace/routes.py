@@ -5,7 +5,8 @@ from typing import Any
 from inspan.actors.coordinator.deps import CoordinatorDeps
 from inspan.actors.coordinator.session_registry import SessionRegistry
 from inspan.actors.coordinator.workspace.placement_options import resolve_synced_copy
-from inspan.bus.messages.commands import PreviewRewind, ShowChanges, SnapshotCheckout
+from inspan.bus.messages.changes import ApplyChanges, DiscardChanges, ShowChanges, UpdateWorkspace
+from inspan.bus.messages.commands import PreviewRewind, SnapshotCheckout
 from inspan.bus.messages.workspace_queries import CompletePath, DescribeWorkspace, ReadPath
 from inspan.bus.model.records import Config
 from inspan.bus.transport.sockets import Peer, Routes
@@ -21,6 +22,15 @@ def add_workspace_routes(routes: Routes, deps: CoordinatorDeps, sessions: Sessio
     async def show_changes(_: Peer, request: ShowChanges) -> object:
         return await sessions.use(request.session, lambda session: session.files.show_changes(request))
 
+    async def apply(_: Peer, request: ApplyChanges) -> object:
+        return await sessions.use(request.session, lambda session: session.commands.landing.apply(request))
+
+    async def update(_: Peer, request: UpdateWorkspace) -> object:
+        return await sessions.use(request.session, lambda session: session.commands.landing.update(request))
+
+    async def discard(_: Peer, request: DiscardChanges) -> object:
+        return await sessions.use(request.session, lambda session: session.commands.landing.discard(request))
+
     async def snapshot_checkout(_: Peer, request: SnapshotCheckout) -> object:
         return await resolve_synced_copy(deps, Config(request.cwd), request.label, request.caller)
 
@@ -28,4 +38,7 @@ def add_workspace_routes(routes: Routes, deps: CoordinatorDeps, sessions: Sessio
         routes.on(kind, query)
     routes.on(PreviewRewind, preview_rewind)
     routes.on(ShowChanges, show_changes)
+    routes.on(ApplyChanges, apply)
+    routes.on(UpdateWorkspace, update)
+    routes.on(DiscardChanges, discard)
     routes.on(SnapshotCheckout, snapshot_checkout)

@@ -16,6 +16,7 @@ from inspan.bus.model.conversation import ToolResultMessage
 from inspan.bus.model.entries import Entry, MessageEntry, read_entry, reply_in
 from inspan.bus.model.records import TreeJob
 from inspan.bus.model.snapshots import Restoration, RewindPath, SnapshotRequest, SnapshotSettings, TurnId
+from inspan.bus.model.state import SessionState
 from inspan.bus.transport.sockets import Link
 
 # By name, as a session that is only being previewed has loaded no tools, and its entries do not say what they are like.
@@ -82,23 +83,25 @@ async def restore(
     store: Link, router: WorkspaceRouter, core: SessionCore, caller: Caller, target: TreeJob | PreviewRewind
 ) -> Restoration:
     """Have the executor take the files to `target.leaf`. With `target.undoes`, only that rewind is taken back."""
+    if target.undoes:
+        path = RewindPath((target.undoes,), changing=(target.undoes,))
+    else:
+        path = await rewind_path(store, core.state, target.leaf)
+    request = Restore(router.workspace(caller), path, None, core.run_context.settings.snapshots)
+    if isinstance(target, TreeJob):
+        request = replace(request, as_turn=target.files, include=target.include)
+    return await router.ask(request)
+
+
+async def rewind_path(store: Link, state: SessionState, leaf: str | None) -> RewindPath:
+    """The turns between the session's leaf and another. None stands for its very beginning."""
 
     async def turns_only_on(path: str | None, other: str | None) -> dict[TurnId, bool]:
         return _turns(map(read_entry, await store.ask(ReadAbandoned(state.id, path, other))))
 
-    state = core.state
-    if target.undoes:
-        rewind_path = RewindPath((target.undoes,), changing=(target.undoes,))
-    else:
-        undo = await turns_only_on(state.leaf, target.leaf)
-        redo = await turns_only_on(target.leaf, state.leaf)
-        rewind_path = RewindPath(
-            tuple(undo), tuple(redo), tuple(turn for turn, changes in (undo | redo).items() if changes)
-        )
-    request = Restore(router.workspace(caller), rewind_path, None, core.run_context.settings.snapshots)
-    if isinstance(target, TreeJob):
-        request = replace(request, as_turn=target.files, include=target.include)
-    return await router.ask(request)
+    undo = await turns_only_on(state.leaf, leaf)
+    redo = await turns_only_on(leaf, state.leaf)
+    return RewindPath(tuple(undo), tuple(redo), tuple(turn for turn, changes in (undo | redo).items() if changes))
 
 
 def _turns(entries: Iterable[Entry]) -> dict[TurnId, bool]:

@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
+from inspan.actors.coordinator.core.session_core import SessionCore
 from inspan.actors.coordinator.deps import CoordinatorDeps
 from inspan.actors.coordinator.workers.resend import ask_again_if_gone
 from inspan.actors.coordinator.workspace.router import WorkspaceRouter
@@ -14,7 +15,6 @@ from inspan.bus.messages import workspace_sync
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.placement import FLEET, SyncedCopy
 from inspan.bus.model.records import WorkspaceLeased
-from inspan.bus.model.state import SessionState
 from inspan.bus.transport.sockets import Peer
 from inspan.bus.transport.wire import Answer, Request
 from inspan.common.errors import InspanError
@@ -27,7 +27,8 @@ _transfer_locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueD
 class WorkspaceSync:
     """One transfer of a session's synced copy, to an executor or back."""
 
-    def __init__(self, deps: CoordinatorDeps, state: SessionState, router: WorkspaceRouter, caller: Caller) -> None:
+    def __init__(self, deps: CoordinatorDeps, core: SessionCore, router: WorkspaceRouter, caller: Caller) -> None:
+        state = core.state
         assert isinstance(state.config.placement, SyncedCopy)
         self._workers = deps.workers
         self._scheduler = deps.scheduler
@@ -36,6 +37,10 @@ class WorkspaceSync:
         self._session = state.id
         self._place = state.config.placement
         self._caller = caller.without_key()
+
+    async def renew(self) -> SyncedCopy:
+        """The copy that a run starts from, now that the last one's work was applied or discarded."""
+        return await self._ask_origin(workspace_sync.RenewCopy(self._state.branch_name, self._place, self._caller))
 
     async def acquire(self, only: str | None) -> WorkspaceLeased:
         """Wait for a slot on an executor, and put the copy there. `only` is the executor that has it already."""
@@ -71,15 +76,15 @@ class WorkspaceSync:
         exported = await ask_worker(workspace_sync.ExportChanges(self._session, self._place))
         if exported.checkpoint != self._place.latest:
             await _copy_pack(exported.pack, ask_worker, self._ask_origin)
-            place = replace(self._place, latest=exported.checkpoint)
+            place = replace(self._place, latest=exported.checkpoint, closed=None)
             previous = self._place.latest.commit
-            warnings = await self._ask_origin(
+            imported = await self._ask_origin(
                 workspace_sync.ImportChanges(self._state.branch_name, place, self._caller, previous, exported.pack)
             )
-            new_warnings = [warning for warning in warnings if warning not in known_warnings]
-            exported = replace(exported, warning="\n".join(new_warnings) or None)
+            new_warnings = [warning for warning in imported.notes if warning not in known_warnings]
+            exported = replace(exported, warning="\n".join(new_warnings) or None, unapplied=imported.unapplied)
             known_warnings.clear()
-            known_warnings.update(warnings)
+            known_warnings.update(imported.notes)
         self._workers.tell(worker, workspace_sync.ChangesImported(self._session))
         return exported
 

@@ -23,7 +23,8 @@ MINIMUM_VERSION = (2, 32)  # the first with GIT_CONFIG_GLOBAL
 _QUIET = ("core.fsmonitor=", f"core.hooksPath={os.devnull}", "gc.auto=0", "maintenance.auto=false")
 # A partial clone would fetch a missing object, with whatever command its configuration gives for that.
 _OFFLINE = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
-_AUTHOR = {
+_MAX_COUNTED_CONFLICTS = 127  # in the exit status of `git merge-file`; a higher one is an error
+AUTHOR = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
     for what, value in (("NAME", "inspan"), ("EMAIL", "inspan@localhost"))
@@ -47,7 +48,7 @@ class Git(Struct, frozen=True):
         """
         kept = {name: value for name, value in variables.items() if name[:4] != "GIT_" or name[:11] == "GIT_CONFIG_"}
         folders = filter(os.path.isabs, os.get_exec_path(variables))
-        return cls(cwd, {**kept, **_AUTHOR, **_OFFLINE, "PATH": os.pathsep.join(folders), "LC_ALL": "C"})
+        return cls(cwd, {**kept, **AUTHOR, **_OFFLINE, "PATH": os.pathsep.join(folders), "LC_ALL": "C"})
 
     @classmethod
     def private(cls, directory: Path, tree: str | None, variables: Mapping[str, str]) -> "Git":
@@ -108,12 +109,20 @@ class Git(Struct, frozen=True):
 
     def merge(self, ours: bytes, base: bytes, theirs: bytes) -> bytes | None:
         """A three-way merge of file contents, or None if there is a merge conflict or the file is binary."""
+        conflicts, merged = self._merge_file(ours, base, theirs)
+        return None if conflicts else merged
+
+    def merge_with_markers(self, ours: bytes, base: bytes, theirs: bytes, *options: str) -> bytes | None:
+        """Like `merge`, but each conflict is written between markers. `options` are those of `git merge-file`."""
+        conflicts, merged = self._merge_file(ours, base, theirs, *options)
+        return merged if 0 <= conflicts <= _MAX_COUNTED_CONFLICTS else None
+
+    def _merge_file(self, ours: bytes, base: bytes, theirs: bytes, *options: str) -> tuple[int, bytes]:
         with tempfile.TemporaryDirectory(prefix="inspan-merge-") as folder:
             paths = [Path(folder, name) for name in ("ours", "base", "theirs")]
             for path, content in zip(paths, (ours, base, theirs), strict=True):
                 path.write_bytes(content)
-            failed, merged = self.attempt("merge-file", "--stdout", *map(str, paths))
-        return None if failed else merged
+            return self.attempt("merge-file", "--stdout", *options, *map(str, paths))
 
 
 @cache

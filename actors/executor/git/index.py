@@ -26,10 +26,10 @@ def temporary_git(
         yield Git.private(directory, work_tree or name, variables)
 
 
-def add_to_index(git: Git, entries: Iterable[tuple[bytes, int, str]]) -> None:
-    """Adds entries, each a path, git's mode and an object id, without reading any file."""
+def add_to_index(git: Git, entries: Iterable[tuple[bytes, int, str]], *options: str) -> None:
+    """Adds entries, each a path, git's mode and an object id, without reading any file. Mode 0 removes a path."""
     lines = [b"%o %b\t%b" % (mode, object_id.encode(), path) for path, mode, object_id in entries]
-    git.run("-c", "core.protectNTFS=false", "update-index", "-z", "--index-info", feed=joined(lines))
+    git.run(*options, "-c", "core.protectNTFS=false", "update-index", "-z", "--index-info", feed=joined(lines))
 
 
 def list_tree(git: Git, treeish: str) -> Iterator[tuple[bytes, int, str]]:

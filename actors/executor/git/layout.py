@@ -15,6 +15,15 @@ from inspan.common.text import printable, well_formed
 
 _MAX_LINE_BYTES = 8192
 _SYMBOLIC_REF = r"ref: (refs/(?:(?!\.\.)[^\x00-\x20])+)"
+# The file that git keeps while each is unfinished.
+_OPERATIONS = {
+    "MERGE_HEAD": "merge",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "BISECT_LOG": "bisect",
+}
 
 
 class GitHead(Struct, frozen=True):
@@ -83,6 +92,11 @@ def git_branch(folder: Path) -> str | None:
             head = read_head(git_dir)
             return printable(head.branch) if head.branch else head.commit and head.commit[:8]
     return None
+
+
+def unfinished_operations(git_dir: Path) -> list[str]:
+    """The names of the operations that are in progress, such as `merge`."""
+    return [name for file, name in _OPERATIONS.items() if os.path.exists(git_dir / file)]
 
 
 def is_object_id(name: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from inspan.actors.executor.fs.path_hints import folder_summary
-from inspan.actors.executor.git.layout import git_branch, is_own_git_directory
+from inspan.actors.executor.git.layout import git_branch, is_own_git_directory, unfinished_operations
 from inspan.actors.executor.workspace import path_outside
 from inspan.bus.messages.workspace_queries import DescribeEnvironment
 from inspan.common.errors import InspanError
@@ -16,15 +16,6 @@ _MAX_NAMES = 40
 _MAX_CHANGED = 15
 _MAX_LINE = 1200
 _GIT_SECONDS = 0.3  # the first request waits for it
-# The file that git keeps while each is unfinished.
-_OPERATIONS = {
-    "MERGE_HEAD": "merge",
-    "rebase-merge": "rebase",
-    "rebase-apply": "rebase",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
-    "BISECT_LOG": "bisect",
-}
 
 
 def describe_environment(request: DescribeEnvironment) -> tuple[str, ...]:
@@ -63,7 +54,7 @@ def _work_in_progress(cwd: str, variables: Mapping[str, str]) -> list[str]:
     top, git_dir, objects, object_format, head = answers.splitlines()
     if not is_own_git_directory(Path(git_dir), Path(cwd)):
         return []
-    facts = [f"a {name} is in progress" for file, name in _OPERATIONS.items() if os.path.exists(f"{git_dir}/{file}")]
+    facts = [f"a {name} is in progress" for name in unfinished_operations(Path(git_dir))]
     with temporary_git(variables, object_format, work_tree=top) as private:
         (private.directory / "HEAD").write_text(head)
         git = private.with_timeout(_GIT_SECONDS).using(

@@ -33,6 +33,7 @@ class RewindSteps(Struct, frozen=True):
     undone: list[Step]  # those that are taken back, as they happened
     notes: tuple[str, ...]
     other_stores: list[ObjectStore]
+    is_incomplete: bool  # some of the turns' changes are unknown
 
 
 def read_steps(history: FolderHistory, cwd: str, route: RewindPath, umask: int) -> RewindSteps:
@@ -57,9 +58,11 @@ def read_steps(history: FolderHistory, cwd: str, route: RewindPath, umask: int) 
     steps += [step for turn in route.redo for step in steps_of(turn, undo=False)]
     variables = history.scanner.variables
     notes += _gaps(route, list(roots))
+    is_incomplete = bool(notes)
     notes += _head_notes([step.change for step in steps if _is_head(step)], variables)
     others = [ObjectStore(directory, variables) for directory in roots if directory != history.directory]
-    return RewindSteps([step for step in steps if not _is_head(step)], undone, tuple(dict.fromkeys(notes)), others)
+    steps = [step for step in steps if not _is_head(step)]
+    return RewindSteps(steps, undone, tuple(dict.fromkeys(notes)), others, is_incomplete)
 
 
 def _steps(records: list[Record], notes: list[str]) -> Iterator[Step]:

@@ -83,7 +83,7 @@ class ObjectStore:
         self.create()
         with tempfile.TemporaryDirectory(prefix="tmp_index_", dir=self.directory) as folder:
             git = self.git.using(GIT_INDEX_FILE=f"{folder}/index")
-            add_to_index(git, ((path, _git_mode(each), each.blob) for path, each in tree.items() if each.blob))
+            add_to_index(git, ((path, git_mode(each), each.blob) for path, each in tree.items() if each.blob))
             return git.line("write-tree")
 
     def read_tree(self, treeish: str, umask: int) -> Tree:
@@ -139,7 +139,7 @@ def shortened(diff: bytes) -> str:
     return text if len(diff) <= MAX_DIFF_BYTES else f"{text}\n[The rest of the diff is left out.]\n"
 
 
-def _git_mode(version: Version) -> int:
+def git_mode(version: Version) -> int:
     if version.is_link:
         return stat.S_IFLNK
     return 0o100755 if version.mode & stat.S_IXUSR else 0o100644

@@ -2,21 +2,26 @@
 
 import asyncio
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from inspan.actors.executor.sync import skills
-from inspan.actors.executor.sync.copies.registry import CopyRegistry
-from inspan.actors.executor.sync.origin import transfer
-from inspan.actors.executor.sync.origin.apply import SessionChanges
+from msgspec.structs import replace
+
+from inspan.actors.executor.sync import skills, trees
+from inspan.actors.executor.sync.copies.registry import CopyRegistry, delete_copies
+from inspan.actors.executor.sync.origin import cleanup, transfer
+from inspan.actors.executor.sync.origin.apply import apply_changes
+from inspan.actors.executor.sync.origin.pending import PendingChanges
 from inspan.actors.executor.sync.origin.repository import Repository, open_repository
+from inspan.actors.executor.sync.origin.transaction import ApplyTransaction, transaction
+from inspan.actors.executor.sync.origin.update import merge_onto
 from inspan.actors.executor.workspace import explain
 from inspan.bus.messages import workspace_sync
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.changes import Diff
 from inspan.bus.model.placement import SyncedCopy
-from inspan.bus.model.snapshots import Restoration
 from inspan.common.errors import InspanError
 
 
@@ -33,7 +38,11 @@ class SyncRoutes:
             workspace_sync.SnapshotOrigin: self.snapshot_origin,
             workspace_sync.ExportOrigin: self.export_origin,
             workspace_sync.ImportChanges: self.import_changes,
-            workspace_sync.DiffOrApply: self.diff_or_apply,
+            workspace_sync.DiffCopy: self.diff,
+            workspace_sync.ApplyToOrigin: self.apply,
+            workspace_sync.MergeWithOrigin: self.merge_with_origin,
+            workspace_sync.RenewCopy: self.renew,
+            workspace_sync.CloseTask: self.close_task,
             workspace_sync.PackSkills: skills.pack,
             workspace_sync.UnpackSkills: lambda request: skills.unpack(request, agent_dir / "carried"),
             workspace_sync.ReuseCopy: self.copies.reuse,
@@ -41,6 +50,7 @@ class SyncRoutes:
             workspace_sync.ExportChanges: self.copies.export_changes,
             workspace_sync.ChangesImported: self.copies.note_imported,
             workspace_sync.ReleaseCopy: self.copies.release,
+            workspace_sync.RemoveCopy: lambda notice: self.copies.remove(notice.session),
         }
 
     async def handle(self, message: object) -> object:
@@ -51,20 +61,66 @@ class SyncRoutes:
 
     def snapshot_origin(self, request: workspace_sync.SnapshotOrigin) -> SyncedCopy:
         with self._open(transfer.find_checkout(request.cwd), request.caller) as repository:
-            return transfer.snapshot_origin(request, repository, self._agent_dir)
+            cleanup.delete_expired_refs(repository)
+            base = transfer.snapshot_origin(repository, self._agent_dir)
+            within = os.path.relpath(os.path.realpath(request.cwd), repository.top)
+            return SyncedCopy(request.label, repository.top, within, base, base)
 
     def export_origin(self, request: workspace_sync.ExportOrigin) -> workspace_sync.ExportedOrigin:
         with self._open(request.copy.origin, request.caller) as repository:
             return transfer.export_origin(request, repository, self.copies.packs)
 
-    def import_changes(self, request: workspace_sync.ImportChanges) -> tuple[str, ...]:
+    def import_changes(self, request: workspace_sync.ImportChanges) -> workspace_sync.ImportedChanges:
         with self._open(request.copy.origin, request.caller) as repository:
-            return transfer.import_changes(request, repository, self.copies.packs)
+            self.copies.packs.open(request.pack, repository.git)
+            notes = transfer.import_changes(repository, request.name, request.copy, request.previous)
+            return workspace_sync.ImportedChanges(notes, PendingChanges(repository, request.name, request.copy).size())
 
-    def diff_or_apply(self, request: workspace_sync.DiffOrApply) -> Restoration:
+    def diff(self, request: workspace_sync.DiffCopy) -> Diff:
         with self._open(request.copy.origin, request.caller) as repository:
-            changes = SessionChanges(request, repository)
-            return changes.apply(self._agent_dir / "applying") if request.apply else changes.show()
+            return PendingChanges(repository, request.name, request.copy, everything=not request.unapplied).diff()
+
+    def apply(self, request: workspace_sync.ApplyToOrigin) -> workspace_sync.ApplyOutcome:
+        with self._open_for_changes(request.copy.origin, request.caller) as (repository, opened):
+            return apply_changes(request, repository, opened)
+
+    def merge_with_origin(self, request: workspace_sync.MergeWithOrigin) -> workspace_sync.MergedCopy:
+        with self._open_for_changes(request.copy.origin, request.caller) as (repository, _):
+            before = PendingChanges(repository, request.name, request.copy)
+            place = merge_onto(repository, before, transfer.snapshot_origin(repository, self._agent_dir))
+            transfer.import_changes(repository, request.name, place, request.copy.latest.commit)
+            after = PendingChanges(repository, request.name, place)
+            return workspace_sync.MergedCopy(place, after.size(), trees.all_shown(after.unresolved()))
+
+    def renew(self, request: workspace_sync.RenewCopy) -> SyncedCopy:
+        place = request.copy
+        with self._open(place.origin, request.caller) as repository:
+            applied = repository.read_refs("refs/inspan/*/applied").values()
+            if place.closed == "applied" and place.latest.commit in applied:
+                return place
+            base = transfer.snapshot_origin(repository, self._agent_dir)
+            return replace(place, base=base, latest=base, closed=None)
+
+    def close_task(self, request: workspace_sync.CloseTask) -> tuple[str, ...]:
+        try:
+            with self._open_for_changes(request.copy.origin, request.caller) as (repository, _):
+                notes = cleanup.delete_branch(repository, request.name)
+                cleanup.delete_refs(repository, f"refs/inspan/{request.name}")
+        except InspanError as error:
+            if error.code != "missing":
+                raise
+            notes = [
+                f"The checkout is no longer at {request.copy.origin}, so it keeps the branch inspan/{request.name}."
+            ]
+        self.copies.remove(request.session)
+        delete_copies(self._agent_dir, [request.session])
+        return tuple(notes)
+
+    @contextmanager
+    def _open_for_changes(self, top: str, caller: Caller) -> Iterator[tuple[Repository, ApplyTransaction]]:
+        """The repository, once no `apply` is under way in its checkout and none is left half done."""
+        with self._open(top, caller) as repository, transaction(repository, self._agent_dir / "applying") as opened:
+            yield repository, opened
 
     def _open(self, top: str, caller: Caller) -> AbstractContextManager[Repository]:
         return open_repository(top, caller, self.copies.folder)

@@ -79,8 +79,20 @@ def shown(path: bytes) -> str:
     return well_formed(os.fsdecode(path))
 
 
+def all_shown(paths: Iterable[bytes]) -> tuple[str, ...]:
+    return tuple(map(shown, sorted(paths)))
+
+
 def listed(paths: Iterable[bytes]) -> str:
     """The first few paths, for a message."""
     names = [one_line(shown(path), 200) for path in sorted(paths)]
     more = f" and {len(names) - _LISTED_PATHS:,} more" if len(names) > _LISTED_PATHS else ""
     return ", ".join(names[:_LISTED_PATHS]) + more
+
+
+def listed_by_reason(reasons: Mapping[bytes, str]) -> dict[str, str]:
+    """For each reason, the first few of the paths that have it."""
+    return {
+        reason: listed(path for path, each in reasons.items() if each == reason)
+        for reason in dict.fromkeys(reasons.values())
+    }

@@ -7,9 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from inspan.actors.coordinator.core.effects import RestoreFiles
-from inspan.actors.coordinator.core.events import AbortScope, CommandReceived
+from inspan.actors.coordinator.core.events import AbortScope, CommandReceived, LandingFinished
 from inspan.actors.coordinator.core.refusals import WorkspaceUnavailable, require_idle
-from inspan.actors.coordinator.core.transitions import compaction, extension_commands, loop, setup
+from inspan.actors.coordinator.core.transitions import compaction, extension_commands, landing, loop, setup
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.codec import encode
 from inspan.bus.messages import commands
@@ -50,6 +50,9 @@ def apply(machine: SessionMachine, received: CommandReceived) -> Disposition:
     command = received.id
     if command in machine.accepted:
         return _disposition(machine.state, command) if isinstance(received.action, commands.Submit) else "handled"
+    if isinstance(received.action, LandingFinished):
+        landing.record(machine, received.action)
+        return "handled"
     action = _after_aborts(received.action, received.overtaken_by)
     refuse_excess(action, "That")
     disposition: Disposition = "handled"

@@ -7,9 +7,17 @@ while the model thinks, and the next calls that change anything wait for that. S
 
 from msgspec.structs import replace
 
-from inspan.actors.coordinator.core.effects import AcquireWorkspace, AwaitSnapshots, Failed, ReloadContext, SyncBack
+from inspan.actors.coordinator.core.effects import (
+    AcquireWorkspace,
+    AwaitSnapshots,
+    Failed,
+    ReloadContext,
+    RenewWorkspace,
+    SyncBack,
+)
 from inspan.actors.coordinator.core.run_context import WorkspaceAddress
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
+from inspan.bus.model.changes import ChangeSize
 from inspan.bus.model.conversation import CustomMessage
 from inspan.bus.model.placement import SharedCopy, SyncedCopy, is_move_note, move_note_id
 from inspan.bus.model.records import (
@@ -21,9 +29,16 @@ from inspan.bus.model.records import (
     Queued,
     SyncedBack,
     WorkspaceLeased,
+    WorkspaceUpdated,
 )
 
 _MOVED = "Not run: the workspace moved to another machine after you wrote this call. Read the note that follows."
+_RENEWED = "The user has {} your earlier changes. Your workspace is now a new copy of their checkout as it is today."
+_STEPS: dict[type, str] = {
+    RenewWorkspace: "made anew",
+    AcquireWorkspace: "sent to an executor",
+    SyncBack: "synced back",
+}
 
 
 def advance(machine: SessionMachine) -> None:
@@ -104,9 +119,8 @@ def sync_failure(machine: SessionMachine) -> str | None:
     if isinstance(machine.state.config.placement, SharedCopy) and machine.lease_status == "lost":
         return "The machine that had its parent session's workspace is gone."
     for effect, answer in machine.answers.items():
-        if isinstance(effect, AcquireWorkspace | SyncBack) and isinstance(answer, Failed) and not answer.lost:
-            step = "sent to an executor" if isinstance(effect, AcquireWorkspace) else "synced back"
-            return f"Its workspace could not be {step}. {answer.message}"
+        if type(effect) in _STEPS and isinstance(answer, Failed) and not answer.lost:
+            return f"Its workspace could not be {_STEPS[type(effect)]}. {answer.message}"
     return None
 
 
@@ -137,7 +151,7 @@ def _sync_back(machine: SessionMachine, lease: WorkspaceLeased) -> None:
     if machine.lease_status == "lost" or (isinstance(synced, Failed) and synced.lost):
         _give_up_lease(machine, lease)
     elif synced and not isinstance(synced, Failed):
-        machine.log(SyncedBack(synced.checkpoint, count))
+        machine.log(SyncedBack(synced.checkpoint, count, synced.unapplied))
         if synced.warning:
             machine.log(Notified(synced.warning))
 
@@ -153,11 +167,26 @@ def _give_up_lease(machine: SessionMachine, lease: WorkspaceLeased) -> None:
 
 
 def _acquire_lease(machine: SessionMachine) -> None:
+    if not _await_renewal(machine):
+        return
     lease = machine.state.lease
     leased = machine.request_effect(AcquireWorkspace(str(machine.run.since), lease.worker if lease else None))
     if isinstance(leased, WorkspaceLeased):
         machine.log(leased)
         machine.leased_in_step = True
+
+
+def _await_renewal(machine: SessionMachine) -> bool:
+    """After its work was committed or discarded, a session starts again from the checkout as it is now."""
+    place = machine.state.config.placement
+    if not (isinstance(place, SyncedCopy) and place.closed):
+        return True
+    renewed = machine.request_effect(RenewWorkspace(str(machine.run.since)))
+    if isinstance(renewed, SyncedCopy) and renewed != place and not machine.state.job:
+        note = CustomMessage("workspace", _RENEWED.format(place.closed), display=True, timestamp=machine.world.now)
+        machine.log(WorkspaceUpdated(renewed, ChangeSize()))
+        machine.append_message(note)
+    return renewed == place
 
 
 def _move_note(machine_name: str, missing: tuple[str, ...]) -> str:

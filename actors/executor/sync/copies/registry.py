@@ -102,7 +102,7 @@ class CopyRegistry:
     def create(self, request: CreateCopy) -> str:
         caller = without_programs_in(request.copy.origin, request.caller) if request.caller else self._own_caller
         require_minimum_version(caller.variables.get("PATH", os.defpath))
-        self._remove(request.session)
+        self.remove(request.session)
         history = Path(request.exported_origin.objects or self._update_cache(request))
         folder = self.folder / str(next(self._numbers))
         try:
@@ -134,17 +134,22 @@ class CopyRegistry:
         if tracked := self._by_session.get(notice.session):
             tracked.released_at = time.monotonic()
             if not tracked.is_synced and tracked.holds(notice.given_up or ""):
-                self._remove(notice.session)
+                self.remove(notice.session)
         spare = (
             (each.released_at, session)
             for session, each in list(self._by_session.items())
             if each.released_at and each.is_synced
         )
         for _, session in sorted(spare)[:-_MAX_RELEASED_COPIES]:
-            self._remove(session)
+            self.remove(session)
+
+    def remove(self, session: str) -> None:
+        if tracked := self._by_session.pop(session, None):
+            _remove_tree(tracked.copy.folder)
 
     def close(self) -> None:
         _remove_tree(self.folder)
+        self.folder.with_suffix(".lock").unlink(missing_ok=True)
 
     def _ready(self, copy: WorkingCopy, request: CreateCopy | ReuseCopy) -> str:
         """Prepares a copy for a run, and returns the session's folder in it."""
@@ -168,10 +173,6 @@ class CopyRegistry:
 
     def _history(self, place: SyncedCopy) -> Path:
         return self._cache / hashlib.sha256(place.origin.encode()).hexdigest()[:16]
-
-    def _remove(self, session: str) -> None:
-        if tracked := self._by_session.pop(session, None):
-            _remove_tree(tracked.copy.folder)
 
     def _sweep(self) -> None:
         """Removes what killed executors have left behind, and the history of projects long unused."""

@@ -2,6 +2,10 @@
 
 transfer    takes the first checkpoint, sends it out, and takes each later one in
 branch      makes commits of the session's work alone, with nothing that `private_text` finds
-apply       shows that work as a diff, or applies it through `merging` and `transaction`
+pending     finds what of that work is not applied yet, and shows it as a diff
+apply       applies it, through `merging`, `text_merge` and `transaction`
+commit      commits it too, with a `commit_message`
+update      merges it with the checkout in the session's own copy, conflicts and all
+cleanup     removes the branch and the refs afterwards
 repository  runs git there without running what its configuration names; `attributes` stands in for `git add`
 """

@@ -40,6 +40,11 @@ class Attributes:
         pairs = zip(fields[::3], fields[2::3], strict=True)
         return {path for path, driver in pairs if f"filter.{os.fsdecode(driver)}" in drivers}
 
+    def merges_by_union(self, path: bytes) -> bool:
+        if not self._has_attributes:
+            return False
+        return split(self._git.run("check-attr", "-z", "--stdin", "merge", feed=joined([path])))[-1] == b"union"
+
     def ignored_by_user(self, paths: Collection[bytes]) -> set[bytes]:
         """The paths that only `info/exclude` or the global ignore file leave out, which a copy may not have."""
         if not (paths and self._own_ignores):

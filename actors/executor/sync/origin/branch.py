@@ -11,20 +11,20 @@ from functools import cached_property
 from inspan.actors.executor.git.command import split
 from inspan.actors.executor.sync import trees
 from inspan.actors.executor.sync.origin.attributes import Attributes
+from inspan.actors.executor.sync.origin.commit_message import subject_from_files
 from inspan.actors.executor.sync.origin.private_text import Addition, PrivateText
 from inspan.actors.executor.sync.origin.repository import Repository
 from inspan.actors.executor.sync.trees import TreeEdits, TreeEntries, TreeEntry
 from inspan.bus.model.placement import SyncedCopy
 
-_SUBJECT = "Changes by the agent"
 _SHORTEST_TELLING_LINE = 4  # a shorter one, like `}`, could be anyone's
 # Git looks for the source of a file only if its path is new, so the two sides are compared in folders of their own.
 _OLD = b"old/"
 _NEW = b"new/"
 _MIXED = "mixed with uncommitted or untracked work of yours"
-_FILTERED = "stored through a git filter, which inspan does not run"
-_IN_SUBMODULE = "in a submodule or nested repository"
-_IGNORED = "ignored by your own git settings"
+FILTERED = "stored through a git filter, which inspan does not run"
+IN_SUBMODULE = "in a submodule or nested repository"
+IGNORED = "ignored by your own git settings"
 
 
 class BranchBuilder:
@@ -69,7 +69,8 @@ class BranchBuilder:
         head = self.rewritten(latest.head) if latest.head and has_commits else latest.head
         self._left_out.clear()
         checked_out = trees.read_entries(self._git, latest.head) if has_commits else self._committed
-        tree = trees.write_entries(self._git, self._without_users_work(self._with_uncommitted(checked_out)))
+        entries = self._without_users_work(self._with_uncommitted(checked_out))
+        tree = trees.write_entries(self._git, entries)
         parents = list(dict.fromkeys(filter(None, (head, *taken))))
         if len(parents) > 1:
             independent = self._git.line("merge-base", "--independent", *parents).split()
@@ -77,17 +78,17 @@ class BranchBuilder:
         if len(parents) == 1 and self._git.resolve(f"{parents[0]}^{{tree}}") == tree:
             return parents[0]
         date = self._git.line("log", "-1", "--date=raw", "--format=@%cd", latest.commit)
-        dated = self._git.using(GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)  # so a repeat makes the same commit
-        return dated.line("commit-tree", "-m", _SUBJECT, *(part for each in parents for part in ("-p", each)), tree)
+        git = self._git.using(**self._repository.identity)
+        git = git.using(GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)  # so a repeat makes the same commit
+        # Not the prompt, which the user may not mean to push
+        subject = subject_from_files(trees.read_entries(self._git, head) if has_commits else self._committed, entries)
+        return git.line("commit-tree", "-m", subject, *(part for each in parents for part in ("-p", each)), tree)
 
     def notes(self) -> list[str]:
         """Notes for the user on what the last `tip` lacks."""
-        by_reason: dict[str, list[bytes]] = {}
-        for path, reason in self._left_out.items():
-            by_reason.setdefault(reason, []).append(path)
         return [
-            f"Only `inspan apply` brings these changes, not the branch, as they are {reason}: {trees.listed(paths)}."
-            for reason, paths in by_reason.items()
+            f"Only `inspan apply` brings these changes, not the branch, as they are {reason}: {paths}."
+            for reason, paths in trees.listed_by_reason(self._left_out).items()
         ]
 
     def _rewrite(self, commit: str) -> str:
@@ -120,9 +121,9 @@ class BranchBuilder:
                 edits[path] = self._latest.get(path)
         for path in trees.differing(self._base, self._latest) if submodules else ():
             if trees.is_within(path, submodules):
-                self._left_out[path] = _IN_SUBMODULE
+                self._left_out[path] = IN_SUBMODULE
         for path in self._latest_rules.ignored_by_user([path for path in edits if path not in checked_out]):
-            self._left_out[path] = _IGNORED
+            self._left_out[path] = IGNORED
             del edits[path]
         present = {path: entry for path, entry in edits.items() if entry}
         return trees.edited(checked_out, edits | self._latest_rules.as_committed(present, checked_out))
@@ -143,7 +144,7 @@ class BranchBuilder:
             if path in filtered and theirs and theirs.is_file and theirs.id not in self._committed_ids:
                 edits[path] = committed
                 if theirs != users.get(former):
-                    self._left_out[path] = _FILTERED
+                    self._left_out[path] = FILTERED
             elif source != former and self._has_users_lines(entries[path], users[source], source, path):
                 edits[path] = committed
                 self._left_out[path] = _MIXED

@@ -9,19 +9,25 @@ from inspan.actors.executor.snapshots.objects import ObjectStore
 from inspan.actors.executor.snapshots.reading import read_version
 from inspan.actors.executor.snapshots.versions import Change, Tree, Version, with_executable
 from inspan.actors.executor.sync import trees
+from inspan.actors.executor.sync.origin.text_merge import TextMerger
 
 
-class MergeConflict(Exception):
+class _Conflict(Exception):
     """The user's and the session's changes to a path cannot both be kept."""
 
 
 class FolderMerge:
     """A three-way merge: from `ancestor` to `theirs`, onto the folder `root`. `store` gets every version involved."""
 
-    def __init__(self, root: bytes, store: ObjectStore, ancestor: Tree, theirs: Tree) -> None:
+    def __init__(
+        self, root: bytes, store: ObjectStore, merger: TextMerger, ancestor: Tree, theirs: Tree, *, mark: bool = False
+    ) -> None:
+        """With `mark`, a conflict within a text file is written between markers, and is not among `conflicts`."""
         self.conflicts: set[bytes] = set()
         self._root = root
         self._store = store
+        self._merger = merger
+        self._marks_conflicts = mark
         self._ancestor = ancestor
         self._theirs = theirs
         self._changes: dict[bytes, Change] = {}
@@ -30,7 +36,7 @@ class FolderMerge:
         for path in reversed(paths):  # what is in a folder comes before the folder
             try:
                 self._merge_path(path)
-            except (MergeConflict, OSError):
+            except (_Conflict, OSError):
                 self.conflicts.add(path)
         for change in list(self._changes.values()):
             if change.after and not change.before:
@@ -59,10 +65,10 @@ class FolderMerge:
         if ours and ours.is_folder:
             merged = self._onto_folder(path, ours, ancestor, theirs)
         elif ours:
-            merged = self._onto_file(ours, content, ancestor, theirs)
+            merged = self._onto_file(path, ours, content, ancestor, theirs)
         elif ancestor and theirs and ancestor.is_folder == theirs.is_folder:  # the user has deleted it
             if not theirs.is_folder:
-                raise MergeConflict
+                raise _Conflict
             merged = None
         else:
             merged = theirs
@@ -101,41 +107,43 @@ class FolderMerge:
         return theirs
 
     def _onto_file(
-        self, ours: Version, content: bytes, ancestor: Version | None, theirs: Version | None
+        self, path: bytes, ours: Version, content: bytes, ancestor: Version | None, theirs: Version | None
     ) -> Version | None:
         if ancestor and ancestor.is_folder and (not theirs or theirs.is_folder):  # the user has replaced the folder
             return ours
         if theirs and ours.is_file and theirs.is_file:
             if theirs.blob == ours.blob or (ancestor and ancestor.is_file and ancestor.blob == theirs.blob):
                 return Version(_merged_mode(ours, ancestor, theirs), ours.blob)
-            if ancestor and ancestor.is_file:
-                is_untouched = ours.blob == ancestor.blob
-                blob = theirs.blob if is_untouched else self._merge_lines(content, ancestor.blob, theirs.blob)
+            if not ancestor or ancestor.is_file:
+                base = ancestor.blob if ancestor else None
+                blob = theirs.blob if ours.blob == base else self._merge_lines(path, content, base, theirs.blob)
                 return Version(_merged_mode(ours, ancestor, theirs), blob)
         if ours == theirs or (ancestor and self._is_same(ours, content, ancestor)):
             return theirs
-        raise MergeConflict
+        raise _Conflict
 
     def _is_same(self, ours: Version, content: bytes, ancestor: Version) -> bool:
         if stat.S_IFMT(ours.mode) != stat.S_IFMT(ancestor.mode):
             return False
         return ours.blob == ancestor.blob or _with_crlf(self._content(ancestor.blob)) == content
 
-    def _merge_lines(self, ours: bytes, ancestor_blob: str, theirs_blob: str) -> str:
-        ancestor = self._content(ancestor_blob)
+    def _merge_lines(self, path: bytes, ours: bytes, ancestor_blob: str | None, theirs_blob: str) -> str:
+        ancestor = self._content(ancestor_blob) if ancestor_blob else b""  # both sides have made the file
         theirs = self._content(theirs_blob)
         # Git or an editor may have converted the user's line endings, which is not a change to every line.
         if b"\r\n" in ours and ours == _with_crlf(ours) and b"\r" not in ancestor and b"\0" not in ours + theirs:
             ancestor = _with_crlf(ancestor)
             theirs = _with_crlf(theirs)
-        merged = self._store.git.merge(ours, ancestor, theirs)
+        merged = self._merger.merge(path, ours, ancestor, theirs)
+        if merged is None and self._marks_conflicts:
+            merged = self._merger.merge_with_markers(ours, ancestor, theirs)
         if merged is None:
-            raise MergeConflict
+            raise _Conflict
         return self._store.put(merged)
 
     def _content(self, blob: str) -> bytes:
         if (content := self._store.get([blob]).get(blob)) is None:
-            raise MergeConflict
+            raise _Conflict
         return content
 
     def _make_room(self, path: bytes) -> None:

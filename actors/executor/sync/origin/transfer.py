@@ -24,7 +24,7 @@ from inspan.actors.executor.sync.origin.attributes import Attributes
 from inspan.actors.executor.sync.origin.branch import BranchBuilder
 from inspan.actors.executor.sync.origin.repository import Repository
 from inspan.actors.executor.sync.packs import PackFiles
-from inspan.bus.messages.workspace_sync import ExportedOrigin, ExportOrigin, ImportChanges, SnapshotOrigin
+from inspan.bus.messages.workspace_sync import ExportedOrigin, ExportOrigin
 from inspan.bus.model.placement import Checkpoint, SyncedCopy
 from inspan.common.errors import InspanError
 from inspan.common.text import one_line
@@ -41,7 +41,7 @@ def find_checkout(cwd: str) -> str:
     return top
 
 
-def snapshot_origin(request: SnapshotOrigin, repository: Repository, agent_dir: Path) -> SyncedCopy:
+def snapshot_origin(repository: Repository, agent_dir: Path) -> Checkpoint:
     """Takes a snapshot of the checkout, and keeps it in the repository."""
     _refuse_home_folder(repository)
     scanner = Scanner(repository.top, repository.store, repository.caller.variables)
@@ -59,14 +59,12 @@ def snapshot_origin(request: SnapshotOrigin, repository: Repository, agent_dir: 
             )
     unsaved = checkpoints.unsaved_paths(scanner)
     notes = (f"Not copied to the workspace, {checkpoints.describe_unsaved(unsaved)}",) if unsaved else ()
-    manifest = checkpoints.with_modes(CheckpointManifest(notes=notes), files, request.caller.umask)
+    manifest = checkpoints.with_modes(CheckpointManifest(notes=notes), files, repository.caller.umask)
     head = repository.refs.resolve("HEAD^{commit}")
     tree = repository.store.write_tree(files)
     commit = checkpoints.write_commit(repository.git, tree, manifest, [head], "The files as they left")
     repository.keep([commit], filter(None, [head]))
-    base = Checkpoint(commit, head)
-    within = os.path.relpath(os.path.realpath(request.cwd), repository.top)
-    return SyncedCopy(request.label, repository.top, within, base, base)
+    return Checkpoint(commit, head)
 
 
 def export_origin(request: ExportOrigin, repository: Repository, packs: PackFiles) -> ExportedOrigin:
@@ -97,34 +95,32 @@ def export_origin(request: ExportOrigin, repository: Repository, packs: PackFile
     return ExportedOrigin(history, changes, shallow=repository.shallow, hidden=hidden, settings=settings)
 
 
-def import_changes(request: ImportChanges, repository: Repository, packs: PackFiles) -> tuple[str, ...]:
-    """Takes in a copy's new checkpoint, and moves the session's refs and branch. Returns notes for the user."""
-    place = request.copy
+def import_changes(repository: Repository, name: str, place: SyncedCopy, previous: str) -> tuple[str, ...]:
+    """Keeps a copy's new checkpoint, and moves the session's refs and branch. Returns notes for the user."""
     git = repository.git
     _check_ids([place.latest.commit, place.latest.head or place.latest.commit])
-    packs.open(request.pack, git)
     manifest = checkpoints.read_manifest(git, place.latest.commit)
     _check_ids([*manifest.refs.values(), *manifest.ignored_commits])
-    own = f"refs/inspan/{request.name}"
-    branch = f"inspan/{request.name}"
+    own = f"refs/inspan/{name}"
+    branch = f"inspan/{name}"
     old = repository.read_refs(own, f"refs/heads/{branch}")
     builder = BranchBuilder(repository, place)
     # A stash is no part of a push, and means nothing without the changes that were uncommitted.
     others = {
-        f"{own}/copy/{name}": commit if name.startswith("stash/") else builder.rewritten(commit)
-        for name, commit in manifest.refs.items()
+        f"{own}/copy/{ref}": commit if ref.startswith("stash/") else builder.rewritten(commit)
+        for ref, commit in manifest.refs.items()
     }
     old_tip = old.get(f"{own}/tip")
     tip = builder.tip(_taken(repository, old_tip) if old_tip and old.get(f"{own}/base") == place.base.commit else ())
     repository.keep([place.latest.commit, tip, *others.values()], [place.base.commit])
     notes = [*(one_line(note, 2000) for note in manifest.notes), *builder.notes(), *describe_refs(own, manifest)]
-    is_ours = old.get(f"refs/heads/{branch}") in (None, request.previous, old_tip, tip)
+    is_ours = old.get(f"refs/heads/{branch}") in (None, previous, old_tip, tip)
     if not (is_ours and repository.move_branch(branch, tip)):
         notes.append(
             f"The branch {branch} is checked out or was moved, so it stays; the session's work is in {own}/tip."
         )
-    repository.update_refs({name: None for name in old if name.startswith(f"{own}/copy/") and name not in others})
-    repository.update_refs(_checkpoint_refs(request.name, place, manifest, old) | {f"{own}/tip": tip} | others)
+    repository.update_refs({ref: None for ref in old if ref.startswith(f"{own}/copy/") and ref not in others})
+    repository.update_refs(_checkpoint_refs(name, place, manifest, old) | {f"{own}/tip": tip} | others)
     return tuple(notes)
 
 
