@@ -36,7 +36,7 @@ class Pruning(NamedTuple):
 
 
 def trace_text(what: str, entry_id: str) -> str:
-    return f"[Pruned: {what}. recall id={entry_id}]"
+    return f"[Pruned {what}. recall id={entry_id}]"
 
 
 def trace_of(edit: ContextEditEntry) -> CustomMessage | None:

@@ -95,20 +95,20 @@ def _removal(stretch: Sequence[Step]) -> list[ContextEditEntry]:
 
 def _masking(call: Call) -> ContextEditEntry | None:
     item = call.result_item
-    trace = trace_text("this result", item.entry_id)
+    trace = trace_text("result", item.entry_id)
     tokens = item.tokens - text_tokens(trace)
     return ContextEditEntry(item.entry_id, Replacement(trace), Pruned(tokens)) if tokens > 0 else None
 
 
 def _described(calls: Sequence[Call]) -> str:
-    """The files by what was done to them, and how often each other tool was called."""
-    files: dict[str, dict[str, None]] = {}
-    others = Counter[str]()
-    for call in calls:
-        if call.path:
-            files.setdefault(call.asked.name, {})[one_line(call.asked.arguments["path"], _PATH_WIDTH)] = None
-        else:
-            others[f"failed {call.asked.name}" if call.result.is_error else call.asked.name] += 1
-    parts = [f"{tool} {', '.join(paths)}" for tool, paths in files.items()]
+    """The files that were changed, those that were only read, and how often each other tool was called."""
+    changed = {call.path: _shown_path(call) for call in calls if call.changes_file}
+    read = {call.path: _shown_path(call) for call in calls if call.path and call.path not in changed}
+    others = Counter(f"{'failed ' * call.result.is_error}{call.asked.name}" for call in calls if not call.path)
+    parts = [f"{verb} {', '.join(paths.values())}" for verb, paths in (("read", read), ("changed", changed)) if paths]
     parts += [f"{count} {tool}" for tool, count in others.items()]
-    return f"your calls ({'; '.join(parts)})"
+    return f"calls: {'; '.join(parts)}"
+
+
+def _shown_path(call: Call) -> str:
+    return one_line(call.asked.arguments["path"], _PATH_WIDTH)

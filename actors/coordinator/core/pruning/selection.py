@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, takewhile
 from typing import Literal, NamedTuple
 
 from inspan.bus.model.conversation import AssistantMessage, ToolCall, ToolResultMessage
@@ -12,9 +13,10 @@ from inspan.bus.model.resources import Skill
 from inspan.store.projections.branch import Branch, BranchItem
 from inspan.store.projections.messages import call_tokens
 
-RECENT_RESULTS = 10
-_WORKING_REQUESTS = 50  # a file is being worked on for this many requests after its last change
-_WORKING_TOKENS = 5_000  # for the views of such files, beyond those that the recent calls changed
+_RECENT_RESULTS = 10
+_RECENT_TOKENS = 5_000  # of the latest calls stay too, as ten small results do not reach far back
+_WORKING_REQUESTS = 25  # a file is being worked on for this many requests after its last change
+_WORKING_TOKENS = 5_000  # for the views of such files, beyond those that the last ten calls changed
 _ANSWER_TOKENS = 1_000  # an extension's result up to this size may be an answer from the user
 _INSTRUCTION_FILES = r"\b(SKILL|AGENTS|AGENTS\.override|CLAUDE)\.(md|MD)\b"
 
@@ -60,15 +62,20 @@ def select(branch: Branch, start: int, protected: Protected) -> list[Step]:
     """The steps from the item at `start` on, with `keep` set on each call that is not stale."""
     steps = list(_steps(branch, start, protected.folder))
     calls = [call for step in steps for call in step.calls]
-    recent = calls[-RECENT_RESULTS:]
-    for call in recent:
+    for call in calls[-recent_count(calls) :]:
         call.keep = "for now"
-    _keep_latest_views(steps, in_hand={call.path for call in recent if call.changes_file})
+    _keep_latest_views(steps, just_changed={call.path for call in calls[-_RECENT_RESULTS:] if call.changes_file})
     instructions = _instruction_pattern(protected)
     for call in calls:
         if _reads_instructions(call, instructions) or _may_hold_users_words(call, protected.builtin_tools):
             call.keep = "always"
     return steps
+
+
+def recent_count(calls: Sequence[Call]) -> int:
+    """How many of the last calls are recent, and so stay whole."""
+    totals = accumulate(call.tokens for call in reversed(calls))
+    return max(_RECENT_RESULTS, len(list(takewhile(lambda tokens: tokens <= _RECENT_TOKENS, totals))))
 
 
 def _steps(branch: Branch, start: int, folder: str) -> Iterator[Step]:
@@ -107,7 +114,7 @@ def _file_of(call: ToolCall, result: ToolResultMessage, folder: str) -> str | No
     return posixpath.normpath(posixpath.join(folder, path))
 
 
-def _keep_latest_views(steps: Sequence[Step], in_hand: Collection[str | None]) -> None:
+def _keep_latest_views(steps: Sequence[Step], just_changed: Collection[str | None]) -> None:
     """Keep what shows the present text of the files being worked on: the last whole view, and all since.
 
     Reading a file again costs about as much as keeping it for a few dozen requests. So the files that the recent calls
@@ -125,7 +132,7 @@ def _keep_latest_views(steps: Sequence[Step], in_hand: Collection[str | None]) -
             superseded.add(part)
         if _shows_whole_file(call):
             superseded.add(call.path)
-        if call.keep or call.path in in_hand:
+        if call.keep or call.path in just_changed:
             call.keep = "for now"
         elif call.tokens <= room:
             call.keep = "for now"

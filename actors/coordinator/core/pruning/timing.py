@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from inspan.actors.coordinator.core.cache_rates import CacheRates, cache_rates
 from inspan.actors.coordinator.core.pruning.batch import Batch, batch_for
-from inspan.actors.coordinator.core.pruning.selection import RECENT_RESULTS, Protected, Step, select
+from inspan.actors.coordinator.core.pruning.selection import Protected, Step, recent_count, select
 from inspan.bus.model.conversation import AssistantMessage, Thinking, UserMessage
 from inspan.bus.model.entries import CACHE_WARM, ContextEditEntry, UsageEntry, reply_in
 from inspan.bus.model.models import Model
@@ -100,7 +100,7 @@ def _pays(
 def _carried(branch: Branch, steps: Sequence[Step]) -> int:
     """The stale tokens, times the requests since each left the recent results or since the last batch."""
     calls = [(call, step.age) for step in steps for call in step.calls]
-    _, recent_age = calls[-RECENT_RESULTS]
+    _, recent_age = calls[-recent_count([call for call, _ in calls])]
     limit = _requests_since_batch(branch)
     return sum(call.tokens * min(age - recent_age, limit) for call, age in calls if not call.keep)
 
