@@ -103,7 +103,9 @@ class HookRunner:
 
         message = request.message
         images = tuple(block for block in as_blocks(message.content) if isinstance(block, Image))
-        async for answer in self.answers("input", event, str | Handled):
+        async for answer in self.answers("input", event, str | Handled | Block):
+            if isinstance(answer, Block):
+                raise InspanError(answer.reason or "An extension refused the prompt.")
             if isinstance(answer, Handled) or not (answer.strip() or images):
                 return hooks.InputResult(None)
             message = replace(message, content=(Text(answer), *images))

@@ -24,7 +24,7 @@ from pathlib import Path
 from inspan.bundled.mcp.prompts import PromptCommands
 from inspan.bundled.mcp.server import McpServer, import_sdk
 from inspan.bundled.mcp.tools import ToolOffer, counted, qualified_name
-from inspan.extension import Context, Extension, Handled, InspanError, ToolError, events
+from inspan.extension import Block, Context, Extension, InspanError, ToolError, events
 from inspan.mcp_config import ServerList, read_servers
 
 ext = Extension()
@@ -60,13 +60,12 @@ async def wait_for_tools() -> None:
 
 
 @ext.on("input")
-async def expand_early_prompt(typed: events.Input, ctx: Context) -> str | Handled | None:
+async def expand_early_prompt(typed: events.Input) -> str | Block | None:
     """Expands a server's prompt that was typed before its command was there, as in `inspan -p`."""
     try:
         return await _prompts.expand_when_listed(typed.text)
     except ToolError as error:
-        ctx.notify(str(error), "error")
-        return Handled()
+        return Block(str(error))
 
 
 @ext.command("mcp", argument_hint="[reconnect NAME]")

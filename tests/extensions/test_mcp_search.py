@@ -13,7 +13,7 @@ from inspan.bus.model.tools import Tool
 from inspan.frontends.testing.scripted_model import call, fail, say
 from inspan.store.projections.branch import Branch
 from inspan.store.projections.system_prompt_patches import SystemPrompt
-from support.fleet import GATED, bash
+from support.fleet import GATED, bash, wait_for
 from support.mcp_server import configure, declared, entry, tool
 
 VERBS = ("get", "list", "create", "delete", "update")
@@ -65,11 +65,12 @@ def test_a_loaded_tool_outlasts_a_kill_in_mid_run(own_harness, tmp_path, role):
     harness.model.play(search(CREATE), call(bash(GATED)), call((CREATE, {})), say("ok"))
     process = harness.start("-p", "go")
     harness.wait_until_held()
-    harness.kill(role)
+    killed = harness.kill(role)
+    wait_for(lambda: set(harness.pids(f"inspan {role}")) - set(killed))  # a call sent to the old one would be lost
     harness.release()
     assert process.communicate()[0] == b"ok\n"
     assert [declared(request) for request in harness.model.requests[1:]] == [["tool_search", CREATE]] * 3
-    assert json.loads(harness.model.requests[-1].texts("tool")[-1]) == ["create_issue", {}]
+    assert harness.model.requests[-1].texts("tool")[-1] == '["create_issue", {}]'
 
 
 def test_loading_a_tool_keeps_the_prefix_where_the_provider_takes_tool_changes(harness, tmp_path):

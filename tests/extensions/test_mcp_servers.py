@@ -82,6 +82,7 @@ def test_prompts_are_commands_even_before_the_server_has_connected(harness, tmp_
     harness.run("-p", "/mcp__s__re_view 'a b.py' the user's speed")
     sent = ["re-view", {"file": "a b.py", "focus": "the user's speed"}]
     assert json.loads(harness.model.requests[-1].texts("user")[0]) == sent
+    assert "It needs file" in harness.run("-p", "/mcp__s__re_view", status=1).stderr
     client = harness.rpc()
     wait_for(lambda: "mcp__s__re_view" in [each["name"] for each in client.ask("get_commands")["commands"]])
     client.prompt("/mcp__s__re_view focus=style b.py")

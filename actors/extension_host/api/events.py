@@ -145,7 +145,7 @@ class BeforeTree(Struct, frozen=True):
 
 
 class Block(Struct, frozen=True):
-    """Refuses a tool call or a `!` command, or cancels a compaction or a navigation."""
+    """Refuses a prompt, a tool call or a `!` command, or cancels a compaction or a navigation."""
 
     reason: str = ""
     terminate: bool = False  # for a tool call: the model is not asked again
