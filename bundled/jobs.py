@@ -1,4 +1,4 @@
-"""Lets the model start long-running commands, read what they print, and stop them."""
+"""Lets the model start long-running commands, read what they print, and stop them. It can also sleep."""
 
 import asyncio
 import os
@@ -10,8 +10,10 @@ from msgspec import Meta
 from inspan.extension import Context, Extension, InspanError, ToolError
 
 ext = Extension()
+ext.set_active_tools(["+sleep"])
 _MAX_RUNNING = 32
 _MAX_UNREAD = 30_000  # characters; the oldest go first
+_LAST_OUTPUT = 4000  # characters, in the message that a job has ended
 _FIRST_OUTPUT_SECONDS = 0.3
 
 
@@ -40,6 +42,14 @@ class BackgroundJob:
         self._dropped = self._dropped + max(0, len(unread) - _MAX_UNREAD)
         self._changed.set()
 
+    def last_output(self) -> str:
+        """How the job stands, with the end of what is unread. That stays unread if there is more of it."""
+        text = self._unread[-_LAST_OUTPUT:]
+        if len(text) < len(self._unread):
+            return f"{self}\n[job_read has the earlier output]\n{text}"
+        self._unread = ""
+        return f"{self}\n{text or 'No new output.'}"
+
     async def report(self, seconds: float, until: str | None = None) -> str:
         """What is new, once the job has ended, or printed `until`, or the time is up."""
         self.watched += 1
@@ -67,13 +77,17 @@ _jobs: dict[str, BackgroundJob] = {}
 
 
 @ext.tool(guidelines=["Start servers, watchers and other commands that do not end soon with job_start, not bash."])
-async def job_start(command: str, ctx: Context) -> str:
-    """Start a shell command in the background. It runs until it ends, is stopped, or the session is closed."""
+async def job_start(
+    command: str,
+    ctx: Context,
+    server: Annotated[bool, Meta(description="Set it for a command that never ends, or the user waits for it")] = False,
+) -> str:
+    """Start a shell command in the background. To wait for it, end your turn: you are woken when it ends."""
     if sum(not job.ending for job in _jobs.values()) >= _MAX_RUNNING:
         raise ToolError(f"{_MAX_RUNNING} jobs are running already; stop one first.")
     job = BackgroundJob(command)
     _jobs[job.id] = job
-    job.task = ctx.spawn(_run(job, ctx))
+    job.task = ctx.spawn(_run(job, ctx, server=server))
     return await job.report(_FIRST_OUTPUT_SECONDS, "")
 
 
@@ -88,29 +102,31 @@ async def job_read(
 
 
 @ext.tool
-async def job_stop(job: str) -> str:
+async def job_stop(job: str, ctx: Context) -> str:
     """Stop a job and everything that it started."""
     found = _find(job)
-    found.task.cancel()
+    await _stop(found, ctx)
     return await found.report(5)
 
 
 @ext.command("jobs", argument_hint="[stop ID]")
-async def jobs(words: str) -> str:
+async def jobs(words: str, ctx: Context) -> str:
     """List the background jobs, or stop one."""
     match words.split():
         case []:
             return _listing()
         case ["stop", job]:
-            _find(job).task.cancel()
+            await _stop(_find(job), ctx)
             return f"Stopped job {job}."
     raise ToolError("Use /jobs, or /jobs stop ID.")
 
 
-async def _run(job: BackgroundJob, ctx: Context) -> None:
+async def _run(job: BackgroundJob, ctx: Context, *, server: bool) -> None:
     ending = "was stopped"
     _show_count(ctx)
     try:
+        if not server:
+            await ctx.set_waiting(job.id, f"job {job.id} ({job.command[:200]})")
         ending = f"ended with status {(await ctx.shell(job.command, on_output=job.add_output)).exit_code}"
     except InspanError as error:
         ending = f"was lost ({error})"
@@ -119,7 +135,13 @@ async def _run(job: BackgroundJob, ctx: Context) -> None:
         job.add_output("")
         _show_count(ctx)
     if not job.watched:
-        await ctx.send_message(str(job), kind="job")
+        await ctx.send_message(job.last_output(), kind="job", deliver="wake")
+    await ctx.set_waiting(job.id, None)  # last, or the task would be ready for a moment
+
+
+async def _stop(job: BackgroundJob, ctx: Context) -> None:
+    job.task.cancel()
+    await ctx.set_waiting(job.id, None)
 
 
 def _find(job: str) -> BackgroundJob:

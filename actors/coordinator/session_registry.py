@@ -76,7 +76,7 @@ class SessionRegistry:
 
     async def _recover(self) -> None:
         active = await self._deps.store.ask(ListSessions(active=True))
-        await asyncio.gather(*(self._in_background(self._load_once(state.id)) for state in active if state.busy))
+        await asyncio.gather(*(self._in_background(self._load_once(state.id)) for state in active if state.has_work))
         self._deps.store.send(Recovered())
 
     async def _reopen(self, old: SessionActor) -> None:

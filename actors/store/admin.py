@@ -120,7 +120,7 @@ class StoreAdmin:
                 sessions += (child for child in children if child not in sessions)
         logs = {session: databases.log_of(session) for session in sessions}
         heads = [head for session, log in logs.items() if (head := log.head(session))]
-        if busy := next((head.state.id for head in heads if head.state.busy), None):
+        if busy := next((head.state.id for head in heads if head.state.has_work), None):
             raise InspanError(f"Session {busy} is at work; stop it or let it finish, then delete it.")
         for head in reversed(heads):  # children first: a crash must not orphan one
             session = head.state.id

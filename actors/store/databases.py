@@ -170,7 +170,7 @@ class Databases:
         """Whether an open session is busy. Every greeting says this, so it must not fail, or none could connect."""
         heads = (self.log_of(session).head(session) for session in self.callers)
         try:
-            return any(head and head.state.busy for head in heads)
+            return any(head and head.state.has_work for head in heads)
         except (InspanError, sqlite3.Error, DecodeError):
             return True
 

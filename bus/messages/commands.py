@@ -204,6 +204,19 @@ class AnswerQuestion(JsonStruct, frozen=True, tag=True):
     value: str | bool | None = None
 
 
+class Wake(JsonStruct, frozen=True, tag=True):
+    """Tells the model of something that has happened in the background, and wakes it if it is idle."""
+
+    message: CustomMessage
+
+
+class SetWait(JsonStruct, frozen=True, tag=True):
+    """Says that the agent is waiting for something, or with no `subject`, that this wait is over."""
+
+    key: str
+    subject: str | None = None
+
+
 class Notify(JsonStruct, frozen=True, tag=True):
     """Logs a notification for the session's frontends."""
 
@@ -223,6 +236,8 @@ Action = (
     | RunUserCommand
     | Invoke
     | AnswerQuestion
+    | Wake
+    | SetWait
     | Notify
 )
 

@@ -9,7 +9,7 @@ FileAction = Literal["modify", "create", "delete", "rename"]
 NOTHING_NEW = "All of it was applied before. If you have undone that, use `inspan apply --again`."
 
 
-class ChangeSize(JsonStruct, frozen=True):
+class ChangeSize(JsonStruct, frozen=True, omit_defaults=False):
     """How many files a change touches, and how many lines it adds and removes."""
 
     files: int = 0
@@ -94,3 +94,7 @@ class Landing(JsonStruct, frozen=True):
     commit: Commit | None = None  # the last that an `apply` made
     next_prompt: str = ""  # the start of the first prompt after that, for the next commit's message
     setup_failure: str | None = None  # why the last run could not begin
+
+    @property
+    def is_closed(self) -> bool:
+        return self.status in ("applied", "discarded")

@@ -10,7 +10,7 @@ from msgspec import Raw, field
 
 from inspan.bus.codec import JsonStruct, encode
 from inspan.bus.model.changes import ChangeSize, Commit
-from inspan.bus.model.checks import Check
+from inspan.bus.model.checks import Check, CheckResult
 from inspan.bus.model.conversation import BashMessage, CustomMessage, ToolResultMessage, Usage, UserMessage
 from inspan.bus.model.entries import Entry, read_entry
 from inspan.bus.model.models import ModelRef
@@ -258,6 +258,7 @@ class RunStarted(_Fact, frozen=True, tag="woke"):
 
     detached: bool  # it goes on without a frontend
     needs_reply: bool = field(default=False, name="owed")  # the model has yet to answer what is already there
+    continues: bool = False  # no user prompted it, so it counts toward the limits of the run before
 
 
 class AttendanceChanged(_Fact, frozen=True, tag="attendance_changed"):
@@ -300,6 +301,13 @@ class CallDispatched(_Fact, frozen=True, tag="call_dispatched"):
     changes: bool = False  # its tool is not read-only
 
 
+class TimerStarted(_Fact, frozen=True, tag="timer_started"):
+    """A call of the `sleep` tool began to wait."""
+
+    index: int
+    until: int  # Unix milliseconds
+
+
 class CallFinished(_Fact, frozen=True, tag="call_finished"):
     """A tool call has its result."""
 
@@ -337,6 +345,36 @@ class RetryEnded(_Fact, frozen=True, tag="retry_ended"):
     success: bool
     attempt: int
     final_error: str | None = None
+
+
+class CheckStarted(_Fact, frozen=True, tag="check_started"):
+    """An attempt at the session's check was given to one executor."""
+
+    work: str
+    worker: str
+    command: str
+    deadline: int | None = None  # Unix milliseconds
+
+
+class CheckFinished(_Fact, frozen=True, tag="check_finished"):
+    """The attempt at the check ended."""
+
+    result: CheckResult | None  # None: it was aborted, or its executor was lost
+
+
+class WaitStarted(_Fact, frozen=True, tag="wait_started"):
+    """An extension has begun something that will wake the agent when it ends."""
+
+    key: str
+    subject: str  # what is waited for
+    worker: str  # an incarnation: the wait ends with it
+
+
+class WaitEnded(_Fact, frozen=True, tag="wait_ended"):
+    """A wait is over."""
+
+    key: str
+    cancelled: bool = False  # by an abort, so its end is not to wake the agent
 
 
 class AbortAsked(_Fact, frozen=True, tag="abort_asked"):
@@ -503,11 +541,16 @@ Fact = (
     | ModelAsked
     | CallOpened
     | CallDispatched
+    | TimerStarted
     | CallFinished
     | TurnEnded
     | AgentEnded
     | RetryScheduled
     | RetryEnded
+    | CheckStarted
+    | CheckFinished
+    | WaitStarted
+    | WaitEnded
     | AbortAsked
     | Settled
     | JobStarted

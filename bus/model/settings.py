@@ -57,6 +57,7 @@ class Unattended(JsonStruct, frozen=True):
 
     max_turns: Count = 200
     max_cost: Annotated[float, Meta(ge=0)] = 10.0
+    max_wait_seconds: Count = 3600  # for a background job, once the agent is idle
 
 
 class Package(JsonStruct, frozen=True):
@@ -104,6 +105,8 @@ class Settings(JsonStruct, frozen=True):
     branch_summary: BranchSummary = BranchSummary()
     images: Images = Images()
     unattended: Unattended = Unattended()
+    check_timeout_seconds: Count = 3600
+    notify_command: str | None = None
     default_project_trust: Literal["ask", "always", "never"] = "ask"
     enable_skill_commands: bool = True
     extension_timeout_ms: Annotated[int, Meta(ge=100, le=86_400_000)] = 30_000

@@ -16,6 +16,7 @@ from inspan.bus.model.records import (
     BackgroundSummaryStarted,
     CallDispatched,
     CallFinished,
+    CheckStarted,
     Config,
     Created,
     FilesRestored,
@@ -26,6 +27,7 @@ from inspan.bus.model.records import (
     ShellFinished,
     ShellStarted,
     TreeJob,
+    WaitStarted,
     WorkspaceLeased,
 )
 from inspan.common.ids import short_id
@@ -58,6 +60,7 @@ class Call(JsonStruct, frozen=True):
     asked: ToolCall
     opened: bool = False
     dispatched: CallDispatched | None = None
+    wakes_at: int | None = None  # of a call of `sleep`
     finished: CallFinished | None = None
 
     @property
@@ -93,15 +96,32 @@ class Run(JsonStruct, frozen=True):
     overflowed: bool = False  # the one recovery from overflow is spent
     compacted_turn: int = -1  # there is at most one threshold compaction between two turns
     futile_compactions: int = 0  # in a row
+    checking: CheckStarted | None = None
+    checked: bool = False  # the check has run since the last model request
+    check_attempts: int = 0  # since the user's last message
+    lost_checks: int = 0  # in a row
     aborted_at: int = 0
     leased: bool = field(default=False, name="moored")  # its synced copy has a slot on an executor
+
+    @property
+    def wakes_at(self) -> int | None:
+        """When the model's sleep ends, if it is sleeping."""
+        return max((call.wakes_at for call in self.calls if call.wakes_at and not call.finished), default=None)
 
 
 class LastRun(JsonStruct, frozen=True):
     """What is kept of the run that settled last."""
 
     ended: int  # the seq at which it settled
-    attended: bool  # a frontend was attached then
+    detached: bool
+    spent: Spent
+    unattended_since: Spent | None
+    can_wake: bool  # it was neither stopped nor paused, so a background job's end may start another
+
+    @property
+    def was_attended(self) -> bool:
+        """Whether a frontend was attached at its end, and so has shown how it ended."""
+        return self.unattended_since is None
 
 
 class UserShell(JsonStruct, frozen=True):
@@ -158,6 +178,7 @@ class SessionState(JsonStruct, frozen=True):
     registrations: tuple[Registered, ...] = field(default=(), name="lenders")
     shells: tuple[UserShell, ...] = ()
     invocations: tuple[Invoked, ...] = ()
+    waits: tuple[WaitStarted, ...] = ()
     questions: tuple[Asked, ...] = ()  # those that are open
     lease: WorkspaceLeased | None = field(default=None, name="mooring")  # where the synced copy was last
     # What may have changed the synced copy since its last checkpoint, in words for the model
@@ -209,8 +230,13 @@ class SessionState(JsonStruct, frozen=True):
         return bool(self.run or self.job or self.shells or self.invocations)
 
     @property
+    def has_work(self) -> bool:
+        """Whether it is busy, or is waiting for something that will wake it."""
+        return self.busy or bool(self.waits)
+
+    @property
     def status(self) -> Status:
-        return "working" if self.busy else "paused" if self.settled.paused else "idle"
+        return "working" if self.has_work else "paused" if self.settled.paused else "idle"
 
     @property
     def blank(self) -> bool:
@@ -225,4 +251,6 @@ class SessionState(JsonStruct, frozen=True):
             works.update(call.dispatched.work for call in run.calls if call.dispatched and not call.finished)
             if run.stage == "asking":
                 works.add(run.request)
+            if run.checking:
+                works.add(run.checking.work)
         return works

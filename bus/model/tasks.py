@@ -3,6 +3,7 @@
 from typing import Literal
 
 from inspan.bus.codec import JsonStruct
+from inspan.bus.model.changes import ChangeSize
 from inspan.bus.model.checks import CheckResult
 from inspan.bus.model.records import Question
 
@@ -30,6 +31,8 @@ class Task(JsonStruct, frozen=True, omit_defaults=False):
     question: Question | None  # the oldest that is open
     activity: str  # what it is doing now, on one line; empty if nothing
     wakes_at: int | None  # while it sleeps; in Unix milliseconds, as is `updated`
+    changes: ChangeSize | None  # what it has yet to apply. None if it works in place, or was stored by version 0.1.0
+    conflicts: tuple[str, ...]  # the paths that stopped the last `apply`
     check_command: str | None
     check: CheckResult | None  # the latest attempt of the latest run
     cost: float

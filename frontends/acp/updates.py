@@ -26,7 +26,7 @@ from inspan.bus.model.entries import CustomEntry
 from inspan.common.json_values import JsonObject
 from inspan.common.text import fenced
 from inspan.frontends.client import events
-from inspan.frontends.shared.event_formatter import describe_call
+from inspan.store.projections.activity import describe_call
 
 _KINDS: dict[str, Any] = {
     **dict.fromkeys(("grep", "find", "ls", "recall"), "search"),

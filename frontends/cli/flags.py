@@ -9,6 +9,7 @@ import click
 from msgspec import Struct
 
 from inspan.bus.messages.commands import ConfigChange, ModelSelector, PlacementOptions
+from inspan.bus.model.checks import DEFAULT_ROUNDS
 from inspan.bus.model.conversation import THINKING_LEVELS, ThinkingLevel
 from inspan.bus.model.placement import Sandbox
 from inspan.bus.model.resources import BUNDLED, Resources
@@ -22,6 +23,18 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 _DISCOVERED_KINDS: Final = ("extensions", "skills", "prompts", "themes", "mcp")
+check_flag = click.option(
+    "--check",
+    "check_command",
+    metavar="COMMAND",
+    help="Must succeed before the work is done; failures go to the model.",
+)
+check_rounds_flag = click.option(
+    "--check-rounds",
+    type=click.IntRange(0, 1000),
+    metavar="N",
+    help=f"How many times a failed check goes back; {DEFAULT_ROUNDS} by default.",
+)
 
 
 class Flags(Struct, frozen=True):
@@ -72,10 +85,13 @@ class Flags(Struct, frozen=True):
     no_mcp: bool = False
     approve: bool | None = None
     use_theme: str | None = None
+    check_command: str | None = None
+    check_rounds: int | None = None
+    best_of: int | None = None
     extension_flags: dict[str, str | bool] = {}
     has_separator: bool = False  # `--` was given
 
-    def check(self) -> None:
+    def validate(self) -> None:
         """Raises a usage error for flags that contradict each other."""
         chosen = {"--continue": self.latest, "--resume": self.resume, "--session": self.session is not None}
         named = [flag for flag, given in chosen.items() if given]
@@ -83,6 +99,8 @@ class Flags(Struct, frozen=True):
         named += [flag for flag, value in copies.items() if value is not None][:1]
         if len(named) > 1:
             raise click.UsageError(f"{named[0]} and {named[1]} each choose a session; give one of them.")
+        if self.best_of is not None and (named or self.no_session or self.session_dir or self.mode == "rpc"):
+            raise click.UsageError("--best-of starts new, saved sessions; drop the flags that choose one, and RPC.")
         if self.detach and (self.mode or self.no_session):
             raise click.UsageError("--detach runs a saved session in the background; drop --mode and --no-session.")
         if self.on is not None and (self.worktree or not self.on):
@@ -122,6 +140,8 @@ class Flags(Struct, frozen=True):
             max_cost=self.max_cost,
             resources=self.resources,
             placement=PlacementOptions(self.on, self.worktree, sandbox, no_sandbox=self.sandbox is False),
+            check=self.check_command,
+            check_rounds=self.check_rounds,
         )
 
     @property
@@ -167,11 +187,14 @@ def with_flags(function: F) -> F:
             option(
                 "--max-cost", type=click.FloatRange(0, 10**9), metavar="USD", help="Pause at this cost; 0 is no limit."
             ),
+            check_flag,
+            check_rounds_flag,
+            option("--best-of", type=int, metavar="N", help="Run the prompt in N workspaces, to pick one outcome."),
             option("--model", metavar="[PROVIDER/]NAME[:LEVEL]", help="The model, by exact or fuzzy name."),
             option("--provider", metavar="NAME", help="Where to look for the model."),
             option("--api-key", metavar="KEY", help="For this command's model; never saved."),
             option("--thinking", type=click.Choice(THINKING_LEVELS, False), metavar="LEVEL", help=_LEVELS),
-            option("--models", metavar="A,B", help="Patterns of the models to cycle through."),
+            option("--models", metavar="A,B", help="Patterns of the models to cycle through, or to compare."),
             option("--list-models", is_flag=True, help="The same as `inspan models`."),
             option("-c", "--continue", "latest", is_flag=True, help="Continue this folder's latest session."),
             option("-r", "--resume", is_flag=True, help="Pick a session to continue."),

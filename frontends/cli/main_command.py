@@ -58,7 +58,7 @@ def main_command(**given: Any) -> int:
       inspan --detach "upgrade the dependencies"; inspan tail -f
     """
     flags = Flags(**given)
-    flags.check()
+    flags.validate()
     if flags.agent_dir:
         os.environ["INSPAN_DIR"] = str(AgentDir(flags.agent_dir).path)
     if flags.offline:
@@ -78,6 +78,8 @@ def main_command(**given: Any) -> int:
         if _possible_typos(flags):
             raise _no_such_option(flags)
         raise click.UsageError('There is no prompt; give one, as in inspan -p "explain this project".')
+    if flags.best_of is not None and len(messages) > 1:
+        raise click.UsageError("--best-of takes one prompt; put it in quotes.")
     unsent = [] if flags.no_session else list(messages)
     with save_unsent_on_error(agent_dir, unsent):
         return connected(
@@ -88,6 +90,10 @@ def main_command(**given: Any) -> int:
 async def _run_without_tui(
     connection: Connection, flags: Flags, messages: list[UserMessage], unsent: list[UserMessage]
 ) -> int:
+    if flags.best_of is not None:
+        from inspan.frontends.cli.best_of import run_best_of
+
+        return await run_best_of(connection, flags, unsent)
     try:
         session = await open_session(connection, flags)
     except InspanError as error:
@@ -114,7 +120,8 @@ async def _run_without_tui(
 
 
 def _is_interactive(flags: Flags) -> bool:
-    return os.isatty(0) and os.isatty(1) and not (flags.print_mode or flags.detach or flags.mode in ("json", "rpc"))
+    is_scripted = flags.print_mode or flags.detach or flags.best_of is not None or flags.mode in ("json", "rpc")
+    return os.isatty(0) and os.isatty(1) and not is_scripted
 
 
 def _drop_first(unsent: list[UserMessage]) -> None:

@@ -7,7 +7,15 @@ from inspan.bus.codec import encode
 from inspan.bus.messages.commands import Presence
 from inspan.bus.model.conversation import UserMessage
 from inspan.bus.model.placement import SyncedCopy
-from inspan.bus.model.records import JobEnded, Notified, Record, RetryScheduled
+from inspan.bus.model.records import (
+    CheckFinished,
+    CheckStarted,
+    JobEnded,
+    Notified,
+    Record,
+    RetryScheduled,
+    TimerStarted,
+)
 from inspan.common.ids import short_id
 from inspan.frontends.client.follower import FeedItem
 from inspan.frontends.client.outcome import Outcome
@@ -30,16 +38,23 @@ async def run_print(
         pending = await session.prompt(message)
         on_accepted()
         outcome = await pending
-        if outcome.settled.aborted or outcome.settled.paused or (outcome.problem and not as_json):
+        if outcome.settled.aborted or _is_failure(outcome, as_json):
             break
     if outcome.text and not as_json:
         show(outcome.text)
     if isinstance(place := session.state.config.placement, SyncedCopy) and place.latest != place.base and not as_json:
         warn(f"The changes are on the branch inspan/{session.state.branch_name}; see `inspan diff` and `inspan apply`.")
-    if outcome.problem and (outcome.settled.paused or not as_json):
+    if _is_failure(outcome, as_json):
         warn(_with_resume_hint(outcome, session))
         return PAUSED if outcome.settled.paused else FAILED
     return 0
+
+
+def _is_failure(outcome: Outcome, as_json: bool) -> bool:
+    """In JSON mode a failed request is only an event. A pause or a failed check is a failure there too."""
+    if not as_json:
+        return outcome.problem is not None
+    return bool(outcome.settled.paused or (outcome.check and not outcome.check.passed))
 
 
 def report_loading(session: Session) -> None:
@@ -74,6 +89,14 @@ def _report(session: Session, item: FeedItem) -> None:
     match item.fact if isinstance(item, Record) and item.seq > session.opened.state.seq else None:
         case Notified(message) | JobEnded(error_message=str(message)):
             warn(message)
+        case CheckFinished(result) if result and not result.passed:
+            warn(f"Attempt {result.attempt} of the check {result.ending}:\n{result.output}".removesuffix(":\n"))
+        case CheckStarted(command=command) if os.isatty(2):
+            warn(f"Checking: {command}")
+        case TimerStarted(until=until):
+            from inspan.frontends.shared.task_text import describe_wake
+
+            warn(f"The model is sleeping {describe_wake(until)}.")
         case RetryScheduled() as retry if os.isatty(2):
             warn(f"{retry.error_message} Trying again in {retry.delay_ms / 1000:g} s.")
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 # name: (module in commands/, its line in the help). The click command in that module has the same name.
 SUBCOMMANDS = {
     "attach": ("attach", "Open a session in the terminal UI, even if it is open elsewhere"),
-    "ps": ("active_sessions", "List the sessions that are working or paused"),
+    "ps": ("active_sessions", "List the open tasks, and the sessions that are working or paused"),
     "tail": ("tail", "Show or follow the log of one session, or of all"),
     "send": ("active_sessions", "Send a prompt, a steering message or a follow-up to a session"),
     "stop": ("active_sessions", "Abort a session's run"),
@@ -19,6 +19,8 @@ SUBCOMMANDS = {
     "diff": ("changes", "Show what a session has changed"),
     "apply": ("changes", "Merge a task's changes into your files, and optionally commit them"),
     "discard": ("changes", "Drop a task's workspace and branch, or dismiss a paused run"),
+    "compare": ("best_of", "Show the tasks of a --best-of side by side"),
+    "pick": ("best_of", "Apply one task of a --best-of, and discard the others"),
     "models": ("models", "List the models, or refresh their limits and prices"),
     "login": ("models", "Save a provider's API key"),
     "logout": ("models", "Remove a saved key"),

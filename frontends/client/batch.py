@@ -17,18 +17,16 @@ import msgspec
 from inspan.bus.codec import JsonStruct
 from inspan.bus.messages.commands import (
     Abort,
-    AppendEntry,
     Command,
     ConfigChange,
     DescribeFleet,
     ModelSelector,
     PlacementOptions,
-    Resume,
     SnapshotCheckout,
 )
 from inspan.bus.messages.store import AwaitActivity, ReadPage, ReadState
 from inspan.bus.model.conversation import text_of
-from inspan.bus.model.entries import SessionInfoEntry, read_entry, reply_in
+from inspan.bus.model.entries import read_entry, reply_in
 from inspan.bus.model.placement import SyncedCopy
 from inspan.bus.model.records import Config
 from inspan.bus.model.state import SessionState
@@ -38,11 +36,13 @@ from inspan.common.file_lock import lock
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.locate import new_header
 from inspan.frontends.client.outcome import Outcome
-from inspan.frontends.client.session import Session, new_id, prompt_action, user_message
+from inspan.frontends.client.session import Session, new_id, user_message
+from inspan.frontends.client.tasks.control import resume_opened
+from inspan.frontends.client.tasks.starting import send_first_prompt
+from inspan.store.projections.tasks import task_of
 
 MAX_TASKS = 10_000
 _POLL_SECONDS = 0.02
-_RESUME_PROMPT = "The run was interrupted. Go on with the task."
 
 
 class BatchTask(JsonStruct, frozen=True):
@@ -160,27 +160,26 @@ class Batch:
             if error.code != "missing":
                 raise
             known = None
-        if known and not known.blank and await self._update_status(known) == "done":
+        is_done = known and not known.blank and await self._update_status(known) == "done"
+        if known and is_done and not _lacks_check(known, change.check):
             return
         self._placement = self._placement or await connection.coordinator.ask(
             SnapshotCheckout(self._cwd, label, connection.caller)
         )
-        if known and not known.busy:
+        if known and not known.has_work:
             options = PlacementOptions(label, label is None, change.placement.sandbox)
             change = msgspec.structs.replace(change, placement=options)
         header = new_header(Config(self._cwd, placement=self._placement), session, background=True)
-        opened = await Session.open(connection, header, ConfigChange() if known and known.busy else change, selector)
+        opened = await Session.open(
+            connection, header, ConfigChange() if known and known.has_work else change, selector
+        )
         if self._aborted:
             return
         self._running.add(session)
         if not (opened.state.totals.user_messages or opened.state.queue):
-            if task.name:  # not awaited: commands keep their order, and no abort can come between
-                opened.send(AppendEntry(SessionInfoEntry(task.name)))
-            await opened.send(prompt_action(user_message(task.prompt), detach=True))
-        elif (await opened.send(Resume(detach=True))).disposition == "handled" and not (
-            self._aborted or (known and known.busy)
-        ):
-            await opened.send(prompt_action(user_message(_RESUME_PROMPT), detach=True))
+            await send_first_prompt(opened, user_message(task.prompt), task.name)
+        else:
+            await resume_opened(opened, lambda: self._aborted)
         await self._update_status(await connection.store.ask(ReadState(session)))
 
     async def _update_status(self, state: SessionState) -> str:
@@ -198,14 +197,22 @@ class Batch:
             branch=branch,
             cost=state.totals.usage.cost.total,
         )
-        if state.busy:
-            row = msgspec.structs.replace(row, state="working" if state.run and state.run.leased else "queued")
+        if state.has_work:
+            row = msgspec.structs.replace(row, state="queued" if task_of(state).state == "queued" else "working")
         else:
             page = await self._connection.store.ask(ReadPage(state.id, state.leaf, 8))
             reply = next(filter(None, (reply_in(read_entry(raw)) for raw in reversed(page.entries))), None)
-            problem = Outcome(reply, state.settled).problem or (None if reply else "The model was not asked.")
+            problem = Outcome(reply, state.settled, check=state.check).problem or (
+                None if reply else "The model was not asked."
+            )
             result = problem or (text_of(reply.content) if reply else "")
             row = msgspec.structs.replace(row, state="failed" if problem else "done", result=result)
             self._running.discard(state.id)
         self.rows[state.id] = row
         return row.state
+
+
+def _lacks_check(state: SessionState, command: str | None) -> bool:
+    """Whether a task that is done, and still open, has yet to pass a check that the batch was given since."""
+    task = task_of(state)
+    return bool(command) and task.is_open and task.check_command != command

@@ -3,9 +3,11 @@
 from typing import Any, Literal
 
 from inspan.bus.codec import JsonStruct
+from inspan.bus.model.checks import CheckResult
 from inspan.bus.model.conversation import AssistantMessage, Content, Message, ToolCall, ToolResultMessage, Usage, View
 from inspan.bus.model.entries import Entry
 from inspan.bus.model.records import Compacted, MessageFormat
+from inspan.bus.model.tasks import Task
 from inspan.common.json_values import JsonObject
 
 
@@ -171,6 +173,18 @@ class AutoRetryEnd(Event, frozen=True):
     final_error: str | None = None
 
 
+class CheckStart(Event, frozen=True):
+    """The session's check has started."""
+
+    command: str
+
+
+class CheckEnd(Event, frozen=True):
+    """The check has ended. It has no result if it was aborted, or its executor was lost."""
+
+    result: CheckResult | None = None
+
+
 class SummarizationRetryScheduled(Event, frozen=True):
     """A request for a summary has failed, and will be retried after a delay."""
 
@@ -220,6 +234,19 @@ class LeafChanged(Event, frozen=True):
     """The session has navigated to another entry."""
 
     leaf_id: str | None
+
+
+class TaskUpdate(Event, frozen=True):
+    """A task has appeared or changed. Only a client that follows the list of tasks gets it."""
+
+    task: Task
+    alert: bool  # this is the moment to tell the user
+
+
+class TaskRemoved(Event, frozen=True):
+    """A task has left the list with no last update, as when its session was deleted."""
+
+    task_id: str
 
 
 class Notification(Event, frozen=True):

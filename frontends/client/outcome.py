@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from inspan.bus.model.checks import CheckResult
 from inspan.bus.model.conversation import AssistantMessage, text_of
 from inspan.bus.model.entries import reply_in
 from inspan.bus.model.placement import is_move_note
@@ -15,6 +16,7 @@ class Outcome(Struct, frozen=True):
     reply: AssistantMessage | None
     settled: Settled
     undelivered: str | None = None  # why the model never saw the input
+    check: CheckResult | None = None  # its last attempt
 
     @property
     def text(self) -> str:
@@ -29,7 +31,9 @@ class Outcome(Struct, frozen=True):
             return f"The run is paused. {self.settled.paused}"
         if self.settled.aborted:
             return "The run was aborted."
-        return problem_with(self.reply) if self.reply else None
+        if self.reply and (problem := problem_with(self.reply)):
+            return problem
+        return self.check.problem if self.check else None
 
 
 class OutcomeWatch:
@@ -60,7 +64,8 @@ class OutcomeWatch:
             case Added() if not (queued or self._answered):
                 self._reply = reply_in(fact.entry) or self._reply
             case Settled() if not queued:
-                return Outcome(self._reply, Settled() if self._answered else fact)
+                is_checked = state.config.check is not None  # then no answer counts until the run's work has passed
+                return Outcome(self._reply, Settled() if self._answered and not is_checked else fact, check=state.check)
             case Settled() if queued and queued.lane != "prompt":
                 return Outcome(None, fact, f"{fact.paused or 'The run was aborted.'} The message is still queued.")
         return None
@@ -70,7 +75,7 @@ class OutcomeWatch:
             self._reply = reply_in(fact.entry) or self._reply
         self._accepted = fact == Accepted(self._command)
         if self._accepted and not (state.run or state.queue):
-            return Outcome(self._reply, state.settled if self._reply else Settled())
+            return Outcome(self._reply, state.settled, check=state.check) if self._reply else Outcome(None, Settled())
         if self._accepted and not state.run and any(queued.id == self._command for queued in state.queue):
             return Outcome(None, Settled(aborted=True), "The run was aborted. The message is still queued.")
         return None
@@ -83,4 +88,5 @@ class OutcomeWatch:
             self._error = fact.error
         if state.run or any(invoked.work == self._command for invoked in state.invocations):
             return None
-        return Outcome(self._reply, state.settled if self._reply else Settled(), self._error)
+        check = state.check if self._reply else None
+        return Outcome(self._reply, state.settled if self._reply else Settled(), self._error, check)

@@ -138,6 +138,10 @@ class Projector:
                 yield events.AutoRetryStart(fact.attempt, fact.max_attempts, fact.delay_ms, fact.error_message)
             case facts.RetryEnded():
                 yield events.AutoRetryEnd(fact.success, fact.attempt, fact.final_error)
+            case facts.CheckStarted():
+                yield events.CheckStart(fact.command)
+            case facts.CheckFinished():
+                yield events.CheckEnd(fact.result)
             case facts.Settled():
                 self._stream = None
                 self._messages = []

@@ -2,6 +2,7 @@
 
     protocol   the commands and their answers
     handlers   what each command does
+    tasks      the commands for tasks, and what they do
     dialogs    what extensions ask and show
 
 Commands take effect in the order they came. One that takes time lets the next begin once it is accepted.
@@ -28,6 +29,7 @@ from inspan.frontends.client.session import Session
 from inspan.frontends.rpc import dialogs
 from inspan.frontends.rpc.handlers import Handlers
 from inspan.frontends.rpc.protocol import COMMANDS, Prompt, RpcResponse
+from inspan.frontends.rpc.tasks import TASK_COMMANDS, TaskHandlers
 from inspan.frontends.shared.blocking import warn, write
 from inspan.frontends.shared.json_lines import READ_BYTES, JsonLine, LineSplitter, parse_object
 
@@ -47,6 +49,7 @@ class _Server:
         self._loop = loop = session.connection.loop
         self.finished: Future[BaseException | None] = loop.create_future()
         self.handlers = Handlers(session, self._attach)
+        self._tasks = TaskHandlers(session.connection, lambda: self.handlers.session.state, self._emit, self._run)
         self._lines: deque[JsonLine | None] = deque()
         self._working = False
         self._held: list[bytes] | None = None  # events wait for the response to the prompt that caused them
@@ -157,7 +160,8 @@ class _Server:
         except msgspec.ValidationError as error:
             return _respond(replace(failure, error=f"Invalid {kind} command: {error}"))
         self._held = [] if isinstance(command, Prompt) else None
-        await self._answer(failure, getattr(self.handlers, kind)(command))
+        work = self._tasks.handle(kind, command) if kind in TASK_COMMANDS else getattr(self.handlers, kind)(command)
+        await self._answer(failure, work)
         held = self._held
         self._held = None
         return write(b"".join(held or ()))

@@ -47,6 +47,13 @@ async def connect(agent_dir: StrPath | None, api_key: str | None) -> Connection:
     return await open_connection(asyncio.get_running_loop(), AgentDir(agent_dir), own_caller(api_key))
 
 
+def named_resources(
+    extensions: Sequence[StrPath], flags: dict[str, str | bool] | None, trust: bool | None
+) -> Resources:
+    paths = tuple(resource_path(os.fspath(path), bundled=True) for path in extensions)
+    return Resources(paths, flags=flags or {}, trust=trust)
+
+
 class Agent:
     """A session that a program drives with asyncio.
 
@@ -72,6 +79,8 @@ class Agent:
         system_prompt: str | None = None,
         max_turns: int | None = None,
         max_cost: float | None = None,
+        check: str | None = None,
+        check_rounds: int | None = None,
         on: str | None = None,
         worktree: bool = False,
         sandbox: bool = False,
@@ -85,14 +94,14 @@ class Agent:
         self._own_tools = tuple(tool.name for tool in self._tool_server.tools)
         self._target = SessionTarget(utf8_path(os.path.realpath(cwd or ".")), session=session, ephemeral=ephemeral)
         chosen = None if builtin_tools is None else (*builtin_tools, *self._own_tools)
-        named = tuple(resource_path(os.fspath(path), bundled=True) for path in extensions)
-        resources = Resources(named, flags=flags or {}, trust=trust)
         self._change = ConfigChange(
             tools=chosen,
             system_prompt=system_prompt,
             max_turns=max_turns,
             max_cost=max_cost,
-            resources=resources,
+            check=check,
+            check_rounds=check_rounds,
+            resources=named_resources(extensions, flags, trust),
             placement=PlacementOptions(on, worktree, Sandbox(allow_network) if sandbox or allow_network else None),
         )
         self._on_question = on_question

@@ -2,33 +2,28 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from inspan.bus.model.conversation import Image
 from inspan.frontends.client.events import Event
+from inspan.frontends.client.tasks.listing import TaskChange
 from inspan.frontends.sdk.agent import Agent
 from inspan.frontends.sdk.completion import complete
+from inspan.frontends.sdk.tasks import Tasks
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Wrapped = TypeVar("Wrapped", bound=Agent | Tasks)
 
 
-def _blocking(method: Callable[Concatenate[Agent, P], Awaitable[T]]) -> Callable[Concatenate["SyncAgent", P], T]:
-    def call(self: "SyncAgent", /, *arguments: P.args, **named: P.kwargs) -> T:
-        return self._wait_for(method(self.agent, *arguments, **named))
+class _Blocking(Generic[Wrapped]):
+    """Runs an async context manager, and the calls to it, on a loop on a thread."""
 
-    call.__doc__ = method.__doc__
-    return call
-
-
-class SyncAgent:
-    """An `Agent` whose methods block. Use it as `with SyncAgent(Agent(...)) as agent:`."""
-
-    def __init__(self, agent: Agent | None = None) -> None:
-        self.agent = agent or Agent()
+    def __init__(self, wrapped: Wrapped) -> None:
+        self._wrapped = wrapped
 
     def __enter__(self) -> Self:
         self._loop = loop = asyncio.new_event_loop()
@@ -38,13 +33,42 @@ class SyncAgent:
             undo.callback(loop.close)
             undo.callback(thread.join)
             undo.callback(loop.call_soon_threadsafe, loop.stop)
-            self._wait_for(self.agent.__aenter__())
-            undo.callback(lambda: self._wait_for(self.agent.__aexit__()))
+            self._wait_for(self._wrapped.__aenter__())
+            undo.callback(lambda: self._wait_for(self._wrapped.__aexit__()))
             self._undo = undo.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._undo.close()
+
+    def _iterate(self, items: AsyncIterator[T]) -> Iterator[T]:
+        with suppress(StopAsyncIteration):
+            while True:
+                yield self._wait_for(anext(items))
+
+    def _wait_for(self, work: Awaitable[T]) -> T:
+        async def awaited() -> T:
+            return await work
+
+        return asyncio.run_coroutine_threadsafe(awaited(), self._loop).result()
+
+
+def _blocking(
+    method: Callable[Concatenate[Wrapped, P], Awaitable[T]],
+) -> Callable[Concatenate[_Blocking[Wrapped], P], T]:
+    def call(self: _Blocking[Wrapped], /, *arguments: P.args, **named: P.kwargs) -> T:
+        return self._wait_for(method(self._wrapped, *arguments, **named))
+
+    call.__doc__ = method.__doc__
+    return call
+
+
+class SyncAgent(_Blocking[Agent]):
+    """An `Agent` whose methods block. Use it as `with SyncAgent(Agent(...)) as agent:`."""
+
+    def __init__(self, agent: Agent | None = None) -> None:
+        self.agent = agent or Agent()
+        super().__init__(self.agent)
 
     @property
     def id(self) -> str:
@@ -72,16 +96,36 @@ class SyncAgent:
     search = _blocking(Agent.search)
 
     def stream(self, text: str, images: Sequence[Image] = ()) -> Iterator[Event]:
-        events = self.agent.stream(text, images)
-        with suppress(StopAsyncIteration):
-            while True:
-                yield self._wait_for(anext(events))
+        return self._iterate(self.agent.stream(text, images))
 
-    def _wait_for(self, work: Awaitable[T]) -> T:
-        async def awaited() -> T:
-            return await work
 
-        return asyncio.run_coroutine_threadsafe(awaited(), self._loop).result()
+class SyncTasks(_Blocking[Tasks]):
+    """`Tasks` whose methods block. Use it as `with SyncTasks(Tasks(...)) as tasks:`."""
+
+    def __init__(self, tasks: Tasks | None = None) -> None:
+        super().__init__(tasks or Tasks())
+
+    start = _blocking(Tasks.start)
+    best_of = _blocking(Tasks.best_of)
+    list_tasks = _blocking(Tasks.list_tasks)
+    get = _blocking(Tasks.get)
+    wait = _blocking(Tasks.wait)
+    steer = _blocking(Tasks.steer)
+    follow_up = _blocking(Tasks.follow_up)
+    answer = _blocking(Tasks.answer)
+    stop = _blocking(Tasks.stop)
+    resume = _blocking(Tasks.resume)
+    last_answer = _blocking(Tasks.last_answer)
+    comment = _blocking(Tasks.comment)
+    diff = _blocking(Tasks.diff)
+    apply = _blocking(Tasks.apply)
+    resolve = _blocking(Tasks.resolve)
+    discard = _blocking(Tasks.discard)
+    compare = _blocking(Tasks.compare)
+    pick = _blocking(Tasks.pick)
+
+    def follow(self) -> Iterator[TaskChange]:
+        return self._iterate(self._wrapped.follow())
 
 
 def _run_each_time(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:

@@ -2,7 +2,6 @@
 
 import click
 
-from inspan.bus.codec import encode
 from inspan.bus.model.conversation import (
     AssistantMessage,
     BashMessage,
@@ -14,10 +13,10 @@ from inspan.bus.model.conversation import (
     text_of,
 )
 from inspan.bus.model.entries import CustomEntry
-from inspan.common.json_values import JsonObject
 from inspan.common.text import one_line, printable
 from inspan.frontends.client import events
 from inspan.frontends.shared.formatting import lines_read, pluralise
+from inspan.store.projections.activity import describe_call
 
 _PREVIEW_LINES = 5
 _DIFF_LINES = 30
@@ -46,6 +45,10 @@ class EventFormatter:
                 return _note(f"queued: {' | '.join((*steering, *follow_up))}")
             case events.AutoRetryStart():
                 return _note(f"retry {event.attempt} of {event.max_attempts} in {event.delay_ms / 1000:g} s", "yellow")
+            case events.CheckStart(command):
+                return _note(f"check: {command}")
+            case events.CheckEnd(check) if check and check.passed:
+                return _note("the check passed", "green")
             case events.CompactionEnd(result=result) if result:
                 return _note(f"compacted {result.tokens_before:,} tokens to about {result.estimated_tokens_after:,}")
             case events.CompactionEnd(error_message=str(text)) | events.Notification(text):
@@ -70,12 +73,6 @@ class EventFormatter:
         rest = self._unfinished
         self._unfinished = ""
         return [printable(rest)] if rest else []
-
-
-def describe_call(arguments: JsonObject) -> str:
-    """A tool call's main arguments, on one line."""
-    main = [str(arguments[name]) for name in ("command", "pattern", "query", "path") if name in arguments]
-    return one_line(" ".join(main) or encode(arguments).decode(), _WIDTH)
 
 
 def _message(message: Message) -> list[str]:

@@ -115,5 +115,5 @@ def _say_goodbye(session: Session) -> None:
     state = session.state
     if not (state.blank or state.header.ephemeral):
         with suppress(OSError):  # the window may be gone
-            opening = "The session is still at work" if state.busy else "The session is saved"
+            opening = "The session is still at work" if state.has_work else "The session is saved"
             show(f"{opening}; `inspan attach {short_id(state.id)}` returns to it.")

@@ -24,12 +24,15 @@ def activity_of(state: SessionState) -> str:
     else:
         activities = [f"! {shell.started.command}" for shell in state.shells]
         activities += [f"/{invoked.name}" for invoked in state.invocations]
+        activities += [f"waiting for {wait.subject}" for wait in state.waits]
     return one_line("; ".join(activities), _WIDTH)
 
 
 def _run_activities(run: Run) -> list[str]:
     if run.aborted_at:
         return ["stopping"]
+    if run.checking:
+        return [f"check {run.checking.command}"]
     if calls := [call for call in run.calls if not call.finished]:
         return [f"{call.asked.name} {describe_call(call.arguments)}" for call in calls]
     if run.stage == "backoff":

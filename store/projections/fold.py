@@ -59,15 +59,24 @@ def fold(state: SessionState | None, record: Record) -> SessionState:
             gone = set(fact.inputs)
             return replace(state, queue=tuple(waiting for waiting in state.queue if waiting.id not in gone))
         case facts.RunStarted():
-            started = Run(record.seq, fact.detached, needs_reply=fact.needs_reply)
+            started = _started(fact, record.seq, state.last_run)
             return replace(state, run=started, settled=facts.Settled(), reply_problem=None, check=None)
         case facts.TurnStarted() if state.background and run and run.turns == 1 and not run.unattended_since:
             return replace(state, background=False)
         case facts.Settled():
-            last_run = LastRun(record.seq, attended=not (run and run.unattended_since))
+            last_run = _ended(run, fact, record.seq) if run else None
             return replace(state, run=None, settled=fact, last_run=last_run)
+        case facts.CheckFinished() if fact.result:
+            return replace(state, check=fact.result)
+        case facts.WaitStarted():
+            return replace(state, waits=(*(wait for wait in state.waits if wait.key != fact.key), fact))
+        case facts.WaitEnded():
+            if fact.cancelled and state.last_run:
+                state = replace(state, last_run=replace(state.last_run, can_wake=False))
+            return replace(state, waits=tuple(wait for wait in state.waits if wait.key != fact.key))
         case facts.Configured():
-            return replace(state, config=fact.config)
+            is_same_check = state.check and fact.config.check and state.check.command == fact.config.check.command
+            return replace(state, config=fact.config, check=state.check if is_same_check else None)
         case facts.LeafMoved():
             model = fact.model or state.model
             thinking = fact.thinking or state.thinking
@@ -162,6 +171,20 @@ def _with_bookkeeping(state: SessionState, entry: Entry) -> SessionState:
     return state
 
 
+def _started(fact: facts.RunStarted, seq: int, last_run: LastRun | None) -> Run:
+    run = Run(seq, fact.detached, needs_reply=fact.needs_reply)
+    if not (fact.continues and last_run):
+        return run
+    return replace(
+        run, turns=last_run.spent.turns, cost=last_run.spent.cost, unattended_since=last_run.unattended_since
+    )
+
+
+def _ended(run: Run, fact: facts.Settled, seq: int) -> LastRun:
+    can_wake = not (fact.aborted or fact.paused)
+    return LastRun(seq, run.detached, Spent(run.turns, run.cost), run.unattended_since, can_wake)
+
+
 def _fold_run(run: Run, fact: Fact, at: int) -> Run:
     match fact:
         case facts.Added():
@@ -172,11 +195,13 @@ def _fold_run(run: Run, fact: Fact, at: int) -> Run:
             return replace(run, turns=run.turns + 1)
         case facts.ModelAsked():
             cut = run.interrupted_requests + 1 if run.stage == "asking" else 0
-            return replace(run, stage="asking", request=fact.work, interrupted_requests=cut)
+            return replace(run, stage="asking", request=fact.work, interrupted_requests=cut, checked=False)
         case facts.CallOpened():
             return _with_call(run, fact.index, opened=True)
         case facts.CallDispatched():
             return _with_call(run, fact.index, dispatched=fact)
+        case facts.TimerStarted():
+            return _with_call(run, fact.index, wakes_at=fact.until)
         case facts.CallFinished():
             return _with_call(run, fact.index, finished=fact)
         case facts.TurnEnded():
@@ -203,6 +228,12 @@ def _fold_run(run: Run, fact: Fact, at: int) -> Run:
             return replace(run, detached=True)
         case facts.WorkspaceLeased() | facts.LeaseLost():
             return replace(run, leased=isinstance(fact, facts.WorkspaceLeased))
+        case facts.CheckStarted():
+            return replace(run, checking=fact)
+        case facts.CheckFinished() if fact.result:
+            return replace(run, checking=None, checked=True, check_attempts=fact.result.attempt, lost_checks=0)
+        case facts.CheckFinished():
+            return replace(run, checking=None, lost_checks=run.lost_checks + 1)
         case facts.AbortAsked():
             return replace(run, aborted_at=at)
     return run
@@ -220,7 +251,7 @@ def _run_with_entry(run: Run, entry: Entry) -> Run:
         case ToolResultMessage():
             return replace(run, written=run.written + 1)
         case UserMessage():
-            return replace(run, overflowed=False)
+            return replace(run, overflowed=False, check_attempts=0)
     return run
 
 

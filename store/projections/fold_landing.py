@@ -21,7 +21,7 @@ def fold_landing(state: SessionState, fact: facts.Fact) -> SessionState:
     """The state after a fact that is one of `CONCERNING_LANDING`."""
     place = state.config.placement
     if not isinstance(place, SyncedCopy):
-        return replace(state, settled=facts.Settled()) if isinstance(fact, facts.Discarded) else state
+        return _dismissed(state) if isinstance(fact, facts.Discarded) else state
     landing = state.landing
     match fact:
         case facts.Queued(facts.Input(message=UserMessage() as message)) if landing.commit and not landing.next_prompt:
@@ -44,10 +44,15 @@ def fold_landing(state: SessionState, fact: facts.Fact) -> SessionState:
             landing = replace(landing, status="applied", unapplied=ChangeSize(), conflicts=())
             landing = replace(landing, commit=fact.commit, next_prompt="") if fact.commit else landing
         case facts.Discarded():
-            state = _without_lease(replace(state, settled=facts.Settled()), replace(place, closed="discarded"))
+            state = _without_lease(_dismissed(state), replace(place, closed="discarded"))
             landing = replace(landing, status="discarded", unapplied=ChangeSize(), conflicts=(), setup_failure=None)
             landing = replace(landing, next_prompt="")
     return replace(state, landing=landing)
+
+
+def _dismissed(state: SessionState) -> SessionState:
+    """The state without whatever the last run had left for the user."""
+    return replace(state, settled=facts.Settled(), last_run=None, reply_problem=None, check=None)
 
 
 def _without_lease(state: SessionState, place: Placement) -> SessionState:

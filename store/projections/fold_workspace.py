@@ -10,7 +10,7 @@ from inspan.bus.model.state import SessionState
 from inspan.common.text import one_line
 
 CONCERNING_FILES = (
-    *(facts.CallDispatched, facts.ShellFinished, facts.Configured),
+    *(facts.CallDispatched, facts.ShellFinished, facts.CheckFinished, facts.WaitEnded, facts.Configured),
     *(facts.WorkspaceLeased, facts.SyncedBack, facts.LeaseLost, facts.FilesRecorded, facts.FilesRestored),
 )
 _WIDTH = 200
@@ -28,6 +28,10 @@ def fold_workspace(state: SessionState, fact: facts.Fact) -> SessionState:
                 return _changed_by(state, f"{call.asked.name} (call {call.asked.id}): {subject}")
         case facts.ShellFinished():
             return _changed_by(state, f"the user's command: {fact.message.command}")
+        case facts.CheckFinished():
+            return _changed_by(state, "the user's check")
+        case facts.WaitEnded():
+            return _changed_by(state, next(wait.subject for wait in state.waits if wait.key == fact.key))
         case facts.FilesRestored():
             return _changed_by(replace(state, rewound=fact), "the user's rewind of the files")
         case facts.FilesRecorded():

@@ -1,12 +1,15 @@
 """A session as a task. Every frontend's list, and `notifyCommand`, go by this one projection."""
 
+from inspan.bus.model.changes import ChangeSize
 from inspan.bus.model.placement import SyncedCopy
 from inspan.bus.model.state import SessionState
 from inspan.bus.model.tasks import SessionPresence, Task, TaskState
+from inspan.common.text import one_line
 from inspan.store.projections.activity import activity_of
 
 NOT_OPEN = SessionPresence((), None)
 _STOPPED = "It was stopped."
+_CONFLICTS_WIDTH = 300
 
 
 def task_of(state: SessionState, presence: SessionPresence = NOT_OPEN) -> Task:
@@ -20,7 +23,9 @@ def task_of(state: SessionState, presence: SessionPresence = NOT_OPEN) -> Task:
         reason=_reason(state, task_state, presence),
         question=state.questions[0].question if state.questions else None,
         activity="" if task_state in ("queued", "needs you") else activity_of(state),
-        wakes_at=None,
+        wakes_at=state.run.wakes_at if state.run else None,
+        changes=_changes(state),
+        conflicts=state.landing.conflicts,
         check_command=check.command if check else None,
         check=state.check,
         cost=state.totals.usage.cost.total,
@@ -29,7 +34,7 @@ def task_of(state: SessionState, presence: SessionPresence = NOT_OPEN) -> Task:
         own_workspace=has_own_workspace(state),
         parent=state.header.parent_session if state.header.child else None,
         is_open=is_open(state),
-        alert=_alert(state, task_state),
+        alert="held up" if task_state == "needs you" and not state.questions else alert_of(state),
         name=state.name,
         cwd=state.config.cwd,
         host=state.machine,
@@ -48,9 +53,22 @@ def is_open(state: SessionState) -> bool:
     """Whether the session is at work, or has something left for the user to do."""
     task_state = _task_state(state, NOT_OPEN)
     if task_state == "failed" and not has_own_workspace(state):  # whoever was attached has seen the error
-        is_unseen = state.last_run is not None and not state.last_run.attended
+        is_unseen = state.last_run is not None and not state.last_run.was_attended
         return not state.header.child and (is_unseen or state.check is not None)
     return task_state not in ("applied", "discarded", "idle")
+
+
+def alert_of(state: SessionState) -> str | None:
+    """Names what the session wants attention for. A subagent's questions and failures reach the user by its parent."""
+    if state.header.child:
+        return None
+    if state.questions:
+        return f"question {state.questions[0].question.id}"
+    last_run = state.last_run
+    if state.run or state.waits or not last_run or last_run.was_attended or state.landing.is_closed:
+        return None
+    was_stopped = not (last_run.can_wake or state.settled.paused)
+    return None if was_stopped else f"settled {last_run.ended}"
 
 
 def is_new_alert(before: Task | None, after: Task) -> bool:
@@ -59,14 +77,16 @@ def is_new_alert(before: Task | None, after: Task) -> bool:
 
 
 def _task_state(state: SessionState, presence: SessionPresence) -> TaskState:
-    if state.questions or (state.busy and presence.needs_user):
+    if state.questions or (state.has_work and presence.needs_user):
         return "needs you"
     if state.run and has_own_workspace(state) and not state.run.leased:
         return "queued"
-    if state.busy:
+    if state.has_work:
         return "working"
+    if state.landing.is_closed:
+        return "applied" if state.landing.status == "applied" else "discarded"
     if state.settled.paused:
-        return "paused"
+        return "failed" if state.landing.setup_failure else "paused"
     if state.settled.aborted:
         return "paused" if has_own_workspace(state) else "idle"
     if state.failure:
@@ -79,17 +99,15 @@ def _reason(state: SessionState, task_state: TaskState, presence: SessionPresenc
         return state.questions[0].question.title
     if task_state == "paused":
         return state.settled.paused or _STOPPED
-    return state.failure if task_state == "failed" else presence.waiting
+    if task_state == "failed":
+        return state.landing.setup_failure or state.failure
+    if task_state == "ready to review" and state.landing.conflicts:
+        return f"It has merge conflicts in {one_line(', '.join(state.landing.conflicts), _CONFLICTS_WIDTH)}."
+    return presence.waiting
 
 
-def _alert(state: SessionState, task_state: TaskState) -> str | None:
-    """Names what the task wants attention for. A subagent's questions and failures reach the user by its parent."""
-    if state.header.child:
+def _changes(state: SessionState) -> ChangeSize | None:
+    place = state.config.placement
+    if not isinstance(place, SyncedCopy):
         return None
-    if state.questions:
-        return f"question {state.questions[0].question.id}"
-    if task_state == "needs you":
-        return "held up"
-    if state.busy or state.settled.aborted or not state.last_run or task_state in ("applied", "discarded"):
-        return None
-    return f"settled {state.last_run.ended}"
+    return state.landing.unapplied or (ChangeSize() if place.latest == place.base else None)

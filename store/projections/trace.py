@@ -16,7 +16,7 @@ class TurnTiming(Struct, rename="camel"):
     at: int
     model: int = 0
     tools: int = 0
-    waiting: int = 0  # for a retry or a summary
+    waiting: int = 0  # for a retry, a summary or the end of a sleep
     harness: int = 0  # all the rest
     calls: list[str] = []
 
@@ -46,11 +46,11 @@ def trace(records: Iterable[Record]) -> list[TurnTiming]:
             case facts.ModelAsked():
                 asked = True
                 spending = "model"
-            case facts.CallDispatched():
+            case facts.CallDispatched() | facts.CheckStarted():
                 spending = "tools"
-            case facts.RetryScheduled() | facts.JobStarted():
+            case facts.RetryScheduled() | facts.JobStarted() | facts.TimerStarted():
                 spending = "waiting"
-            case facts.AgentStarted() | facts.JobEnded():
+            case facts.AgentStarted() | facts.JobEnded() | facts.CheckFinished():
                 spending = "harness"
             case facts.Added(entry=MessageEntry(AssistantMessage() as reply)) if turn:
                 spending = "harness"

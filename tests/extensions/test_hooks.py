@@ -252,7 +252,7 @@ def test_a_script_gets_a_refusal_and_a_detached_run_waits(harness, extension):
     harness.run("-e", path, "-p", "go")
     assert harness.model.requests[1].texts("tool") == ["Refused."]
     session = harness.run("-c", "--detach", "again").stdout.strip()
-    wait_for(lambda: [row for row in harness.json("ps") if row["state"] == "waiting" and "Run it?" in row["reason"]])
+    wait_for(lambda: [row for row in harness.json("ps") if row["state"] == "needs you" and "Run it?" in row["reason"]])
     assert harness.run("answer", session).stdout == "Run it?\ntouch ran\n" and not (harness.project / "ran").exists()
     harness.run("answer", session, "yes")
     wait_for((harness.project / "ran").exists)

@@ -79,7 +79,7 @@ def test_after_a_power_cut_a_run_waits_visibly_and_then_goes_on(own_harness):
     harness.wait_until_held()
     harness.run("send", "--follow-up", session, "queued")
     harness.cut_the_power()
-    (row,) = wait_for(lambda: [row for row in harness.json("ps") if row["state"] == "waiting"])
+    (row,) = wait_for(lambda: [row for row in harness.json("ps") if row["state"] == "needs you"])
     assert "environment" in row["reason"] and len(harness.model.requests) == 1
     harness.run("-c", "-p")
     wait_for(lambda: len(harness.model.requests) == 3)

@@ -24,7 +24,7 @@ def run_batch(harness):
 
 def run_detached_worktree(harness):
     session = harness.run("--worktree", "--detach", "touch by-task").stdout.strip()
-    wait_for(lambda: not harness.json("ps"), "the task to end")
+    wait_for(lambda: not harness.json("ps", "--active"), "the task to end")
     return session
 
 
@@ -52,7 +52,7 @@ def test_a_background_task_is_taken_when_the_folder_has_nothing_else(harness):
 def test_a_session_that_is_only_detached_or_only_in_a_worktree_is_the_users_own(harness, flag):
     harness.run("-p", "touch earlier")
     harness.run(flag, "-p", "touch later")
-    wait_for(lambda: not harness.json("ps"), "the run to end")
+    wait_for(lambda: not harness.json("ps", "--active"), "the run to end")
     assert first_prompt_of_continued(harness) == "touch later"
 
 

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inspan.actors.coordinator.core.transitions import (
+    checks,
     commands,
     compaction,
     extension_commands,
@@ -13,6 +14,7 @@ from inspan.actors.coordinator.core.transitions import (
     placement,
     tool_calls,
     user_shell,
+    waits,
 )
 from inspan.bus.model import records as facts
 from inspan.store.projections import cut_points, fold
@@ -34,6 +36,9 @@ def test_seeded_schedules_reach_the_hard_cases():
     assert {facts.WorkspaceLeased, facts.SyncedBack, facts.LeaseLost} <= set(map(type, seen))
     assert any(isinstance(fact, facts.Queued) and "are missing" in fact.input.message.content for fact in seen)
     assert {fact.error is None for fact in seen if isinstance(fact, facts.InvocationEnded)} == {True, False}
+    checked = {fact.result and fact.result.passed for fact in seen if isinstance(fact, facts.CheckFinished)}
+    assert checked == {True, False, None}
+    assert facts.TimerStarted in map(type, seen) and facts.RunStarted(True, continues=True) in seen
     answers = {(fact.value, fact.unheard) for fact in seen if isinstance(fact, facts.Answered)}
     assert {(True, False), ("listed", False), (None, False), (None, True)} <= answers
 
@@ -57,7 +62,7 @@ BUGS = {
     "blocked": (tool_calls, "if decision.block is not None:", "if False:"),
     "between a call and its result": (user_shell, "elif not (state.run or state.job):", "elif not state.job:"),
     "a cut parted": (cut_points, "if not _answers_calls(item.message)]", "]"),
-    "after an abort": (tool_calls, "    if machine.run.aborted_at:\n        return ToolResult.error(_ABORTED)\n", ""),
+    "after an abort": (tool_calls, "    if machine.run.aborted_at:\n        return ToolResult.aborted(_ABORTED)\n", ""),
     "two summaries": (compaction, '    elif job and job.reason != "move":', '    if job and job.reason != "move":'),
     "waits for nothing": (loop, "elif machine.wait_until(machine.run.retry_at):", "elif machine.world.now < 0:"),
     "before its record was on the disk": (tool_calls, "sent.index, durable)", "sent.index, False)"),
@@ -70,6 +75,10 @@ BUGS = {
     "outlived its extension host": (extension_commands, "asked.asker != machine.world.extension_host", "False"),
     "never expire": (extension_commands, "machine.wait_until(question.expires)", "False"),
     "waits for a script": (extension_commands, "elif machine.world.scripted and", "elif False and"),
+    "a check ran twice": (checks, "started.work, started.worker,", "started.work, machine.executor,"),
+    "without passing its check": (loop, "elif checks.is_due(machine):", "elif False:"),
+    "woke an agent that was stopped": (waits, "elif last_run and last_run.can_wake and", "elif last_run and"),
+    "a wait outlived": (waits, "if wait.worker != world.extension_host:", "if False:"),
     "does not fit": (extension_commands, "action.value not in question.options", "False"),
 }
 

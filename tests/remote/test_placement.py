@@ -271,7 +271,7 @@ def test_changes_that_cannot_be_synced_back_pause_the_run_and_follow_later(harne
     assert "No space left" in harness.run("--on", "any", "-p", "touch a", status=3).stderr
     (box.work / "room").touch()
     harness.run("-c", "-p")
-    assert "b/a" in harness.run("diff").stdout and not harness.json("ps")
+    assert "b/a" in harness.run("diff").stdout and harness.json("ps")[0]["state"] == "ready to review"
 
 
 @pytest.mark.parametrize("role", ["coordinator", "store", "fleet"])
@@ -309,7 +309,7 @@ def test_a_batch_queues_beyond_capacity_and_goes_on_after_an_interruption(harnes
     wait_for(lambda: "to have room" in harness.run("ps").stdout)
     run.send_signal(signal.SIGINT)
     assert run.wait(30) == 130
-    wait_for(lambda: not harness.json("ps"), "the tasks to stop")
+    wait_for(lambda: not harness.json("ps", "--active"), "the tasks to stop")
     (harness.project / ".git/gate").touch()
 
     def going_on(request):

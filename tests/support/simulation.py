@@ -23,6 +23,7 @@ from inspan.bus.messages.workspace_queries import Discovery
 from inspan.bus.messages.workspace_sync import ExportedChanges
 from inspan.bus.model import records as facts
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.checks import Check
 from inspan.bus.model.conversation import (
     AssistantMessage,
     CustomMessage,
@@ -54,7 +55,7 @@ MODEL = Model("p", "m", "m", "api", "", context_window=1500, max_tokens=200)
 ANYTHING = {"type": "object"}
 TOOLS = (Tool(ToolDeclaration("look", "", ANYTHING), read_only=True), Tool(ToolDeclaration("change", "", ANYTHING)))
 STEPS = {"progress": 70, "save": 16, "command": 13, "repeat": 2, "late": 2, "wait": 3}
-STEPS |= {"ask": 2, "answer_question": 4, "change_frontend": 1}
+STEPS |= {"ask": 2, "answer_question": 4, "change_frontend": 1, "background_job": 2}
 FAULTS = {"crash": 3, "power_cut": 1, "lose_executor": 2, "toggle_connection": 1, "crash_extension_host": 1}
 NO_ANSWER = object()  # the worker is away
 
@@ -69,6 +70,8 @@ class Simulation:
         self.calm = False  # no more faults, so that the session can finish
         mode = chance.choice(("one-at-a-time", "all"))
         settings = Settings(
+            default_tools=("+sleep",),
+            check_timeout_seconds=chance.choice((0, 2)),
             tool_execution=chance.choice(("parallel", "sequential")),
             steering_mode=mode,
             follow_up_mode=mode,
@@ -79,6 +82,7 @@ class Simulation:
         base = Checkpoint("base", None)
         place = SyncedCopy("any", "/", "", base, base) if self.is_synced_copy else None
         config = facts.Config("/", max_turns=chance.choice((None, None, 3)), placement=place)
+        config = replace(config, check=chance.choice((None, None, Check("check", rounds=1))))
         opening = [facts.Created("session", "", config)]
         opening += [facts.Registered("gate", hooks=("tool_call", "tool_result"))] * (chance.random() < 0.3)
         self.log = [Record(seq, self.now, fact) for seq, fact in enumerate(opening, 1)]
@@ -231,6 +235,15 @@ class Simulation:
             value = self.chance.choice((None, True, "listed", "other"))
             self.send(self.new_name("command"), asked.AnswerQuestion(question, value))
 
+    def background_job(self):
+        """A job starts or ends. One that ends may have outlived its wait."""
+        key = self.chance.choice("ab")
+        starts = self.chance.random() < 0.5
+        if not starts:
+            command = self.new_name("command")
+            self.send(command, asked.Wake(CustomMessage("note", command, True, timestamp=0)))
+        self.send(self.new_name("command"), asked.SetWait(key, "a job" if starts else None))
+
     def change_frontend(self):
         self.frontend = self.chance.choice(("person", "person", "script", None))
         self.report(events.WorldChanged() if self.frontend else events.FrontendsLeft())
@@ -314,6 +327,9 @@ class Simulation:
                     self.execute(effect, call.id, "a call")
                     self.files.setdefault(self.state.folder, set()).add(call.id)
                 return ToolResult.text(f"result of {call.id} " + "x" * chance.choice((0, 500, 700, 900, 2500)))
+            case effects.RunUserShell(command="check"):
+                self.execute(effect, effect.work, "a check")
+                return ShellResult("output", False, False, chance.choice((0, 1)))
             case effects.RunUserShell():
                 self.execute(effect, effect.command, "a user's command")
                 return ShellResult("output", False, False)
@@ -359,8 +375,10 @@ class Simulation:
         chance = self.chance
         endings = {("stop", None): 12, ("length", None): 1, ("error", "transient"): 2, ("error", "overflow"): 1}
         stop, kind = ("stop", None) if self.calm else chance.choices(list(endings), list(endings.values()))[0]
-        names = [] if self.calm else chance.choices(("look", "change", "change", "unknown"), k=chance.randrange(4))
-        calls = [ToolCall(self.new_name("call"), name, {"bad": chance.random() < 0.2}) for name in names]
+        names = (
+            [] if self.calm else chance.choices(("look", "change", "change", "sleep", "unknown"), k=chance.randrange(4))
+        )
+        calls = [ToolCall(self.new_name("call"), name, {"bad": chance.random() < 0.2, "seconds": 2}) for name in names]
         is_hooked = bool(self.core.state.registrations)
         self.forbidden |= {call.id for call in calls if stop != "stop" or (is_hooked and call.arguments["bad"])}
         usage = Usage(self.core.branch.estimated, 5)
@@ -396,12 +414,16 @@ class Simulation:
                 self.taken_back |= set(fact.inputs)
             case facts.Queued() if is_move_note(fact.input.id):
                 self.move_notes += fact.input.message.content
-            case facts.ModelAsked() | facts.CallDispatched():
+            case facts.RunStarted(continues=True):
+                assert not (before.settled.aborted or before.settled.paused), "a job woke an agent that was stopped"
+            case facts.ModelAsked() | facts.CallDispatched() | facts.CheckStarted():
                 assert not before.run.aborted_at, "work began after an abort"
-                if isinstance(fact, facts.CallDispatched) and self.is_synced_copy:
+                if self.is_synced_copy and getattr(fact, "worker", effects.TIMER) != effects.TIMER:
                     assert before.run.leased and fact.worker == before.lease.worker, "a call went out without a lease"
             case facts.Settled():
                 assert not before.run.calls, "a run settled with calls open"
+                if before.config.check and before.run.replied and not (fact.aborted or fact.paused or before.failure):
+                    assert before.run.checked and before.check.passed, "a run was done without passing its check"
                 assert fact.aborted or fact.paused or not before.unsynced, "a run ended before it had synced back"
             case facts.Asked():
                 self.questions[fact.question.id] = fact.question
@@ -428,7 +450,8 @@ class Simulation:
         if isinstance(message, ToolResultMessage):
             text = text_of(message.content)
             call = message.tool_call_id
-            assert message.is_error or text.startswith(f"result of {call} "), "a call got another's result"
+            expected = "It is now" if message.tool_name == "sleep" else f"result of {call} "
+            assert message.is_error or text.startswith(expected), "a call got another's result"
             assert not (text.startswith("Not run") and self.runs[call]), "a call that ran was reported as not run"
             if message.tool_name == "change" and not message.is_error:
                 self.changes.add(call)
@@ -448,8 +471,11 @@ class Simulation:
         assert not state.busy or self.running or is_away, "a busy session waits for nothing"
         assert sum(isinstance(effect, effects.Summarise) for effect in core.wanted) <= 1, "two summaries at once"
         known = {queued.id for queued in state.queue} | self.delivered.keys() | self.taken_back
-        inputs = (command for command, action in self.acknowledged.items() if isinstance(action, asked.Submit))
+        inputs = (
+            command for command, action in self.acknowledged.items() if isinstance(action, asked.Submit | asked.Wake)
+        )
         assert known.issuperset(inputs), "an acknowledged input was lost"
+        assert all(wait.worker == self.extension_host for wait in state.waits), "a wait outlived its extension host"
         self.check_questions()
         if self.is_synced_copy:
             self.check_files()

@@ -99,7 +99,7 @@ def test_a_late_app_sees_a_pending_approval_and_the_first_answer_counts(harness,
     """Row M1."""
     harness.model.play(call(bash("touch made && echo it ran")), say("all done"))
     session = harness.run("-e", "approvals", "--detach", "go").stdout.strip()
-    wait_for(lambda: harness.json("ps")[0]["state"] == "waiting")
+    wait_for(lambda: harness.json("ps")[0]["state"] == "needs you")
     watcher = tmux.inspan(size=(130, 30))
     watcher.see("% of")
     watcher.press("F2")

@@ -17,6 +17,7 @@ from inspan.bus.transport.wire import Request
 
 Answer = TypeVar("Answer")
 STORE = "store"  # the worker of the `recall` tool
+TIMER = "timer"  # and that of `sleep`, whose calls the core answers by itself
 
 
 class Failed(Struct, frozen=True):
@@ -60,7 +61,7 @@ class RunCall(Effect[ToolResult], frozen=True):
 
 
 class RunUserShell(Effect[ShellResult], frozen=True):
-    """Run a user's `!` command."""
+    """Run a user's `!` command, or their check."""
 
     worker: str
     command: str

@@ -38,12 +38,12 @@ def require_landable(state: SessionState, *, even_if_discarded: bool = False) ->
 
 def require_discardable(state: SessionState) -> None:
     _require_not_at_work(state)
-    if not (isinstance(state.config.placement, SyncedCopy) or state.settled.paused):
+    if not (isinstance(state.config.placement, SyncedCopy) or state.settled.paused or state.failure):
         raise InspanError(
-            "That session has no workspace of its own and no paused run; `inspan rewind` undoes its changes."
+            "That session has no workspace of its own and no paused or failed run; `inspan rewind` undoes its changes."
         )
 
 
 def _require_not_at_work(state: SessionState) -> None:
-    if state.busy:
+    if state.has_work:
         raise InspanError("The session is still at work; wait for it, or end its run with `inspan stop`.")

@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from inspan.actors.coordinator.core.effects import STORE
+from inspan.actors.coordinator.core.effects import STORE, TIMER
+from inspan.actors.coordinator.core.sleep_tool import SLEEP
 from inspan.actors.coordinator.core.system_prompt import sections
 from inspan.bus.messages.gateway import GatewayOverrides
 from inspan.bus.messages.workspace_queries import Discovery
@@ -75,10 +76,11 @@ def active_tools(
 ) -> ActiveTools:
     builtin = run_context.discovery.tools
     added = [RoutedTool(RECALL, STORE)] if compacted or pruned else []
+    added.append(RoutedTool(SLEEP, TIMER))
     added += [RoutedTool(tool, registered.registrant) for registered in registrations for tool in registered.tools]
     offered = {routed.tool.name: routed for routed in (*map(RoutedTool, builtin), *added)}
     defaults = _chosen(
-        {tool.name for tool in builtin if tool.on_by_default}, run_context.settings.default_tools, builtin
+        {tool.name for tool in builtin if tool.on_by_default}, run_context.settings.default_tools, (*builtin, SLEEP)
     )
     defaults = defaults if config.tools.builtin else set()
     defaults |= {routed.tool.name for routed in added if routed.tool.on_by_default}
@@ -106,7 +108,7 @@ def unknown_tools(choice: ToolChoice, known: Iterable[str]) -> list[str]:
     """The plain names in a choice that no tool has: most likely typing mistakes."""
     named = (pattern.lstrip("+-") for pattern in (*(choice.only or ()), *choice.exclude))
     certain = {name for name in named if "*" not in name and "__" not in name}  # a server's tools come later
-    return sorted(certain - {*known, RECALL.name})
+    return sorted(certain - {*known, RECALL.name, SLEEP.name})
 
 
 def _loaders(chosen: Sequence[Tool], choice: ToolChoice, tools: Sequence[Tool]) -> set[str]:

@@ -21,6 +21,7 @@ from inspan.actors.coordinator.core.transitions import (
     placement,
     setup,
     user_shell,
+    waits,
 )
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.messages.commands import Receipt
@@ -35,6 +36,7 @@ _PARTS = (
     navigation.advance,
     user_shell.advance,
     extension_commands.advance,
+    waits.advance,
     placement.advance,
     loop.advance,
     cache_warming.advance,
@@ -194,5 +196,6 @@ def _halt(machine: SessionMachine, reason: str) -> None:
     if state.background_summary and not state.background_summary.ended:
         machine.log(BackgroundSummaryEnded(None))
     extension_commands.abort(machine)
+    waits.cancel(machine)
     if state.run:
         machine.log(Settled(paused=reason))

@@ -15,6 +15,7 @@ from inspan.actors.coordinator.session.context_loader import ContextLoader
 from inspan.actors.coordinator.session.effect_runner import EffectRunner
 from inspan.actors.coordinator.session.idle_timer import IdleTimer
 from inspan.actors.coordinator.session.log_writer import LogWriter
+from inspan.actors.coordinator.session.notifier import Notifier
 from inspan.actors.coordinator.session.progress_buffer import ProgressBuffer
 from inspan.actors.coordinator.session.status import needs_user, waiting_reason
 from inspan.actors.coordinator.workspace.file_requests import FileRequests
@@ -58,6 +59,7 @@ class SessionActor:
         self._idle = IdleTimer()
         self._log = LogWriter(deps.store, self.id, deps.epoch, core.load_id, unsaved_log, lambda: on_refused(self))
         self._progress = ProgressBuffer(deps.store, core)
+        self._notifier = Notifier(deps, core, self._log)
         self._router = WorkspaceRouter(deps, core)
         self._snapshots = SnapshotTracker(deps.workers, core, self._router)
         self.extension_host = ExtensionHostManager(
@@ -94,13 +96,13 @@ class SessionActor:
 
     @property
     def is_working(self) -> bool:
-        """Whether it is busy, and has the caller that it needs to go on."""
-        return self.state.busy and self._core.run_context.caller is not None
+        """Whether it has work, and the caller that it needs to go on."""
+        return self.state.has_work and self._core.run_context.caller is not None
 
     @property
     def is_needed(self) -> bool:
-        """Whether it is busy or has a frontend."""
-        return self.state.busy or bool(self._clients)
+        """Whether it has work or a frontend."""
+        return self.state.has_work or bool(self._clients)
 
     @property
     def log_problem(self) -> InspanError | None:
@@ -171,12 +173,12 @@ class SessionActor:
         is_abandoned = self._idle.count_alone(alone=not self._clients and self._core.run_context.caller is not None)
         for registrant in absent:
             self._report(events.RegistrationChanged(Registered(registrant)))
-        if absent or (state.busy and is_abandoned):
+        if absent or (state.has_work and is_abandoned):
             self._report(events.FrontendsLeft())
         elif state.config.placement:  # its executor may have left, or have been away for too long
             self._report(events.WorldChanged())
         self.publish_presence()
-        needed = bool(self._clients) or state.busy or self.commands.is_busy
+        needed = bool(self._clients) or state.has_work or self.commands.is_busy
         self.extension_host.tick(needed=needed)
         in_use = needed or bool(self._core.wanted) or not self._log.is_empty
         return not self._idle.count_unused(in_use=in_use, ephemeral=state.header.ephemeral)
@@ -225,6 +227,8 @@ class SessionActor:
         self._router.follow_lease(before.lease)
         self.extension_host.collect_warnings(step.records)
         self.host_requests.deliver_answers(step.records)
+        if step.records:
+            self._notifier.update(attended=bool(self._clients))
         if any(isinstance(record.fact, Asked | Answered) for record in step.records):
             self.publish_presence()
 

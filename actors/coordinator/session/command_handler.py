@@ -83,7 +83,7 @@ class CommandHandler:
             if is_new_caller or names_model or config != core.state.config:
                 if core.run_context.caller and config.resources != core.state.config.resources:
                     require_idle(core.state)
-                unused = not (self._clients or core.state.busy)
+                unused = not (self._clients or core.state.has_work)
                 run_context = await self._loader.load(caller, request.selector, config, reload=unused)
                 refuse_unknown(config, core.state.config, run_context, self._host.manifest, request.own_tools)
                 self._loader.apply(run_context)
@@ -154,7 +154,7 @@ class CommandHandler:
         """Whether it waits for no other command: an answer, or an abort that has something to stop."""
         if isinstance(action, commands.Abort):
             state = self._core.state
-            return bool(self._core.run_context.caller and (state.busy or state.questions))
+            return bool(self._core.run_context.caller and (state.has_work or state.questions))
         return isinstance(action, commands.AnswerQuestion)
 
     async def _apply_at_once(self, command: Command) -> Receipt:

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from inspan.actors.coordinator.workspace.sync import WorkspaceSync
 
 _LOST = ("gone", "stale")
+_CLOCK_SECONDS = 10  # how often a timer reads the clock, as the loop's own stands still while a laptop sleeps
 _WORKER_GONE = "the process that should have answered is gone."
 
 
@@ -164,7 +165,7 @@ class EffectRunner:
                 self._workers.cancel(effect.work)
             case effects.Timer():
                 while (left := effect.at - now_ms()) > 0:
-                    await asyncio.sleep(left / 1000)
+                    await asyncio.sleep(min(left / 1000, _CLOCK_SECONDS))
         return None
 
     async def _run_call(self, effect: effects.RunCall) -> ToolResult:

@@ -20,7 +20,7 @@ def waiting_reason(core: SessionCore, log: LogWriter, workers: WorkerRegistry, r
         return str(log.problem)
     if questions := core.state.questions:
         return f"It has a question for you: {questions[0].question.title}"
-    if not core.state.busy:
+    if not core.state.has_work:
         return None
     if not core.run_context.caller:
         return _NO_CALLER

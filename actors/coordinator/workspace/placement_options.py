@@ -31,7 +31,7 @@ async def resolve_placement(
         config = replace(config, placement=None)
     elif asked.on is not None or asked.worktree:
         config = replace(config, placement=await resolve_synced_copy(deps, config, asked.on, caller))
-    if (config.placement, config.sandbox) != (state.config.placement, state.config.sandbox) and state.busy:
+    if (config.placement, config.sandbox) != (state.config.placement, state.config.sandbox) and state.has_work:
         raise InspanError("The session is busy, so its tools stay where they are; wait for it, or abort it first.")
     if config.placement != state.config.placement and state.unsynced:
         raise InspanError("Some of the session's changes have not come back yet; go on with it as it is first.")

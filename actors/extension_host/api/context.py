@@ -125,12 +125,26 @@ class Context(Dialogs):
         kind: str = "note",
         data: Any = None,
         display: bool = True,
-        deliver: Literal["aside", "steer", "followUp"] = "aside",
+        deliver: Literal["aside", "steer", "followUp", "wake"] = "aside",
     ) -> None:
-        """Adds a message for the model. An aside asks for no answer; the others start a run in an idle session."""
+        """Adds a message for the model. An aside asks for no answer; the others start a run in an idle session.
+
+        `wake` is for news from the background: its run counts toward the last one's limits, and a session that was
+        stopped or is paused stays so.
+        """
         view = self._view(kind, data, None)
         message = CustomMessage(kind, well_formed(text), display, msgspec.to_builtins(data), view, timestamp=now_ms())
-        await self._submit(commands.Submit(message, deliver, wake=deliver != "aside"))
+        if deliver == "wake":
+            await self._act(commands.Wake(message))
+        else:
+            await self._submit(commands.Submit(message, deliver, wake=deliver != "aside"))
+
+    async def set_waiting(self, key: str, subject: str | None) -> None:
+        """Says what the agent is waiting for, or with None, that this wait is over.
+
+        Meanwhile the session counts as working, and its extensions keep running with nobody attached.
+        """
+        await self._act(commands.SetWait(key, subject and well_formed(subject)))
 
     async def send_user_message(self, text: str, *, deliver: Literal["steer", "followUp"] = "followUp") -> None:
         """Sends a message as if the user had typed it, though no slash command is expanded."""

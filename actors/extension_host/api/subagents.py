@@ -15,8 +15,8 @@ from inspan.actors.extension_host.api.dialogs import Dialogs
 from inspan.actors.extension_host.host import ExtensionHost, HostConnection
 from inspan.bus.messages import commands
 from inspan.bus.messages.extensions import SessionInspection
-from inspan.bus.model.conversation import CustomMessage, Usage, text_of
-from inspan.bus.model.entries import SessionInfoEntry, UsageEntry, reply_in, usage_of
+from inspan.bus.model.conversation import CustomMessage, Usage
+from inspan.bus.model.entries import SessionInfoEntry, UsageEntry, usage_of
 from inspan.bus.model.records import EXTENSION_HOST, Added, Answered, Asked, Config, Question, Record, ToolChoice
 from inspan.common.errors import InspanError
 from inspan.common.ids import short_id
@@ -26,6 +26,7 @@ from inspan.frontends.client.follower import FeedItem
 from inspan.frontends.client.locate import new_header
 from inspan.frontends.client.outcome import OutcomeWatch
 from inspan.frontends.client.session import Session, user_message
+from inspan.store.projections.activity import activity_of
 
 _BUDGET_SPENT = "The parent session's budget is spent."
 
@@ -90,6 +91,7 @@ def _child_config(parent: SessionInspection, tools: Sequence[str] | None, flags:
         config,
         tools=ToolChoice(tuple(name for name in active if tools is None or name in tools)),
         max_cost=parent.budget,
+        check=None,  # it judges the whole of the work, which is the parent's
         resources=replace(config.resources, flags=config.resources.flags | flags),
     )
 
@@ -105,6 +107,7 @@ class _ChildRelay:
         self._dialogs = dialogs
         self._session = session
         self._on_status = on_status
+        self._status = ""
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._charging: list[asyncio.Task[None]] = []
         session.listeners.append(self._on_update)
@@ -127,17 +130,15 @@ class _ChildRelay:
                 usage = usage_of(added.entry)
                 if usage and (usage.context_tokens or usage.cost.total):
                     self._charging.append(self._host.spawn(self._charge(usage)))
-                if reply := reply_in(added.entry):
-                    self._report_status(
-                        ", ".join(call.name for call in reply.tool_calls) or one_line(text_of(reply.content), 80)
-                    )
             case Asked(question):
                 self._asking[question.id] = self._host.spawn(self._forward(question))
             case Answered(question) if question in self._asking:
                 self._asking.pop(question).cancel()
+        self._report_status(activity_of(self._session.state))
 
     def _report_status(self, line: str) -> None:
-        if self._on_status:
+        if self._on_status and line and line != self._status:
+            self._status = line
             self._on_status(self._session.id, line)
 
     async def _charge(self, usage: Usage) -> None:

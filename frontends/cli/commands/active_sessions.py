@@ -2,92 +2,70 @@
 
 import click
 
-from inspan.bus.codec import JsonStruct
-from inspan.bus.messages.commands import Abort, AnswerQuestion, Command, DescribeFleet, Submit
-from inspan.bus.messages.store import FindSession, ListSessions, ReadState
-from inspan.bus.model.records import Question
+from inspan.bus.messages.store import FindSession, ListSessions
+from inspan.bus.model.tasks import Task
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
 from inspan.common.ids import short_id
+from inspan.common.text import one_line
 from inspan.frontends.cli.completers import complete_session
 from inspan.frontends.cli.lookup import current_folder
 from inspan.frontends.cli.tables import json_flag, show_json, show_table
 from inspan.frontends.client.connection import Connection
-from inspan.frontends.client.session import Session, new_id
+from inspan.frontends.client.tasks import control
+from inspan.frontends.client.tasks.listing import list_tasks
 from inspan.frontends.shared.blocking import connected, show
 from inspan.frontends.shared.formatting import ago, short_path
 from inspan.frontends.shared.prompt_input import read_messages, save_unsent_on_error
+from inspan.frontends.shared.task_text import describe_changes, question_lines, status_line
 
-
-class ActiveSession(JsonStruct, frozen=True, omit_defaults=False):
-    """One session in `inspan ps`."""
-
-    id: str
-    state: str
-    reason: str | None
-    name: str | None
-    cwd: str
-    host: str | None  # where its tools run, if that is another machine
-    cost: float
-    updated: int
-    queued: int
-    frontends: tuple[str, ...]
-    last_line: str
-
-
-async def _active_sessions(connection: Connection, *, with_idle: bool = False) -> list[ActiveSession]:
-    presences = (await connection.coordinator.ask(DescribeFleet())).sessions
-    rows = []
-    for state in await connection.store.ask(ListSessions(active=not with_idle)):
-        presence = presences.get(state.id)
-        waiting = presence.waiting if presence else None
-        rows.append(
-            ActiveSession(
-                id=state.id,
-                state="waiting" if waiting else state.status,
-                reason=waiting or state.settled.paused,
-                name=state.name,
-                cwd=state.config.cwd,
-                host=state.machine,
-                cost=state.totals.usage.cost.total,
-                updated=state.updated,
-                queued=len(state.queue),
-                frontends=presence.frontends if presence else (),
-                last_line=state.last_line,
-            )
-        )
-    return rows
+_TITLE_WIDTH = 48
+_DETAIL_WIDTH = 400
 
 
 @click.command()
-@click.option("-a", "--all", "with_idle", is_flag=True, help="Include idle sessions.")
+@click.option("-a", "--all", "everything", is_flag=True, help="Include applied and discarded tasks, and idle sessions.")
+@click.option("--active", is_flag=True, help="Only what is queued, working or needs you.")
 @json_flag
-def ps(with_idle: bool, as_json: bool) -> None:
-    """List the sessions that are working, waiting or paused.
+def ps(everything: bool, active: bool, as_json: bool) -> None:
+    """List the tasks that are not yet applied or discarded, and any other session that is working or paused.
 
     \b
       inspan ps
-      inspan ps --all --json | jq '.[].id'
+      inspan ps --json | jq '.[] | select(.state == "ready to review") | .id'
     """
-    found = connected(lambda connection: _active_sessions(connection, with_idle=with_idle), any_version=True)
+    listed = connected(lambda connection: list_tasks(connection, everything=everything), any_version=True)
+    tasks = [task for task in listed if task.is_active or not active]
     if as_json:
-        show_json(found)
-    elif not found:
-        show("No session is active.")
+        show_json(tasks)
+    elif not tasks:
+        show("No task is open, and no session is active.")
     else:
-        rows = [
-            (
-                short_id(row.id),
-                row.state,
-                ago(row.updated),
-                f"${row.cost:.2f}",
-                ",".join(row.frontends) or "-",
-                short_path(row.cwd) + (f" on {row.host}" if row.host else ""),
-                row.reason or row.name or row.last_line,
-            )
-            for row in found
-        ]
-        show_table(("ID", "STATE", "ACTIVE", "COST", "ATTACHED", "FOLDER", "LATEST"), rows)
+        headings = ("ID", "STATE", "TITLE", "CHANGES", "COST", "ACTIVE", "FOLDER")
+        show_table(headings, list(map(_row, tasks)), right=("COST",), details=list(map(_details, tasks)))
+
+
+def _row(task: Task) -> tuple[str, ...]:
+    folder = short_path(task.cwd) + (f" on {task.host}" if task.host else "")
+    attached = f" (attached: {', '.join(task.frontends)})" if task.frontends else ""
+    title = one_line(f"↳ {task.title}" if task.parent else task.title, _TITLE_WIDTH)
+    cost = f"${task.cost:.2f}"
+    return (
+        short_id(task.id),
+        task.state,
+        title,
+        describe_changes(task) or "-",
+        cost,
+        ago(task.updated),
+        folder + attached,
+    )
+
+
+def _details(task: Task) -> list[str]:
+    if task.question:
+        return [*question_lines(task.question), f"To answer: inspan answer {short_id(task.id)} ANSWER"]
+    line = status_line(task)
+    return [one_line(line, _DETAIL_WIDTH)] if line else []
 
 
 @click.command()
@@ -110,9 +88,9 @@ def send(session: str, words: tuple[str, ...], follow_up: bool, steer: bool) -> 
         raise click.UsageError("There is no message to send.")
 
     async def submit(connection: Connection) -> None:
-        opened = await Session.open(connection, await connection.store.ask(FindSession(session)))
+        found = await connection.store.ask(FindSession(session))
         while messages:
-            receipt = await opened.send(Submit(messages[0], "followUp" if follow_up else "steer", detach=True))
+            receipt = await control.send(connection, found, messages[0], "followUp" if follow_up else "steer")
             del messages[0]
         show({"started": "Started.", "queued": "Queued.", "handled": "Done."}[receipt.disposition])
 
@@ -134,16 +112,12 @@ def stop(sessions: tuple[str, ...], everything: bool) -> None:
     async def abort(connection: Connection) -> None:
         folder = None if everything or sessions else current_folder()
         active = await connection.store.ask(ListSessions(folder, active=True, children=folder is None))
-        busy = [state.id for state in active if state.busy]
-        with_shells = [state.id for state in active if state.shells]
-        if not (sessions or everything) and len(busy) != 1:
-            raise InspanError(f"{len(busy) or 'No'} sessions are active in this folder; name one from `inspan ps`.")
-        for session in [await connection.store.ask(FindSession(handle)) for handle in sessions] or busy:
-            # An abort with nothing to stop would wait behind a message that is being prepared.
-            actions = (Abort(), Abort("shell")) if session in with_shells else (Abort(),)
-            for action in actions if session in busy else ():
-                await connection.coordinator.ask(Command(session, new_id(), connection.caller, action))
-            show(f"Stopped {short_id(session)}." if session in busy else f"{short_id(session)} was not active.")
+        working = [state.id for state in active if state.has_work]
+        if not (sessions or everything) and len(working) != 1:
+            raise InspanError(f"{len(working) or 'No'} sessions are active in this folder; name one from `inspan ps`.")
+        for session in [await connection.store.ask(FindSession(handle)) for handle in sessions] or working:
+            was_active = await control.stop(connection, session)
+            show(f"Stopped {short_id(session)}." if was_active else f"{short_id(session)} was not active.")
 
     connected(abort, any_version=True)
 
@@ -160,22 +134,11 @@ def answer(session: str, words: tuple[str, ...]) -> None:
     """
 
     async def reply(connection: Connection) -> None:
-        state = await connection.store.ask(ReadState(await connection.store.ask(FindSession(session))))
-        if not state.questions:
-            raise InspanError(f"{short_id(state.id)} has no open question.")
-        question = state.questions[0].question
+        found = await connection.store.ask(FindSession(session))
+        question = await control.open_question(connection, found)
         if words:
-            action = AnswerQuestion(question.id, _value(question, " ".join(words)))
-            await connection.coordinator.ask(Command(state.id, new_id(), connection.caller, action))
+            await control.answer(connection, found, question, " ".join(words))
         else:
-            options = (f"  {number}. {option}" for number, option in enumerate(question.options, 1))
-            show("\n".join(filter(None, (question.title, question.message, *options))))
+            show("\n".join(question_lines(question)))
 
     connected(reply)
-
-
-def _value(question: Question, text: str) -> str | bool:
-    if question.method == "confirm":
-        return {"y": True, "yes": True, "n": False, "no": False}.get(text.lower(), text)
-    numbered = {str(number): option for number, option in enumerate(question.options, 1)}
-    return (numbered | {option.lower(): option for option in question.options}).get(text.lower(), text)

@@ -14,6 +14,7 @@ from inspan.bus.model.placement import Sandbox
 from inspan.bus.transport.loop import ignore_result, sleep
 from inspan.common.text import one_line
 from inspan.frontends.cli.completers import complete_path
+from inspan.frontends.cli.flags import check_flag, check_rounds_flag
 from inspan.frontends.cli.lookup import current_folder
 from inspan.frontends.cli.tables import json_flag, show_json, show_table
 from inspan.frontends.client.batch import Batch, TaskStatus, parse_tasks
@@ -43,6 +44,8 @@ _REMOTE_JOBS = 128
 @click.option("--allow-network", is_flag=True, help="Use a sandbox, with network access.")
 @click.option("--max-turns", type=click.IntRange(0, 10**9), metavar="N", help="The turn limit of each task.")
 @click.option("--max-cost", type=click.FloatRange(0, 10**9), metavar="USD", help="The cost limit of each task.")
+@check_flag
+@check_rounds_flag
 @json_flag
 def batch(
     tasks: str,
@@ -55,12 +58,14 @@ def batch(
     allow_network: bool,
     max_turns: int | None,
     max_cost: float | None,
+    check_command: str | None,
+    check_rounds: int | None,
     as_json: bool,
 ) -> int:
     """Run each line of the file TASKS as a prompt, in its own copy of this checkout. Run it again to resume.
 
     \b
-      inspan batch tasks.txt --on any
+      inspan batch tasks.txt --on any --check "make test"
       inspan diff task-1f0c9a77b2; inspan apply task-1f0c9a77b2
     """
 
@@ -81,7 +86,9 @@ def batch(
     parsed = parse_tasks(read_text(tasks), tasks)
     at_once = jobs or (_REMOTE_JOBS if label else _LOCAL_JOBS)
     placement = PlacementOptions(sandbox=Sandbox(allow_network) if sandbox or allow_network else None)
-    change = ConfigChange(max_turns=max_turns, max_cost=max_cost, placement=placement)
+    change = ConfigChange(
+        max_turns=max_turns, max_cost=max_cost, placement=placement, check=check_command, check_rounds=check_rounds
+    )
     rows = connected(work)
     if as_json:
         show_json(rows)

@@ -1,9 +1,11 @@
 """What the user can do to any session by its id, without attaching to it."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from inspan.bus.messages.commands import Abort, Action, AnswerQuestion, Command, Receipt, Resume, Submit
 from inspan.bus.messages.store import ReadState
+from inspan.bus.messages.tasks import ReadTask
 from inspan.bus.model.conversation import UserMessage
 from inspan.bus.model.records import Question
 from inspan.common.errors import InspanError
@@ -28,18 +30,18 @@ async def answer(connection: Connection, session: str, question: Question, value
     await _command(connection, session, AnswerQuestion(question.id, typed))
 
 
-async def open_question(connection: Connection, session: str) -> Question:
-    """The session's oldest open question. Raises InspanError if it has none."""
-    state = await connection.store.ask(ReadState(session))
-    if not state.questions:
-        raise InspanError(f"{short_id(session)} has no open question.")
-    return state.questions[0].question
+async def open_question(connection: Connection, session: str, question_id: str | None = None) -> Question:
+    """The session's open question with this id, or else its oldest. Raises InspanError if it has none."""
+    for asked in (await connection.store.ask(ReadState(session))).questions:
+        if question_id in (None, asked.question.id):
+            return asked.question
+    raise InspanError(f"{short_id(session)} has no open question{f' {question_id!r}' if question_id else ''}.")
 
 
 async def stop(connection: Connection, session: str) -> bool:
     """Aborts a session's run and its commands. Returns whether it had any."""
     state = await connection.store.ask(ReadState(session))
-    if state.status != "working":  # an abort with nothing to stop would wait behind a message that is being prepared
+    if not state.has_work:  # an abort with nothing to stop would wait behind a message that is being prepared
         return False
     await _command(connection, session, Abort())
     if state.shells:
@@ -49,12 +51,16 @@ async def stop(connection: Connection, session: str) -> bool:
 
 async def resume(connection: Connection, session: str) -> None:
     """Sets a task going again that is paused, has failed, or has lost its keys to a reboot."""
+    task = await connection.store.ask(ReadTask(session))
+    if task.state not in ("paused", "failed", "needs you"):
+        raise InspanError(f"{short_id(session)} is {task.state}, so there is nothing to resume; send it a message.")
     await resume_opened(await Session.open(connection, session))
 
 
-async def resume_opened(session: Session) -> None:
+async def resume_opened(session: Session, is_cancelled: Callable[[], bool] = lambda: False) -> None:
+    """Goes on with what was left, or if that is nothing, tells the model to go on."""
     receipt = await session.send(Resume(detach=True))
-    if receipt.disposition == "handled" and not session.opened.state.busy:
+    if receipt.disposition == "handled" and not (session.opened.state.has_work or is_cancelled()):
         await session.send(prompt_action(user_message(_RESUME_PROMPT), detach=True))
 
 

@@ -1,6 +1,6 @@
 """Reads the list of tasks, and follows it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple, get_args
 
 from inspan.bus.messages.commands import DescribeFleet
@@ -9,6 +9,7 @@ from inspan.bus.messages.tasks import FollowTasks, ReadTask
 from inspan.bus.model.tasks import Task, TaskState
 from inspan.bus.transport.loop import sleep
 from inspan.bus.transport.wire import PROTOCOL
+from inspan.common.callbacks import do_nothing
 from inspan.frontends.client.connection import Connection
 from inspan.store.projections.tasks import NOT_OPEN, is_new_alert, task_of
 
@@ -21,6 +22,10 @@ class TaskChange(NamedTuple):
 
     before: Task | None
     after: Task | None
+
+    @property
+    def id(self) -> str:
+        return next(task.id for task in self if task)
 
     @property
     def alerts(self) -> bool:
@@ -50,6 +55,15 @@ class TaskFollower:
             await sleep(self._connection.loop, _GATHER_SECONDS)
             changes = await self._fetch()
         return changes
+
+    async def until_done(
+        self, sessions: Collection[str], on_change: Callable[[TaskChange], object] = do_nothing
+    ) -> None:
+        """Follows the list until none of these tasks is queued, working or waiting for the user."""
+        while any(self.tasks[session].is_active for session in sessions if session in self.tasks):
+            for change in await self.next():
+                if change.id in sessions:
+                    on_change(change)
 
     async def _fetch(self) -> list[TaskChange]:
         feed = await self._connection.store.ask(FollowTasks(self._cursor, self._everything))

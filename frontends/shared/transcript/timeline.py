@@ -188,6 +188,8 @@ def _note_for(fact: facts.Fact, state: SessionState) -> Note | None:
             return Note("The summary was cancelled.", "warning", "■")
         case facts.JobEnded(result=facts.Compacted() as result):
             return Note(f"About {count(result.estimated_tokens_after)} tokens are left in the context.", gap=False)
+        case facts.CheckFinished(check) if check and check.passed:
+            return Note(f"The check passed: {check.command}", "success", "✓")
         case facts.Settled(paused=str(reason)):
             return Note(f"Paused. {reason} /continue goes on.", "warning", "■")
         case facts.InvocationEnded(error=str(problem)):

@@ -11,6 +11,7 @@ from inspan.frontends.shared.view.labels import describe_placement
 from inspan.frontends.shared.view.session_view import SessionView
 
 _LONGEST_PATH = 40
+_LONGEST_COMMAND = 80
 _LANES = {"steer": "steering", "followUp": "follow-up", "aside": "aside"}
 
 
@@ -20,12 +21,18 @@ def describe_activity(view: SessionView, now: int) -> list[Span]:
     run = state.run
     if view.waiting_for:
         return [(view.waiting_for, "warning")]
+    if state.waits and not state.busy:
+        return [(one_line(f"Waiting for {', '.join(wait.subject for wait in state.waits)}", _LONGEST_COMMAND), "muted")]
     if not state.busy:
         return [("Paused", "warning"), (" · /continue goes on", "muted")] if state.settled.paused else []
     if run and run.aborted_at:
         return [("Stopping", "warning")]
     if run and run.stage == "backoff":
         return [(f"Retry {run.retries} in {duration(run.retry_at - now + 999)}", "warning")]
+    if run and run.checking:
+        return [("Checking", "accent"), (f" {one_line(run.checking.command, _LONGEST_COMMAND)}", "muted")]
+    if run and run.wakes_at:
+        return [("Sleeping", "accent"), (f" for another {duration(run.wakes_at - now + 999)}", "muted")]
     if state.job or run:
         what = _job(state.job) if state.job else "Working"
         return [(what, "accent"), (f" {duration(now - view.busy_since)}", "muted")]

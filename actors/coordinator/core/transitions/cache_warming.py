@@ -51,7 +51,7 @@ def advance(machine: SessionMachine) -> None:
     due = cached.used_at + lifetime - margin
     now = machine.world.now
     is_late = now > due + margin // 2  # as after a laptop's sleep. It might have to write the whole cache again
-    if not is_late and _is_worth_it(machine, cached, due) and machine.wait_until(due):
+    if not is_late and _is_worth_it(machine, cached, due, lifetime - margin) and machine.wait_until(due):
         machine.cached_prompt = replace(cached, used_at=now, refreshes=cached.refreshes + 1)
         work = f"{cached.request.work}/refresh{cached.refreshes}"
         machine.refresh = RefreshCache(work, cached.request.work)
@@ -83,7 +83,7 @@ def _is_current(machine: SessionMachine, cached: CachedPrompt) -> bool:
     return cached.history is machine.branch.model_messages
 
 
-def _is_worth_it(machine: SessionMachine, cached: CachedPrompt, due: int) -> bool:
+def _is_worth_it(machine: SessionMachine, cached: CachedPrompt, due: int, interval: int) -> bool:
     state = machine.state
     settings = machine.run_context.settings
     is_idle = not state.run or bool(state.questions)
@@ -96,7 +96,9 @@ def _is_worth_it(machine: SessionMachine, cached: CachedPrompt, due: int) -> boo
     miss = cached.tokens * rates.miss_penalty
     if miss < _MIN_MISS_DOLLARS or not _is_within_budget(machine, cached, price):
         return False
-    return (cached.refreshes + 1) * price < miss * (_CHANCE_OF_RETURN if is_idle else 1)
+    wakes_at = state.run and state.run.wakes_at
+    needed = 1 + max(0, wakes_at - due) // interval if wakes_at else 1  # a sleep that outlasts them gets none
+    return (cached.refreshes + needed) * price < miss * (_CHANCE_OF_RETURN if is_idle else 1)
 
 
 def _is_within_budget(machine: SessionMachine, cached: CachedPrompt, price: float) -> bool:

@@ -9,11 +9,20 @@ from msgspec.structs import replace
 from inspan.actors.coordinator.core.effects import RestoreFiles
 from inspan.actors.coordinator.core.events import AbortScope, CommandReceived, LandingFinished
 from inspan.actors.coordinator.core.refusals import WorkspaceUnavailable, require_idle
-from inspan.actors.coordinator.core.transitions import compaction, extension_commands, landing, loop, setup
+from inspan.actors.coordinator.core.transitions import (
+    checks,
+    compaction,
+    extension_commands,
+    landing,
+    loop,
+    setup,
+    waits,
+)
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.codec import encode
 from inspan.bus.messages import commands
 from inspan.bus.model import entries
+from inspan.bus.model.conversation import Message
 from inspan.bus.model.limits import MAX_LOGGED_BYTES, refuse_excess
 from inspan.bus.model.placement import is_move_note
 from inspan.bus.model.records import (
@@ -83,6 +92,11 @@ def apply(machine: SessionMachine, received: CommandReceived) -> Disposition:
             extension_commands.invoke(machine, command, action)
         case commands.AnswerQuestion():
             extension_commands.answer(machine, action)
+        case commands.Wake():
+            _require_room(machine.state, action.message)
+            waits.wake(machine, command, action.message)
+        case commands.SetWait():
+            waits.set_wait(machine, action)
         case commands.Notify() if action.notification:
             machine.log(action.notification)
     machine.log(Accepted(command))
@@ -96,16 +110,20 @@ def _submit(machine: SessionMachine, command: str, submit: commands.Submit) -> D
     lane = submit.when_busy if busy or not submit.wake else "prompt"
     if lane is None:
         raise InspanError("The session is busy; send the message as steering or as a follow-up.")
-    if len(state.queue) >= MAX_QUEUED:
-        raise InspanError(f"The session already has {MAX_QUEUED} queued messages; wait, or clear the queue.")
-    if state.queue and len(encode((state.queue, submit.message))) > MAX_LOGGED_BYTES:
-        raise InspanError(f"The queue would pass its limit of {MAX_LOGGED_BYTES >> 20} MiB; wait, or clear it.")
+    _require_room(state, submit.message)
     if lane == "prompt":
         _require_model(machine)
     machine.log(Queued(Input(command, lane, submit.message, submit.detach and lane != "steer")))
     if lane == "prompt" and not state.run:
         machine.log(RunStarted(submit.detach))
     return _disposition(machine.state, command)
+
+
+def _require_room(state: SessionState, message: Message) -> None:
+    if len(state.queue) >= MAX_QUEUED:
+        raise InspanError(f"The session already has {MAX_QUEUED} queued messages; wait, or clear the queue.")
+    if state.queue and len(encode((state.queue, message))) > MAX_LOGGED_BYTES:
+        raise InspanError(f"The queue would pass its limit of {MAX_LOGGED_BYTES >> 20} MiB; wait, or clear it.")
 
 
 def _disposition(state: SessionState, command: str) -> Disposition:
@@ -117,7 +135,7 @@ def _resume(machine: SessionMachine, resume: commands.Resume) -> Disposition:
         return "queued"
     needs_reply = machine.branch.awaits_reply
     stalled = machine.state.lease and machine.state.settled.paused  # perhaps while it was syncing back
-    if not (needs_reply or machine.state.queue or stalled):
+    if not (needs_reply or machine.state.queue or stalled or checks.is_unmet(machine)):
         return "handled"
     _require_model(machine)
     machine.log(RunStarted(resume.detach, needs_reply))
@@ -135,6 +153,8 @@ def abort_if_unattended(machine: SessionMachine) -> None:
         return
     if machine.state.run or machine.state.invocations:
         _abort(machine, None)
+    elif (last_run := machine.state.last_run) and not last_run.detached:
+        waits.cancel(machine)
     if not all(shell.stopped_at for shell in machine.state.shells):
         _abort(machine, "shell")
 
@@ -149,6 +169,7 @@ def _abort(machine: SessionMachine, only: AbortScope) -> None:
     elif only is None:
         compaction.drop_background_summary(machine)
         extension_commands.abort(machine)
+        waits.cancel(machine)
         if state.job and RestoreFiles(state.job.work) not in machine.wanted:  # files are not left half restored
             machine.log(JobEnded(state.job, aborted=True))
         if run and not run.aborted_at:

@@ -6,6 +6,7 @@ from inspan.actors.coordinator.core.deferred_tools import with_loaded_tools
 from inspan.actors.coordinator.core.effects import AskModel, Failed
 from inspan.actors.coordinator.core.transitions import (
     cache_warming,
+    checks,
     compaction,
     cost_limit,
     environment,
@@ -143,6 +144,9 @@ def _backoff(machine: SessionMachine) -> None:
 
 
 def _closing(machine: SessionMachine) -> None:
+    if started := machine.run.checking:
+        checks.await_result(machine, started)
+        return
     if not placement.await_workspace_saved(machine):
         return
     if machine.run.aborted_at:
@@ -151,6 +155,8 @@ def _closing(machine: SessionMachine) -> None:
         machine.log(Settled(paused=reason))
     elif _due(machine):
         machine.log(AgentStarted())
+    elif checks.is_due(machine):
+        checks.start(machine)
     elif injected := hooks.before_settling(machine):
         machine.log(AgentStarted(needs_reply=True) if hooks.append_injected(machine, injected) else Settled())
 

@@ -8,6 +8,7 @@ while the model thinks, and the next calls that change anything wait for that. S
 from msgspec.structs import replace
 
 from inspan.actors.coordinator.core.effects import (
+    TIMER,
     AcquireWorkspace,
     AwaitSnapshots,
     Failed,
@@ -31,6 +32,7 @@ from inspan.bus.model.records import (
     WorkspaceLeased,
     WorkspaceUpdated,
 )
+from inspan.bus.model.state import Run
 
 _MOVED = "Not run: the workspace moved to another machine after you wrote this call. Read the note that follows."
 _RENEWED = "The user has {} your earlier changes. Your workspace is now a new copy of their checkout as it is today."
@@ -47,7 +49,7 @@ def advance(machine: SessionMachine) -> None:
         return
     run = state.run
     status = machine.lease_status
-    if run and any(call.dispatched and not call.finished for call in run.calls):
+    if run and _is_using_workspace(run):
         return  # they end by themselves, if need be as lost
     if state.lease and state.unsynced:
         _sync_back(machine, state.lease)
@@ -122,6 +124,11 @@ def sync_failure(machine: SessionMachine) -> str | None:
         if type(effect) in _STEPS and isinstance(answer, Failed) and not answer.lost:
             return f"Its workspace could not be {_STEPS[type(effect)]}. {answer.message}"
     return None
+
+
+def _is_using_workspace(run: Run) -> bool:
+    running = (call.dispatched for call in run.calls if call.dispatched and not call.finished)
+    return bool(run.checking) or any(sent.worker != TIMER for sent in running)
 
 
 def _address(machine: SessionMachine) -> WorkspaceAddress | None:

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from inspan.actors.coordinator.core.arguments import validated
 from inspan.actors.coordinator.core.deferred_tools import with_loaded_tools
-from inspan.actors.coordinator.core.effects import CallHook, Failed, RunCall
+from inspan.actors.coordinator.core.effects import TIMER, CallHook, Failed, RunCall
 from inspan.actors.coordinator.core.redaction import holds_mask, masked
-from inspan.actors.coordinator.core.transitions import model_mistakes, placement
+from inspan.actors.coordinator.core.transitions import model_mistakes, placement, timers
 from inspan.actors.coordinator.core.transitions.hooks import registrants_of
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.codec import encode
@@ -122,7 +122,11 @@ def _check(machine: SessionMachine, index: int, asked: ToolCall) -> JsonObject |
 def _result(machine: SessionMachine, sent: CallDispatched, durable: bool) -> ToolResult | None:
     run = machine.run
     call = run.calls[sent.index]
-    result = machine.request_stoppable(RunCall(sent.work, sent.worker, sent.index, durable), run.aborted_at)
+    result: ToolResult | Failed | None
+    if sent.worker == TIMER:
+        result = timers.await_wake(machine, sent.index)
+    else:
+        result = machine.request_stoppable(RunCall(sent.work, sent.worker, sent.index, durable), run.aborted_at)
     if result is None:
         return None
     if isinstance(result, Failed):

@@ -1,0 +1,46 @@
+"""A task's facts in words, for any frontend."""
+
+import time
+
+from inspan.bus.model.records import Question
+from inspan.bus.model.tasks import Task
+from inspan.common.text import printable
+from inspan.frontends.shared.formatting import pluralise
+
+
+def question_lines(question: Question) -> list[str]:
+    """The whole of a question, with its options numbered."""
+    options = (f"  {number}. {option}" for number, option in enumerate(question.options, 1))
+    return printable("\n".join(filter(None, (question.title, question.message, *options)))).split("\n")
+
+
+def describe_changes(task: Task) -> str:
+    """The size of what the task has yet to apply, as in `3 files +40 -2`. Empty if that is not known."""
+    size = task.changes
+    if not size:
+        return ""
+    return f"{pluralise(size.files, 'file')} +{size.added:,} -{size.removed:,}" if size.files else "none"
+
+
+def describe_check(task: Task) -> str:
+    """How the task's check stands. Empty if it has none."""
+    if not task.check:
+        return "not run" if task.check_command else ""
+    if not task.check.passed:
+        return "failed"
+    return "passed" if task.check.attempt == 1 else f"passed on try {task.check.attempt}"
+
+
+def describe_wake(wakes_at: int) -> str:
+    """When a sleep ends, in local time, with the date if that is not today."""
+    then = time.localtime(wakes_at / 1000)
+    return time.strftime("until %H:%M:%S" if then[:3] == time.localtime()[:3] else "until %Y-%m-%d %H:%M", then)
+
+
+def status_line(task: Task) -> str:
+    """What holds the task up or made it fail, or else what it is doing, or else that its check has passed."""
+    if task.reason:
+        return task.reason
+    if task.activity:
+        return f"{task.activity} ({describe_wake(task.wakes_at)})" if task.wakes_at else task.activity
+    return f"The check passed: `{task.check.command}`" if task.check and task.check.passed else ""
