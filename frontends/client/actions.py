@@ -46,6 +46,15 @@ async def clear_queue(session: Session) -> list[Input]:
     return await (await session.start(commands.ClearQueue(), watch))
 
 
+async def interrupt(session: Session) -> bool:
+    """Stops a `!` command if one is running, and else the rest. Returns whether it did the latter."""
+    if any(not (shell.finished or shell.stopped_at) for shell in session.state.shells):
+        await session.send(commands.Abort("shell"))
+        return False
+    await session.do(commands.Abort())
+    return True
+
+
 async def compact(session: Session, instructions: str | None = None) -> Later[Compacted]:
     """Compacts the session. A run is aborted first."""
 
@@ -82,14 +91,19 @@ async def navigate(
 
 async def fork(session: Session, entry_id: str | None = None) -> tuple[str, str | None]:
     """A new session with the path up to a prompt, and that prompt's text. With no prompt, the path to the leaf."""
-    from inspan.bus.messages.store_admin import Fork
-
     leaf, text = await pick(session, entry_id) if entry_id is not None else (session.state.leaf, None)
     if entry_id is not None and text is None:
         raise InspanError(f"{entry_id!r} is not a user message, and a fork must start at one.")
+    return await copy_path(session, leaf), text
+
+
+async def copy_path(session: Session, leaf: str | None) -> str:
+    """Makes a new session of the path to any entry, and returns its id."""
+    from inspan.bus.messages.store_admin import Fork
+
     new = new_session_id()
     await session.connection.store.ask(Fork(session.id, new, leaf))
-    return new, text
+    return new
 
 
 async def new_session_like(session: Session, parent: str | None = None) -> Session:
@@ -103,6 +117,27 @@ async def rename(session: Session, name: str) -> None:
     if not name.strip():
         raise InspanError("A session's name cannot be blank.")
     await session.do(commands.AppendEntry(SessionInfoEntry(" ".join(name.split()))))
+
+
+def model_named(models: Sequence[Model], name: str) -> Model | None:
+    """The model that has exactly this name, with or without its provider, if there is just one."""
+    named = [each for each in models if name.lower() in (each.id.lower(), str(each.ref).lower())]
+    return named[0] if len(named) == 1 else None
+
+
+async def thinking_levels(session: Session) -> Sequence[ThinkingLevel]:
+    """The levels of the session's model. Raises InspanError if it has none."""
+    model = await session.model()
+    if not model or not model.reasoning:
+        raise InspanError("This model has no thinking levels; /model chooses another.")
+    return model.thinking_levels
+
+
+async def set_thinking(session: Session, wanted: str) -> None:
+    levels = await thinking_levels(session)
+    if not (level := next((each for each in levels if each == wanted.lower()), None)):
+        raise InspanError(f"This model's thinking levels are {', '.join(levels)}.")
+    await session.do(commands.SetModel(ModelSelector(thinking=level)))
 
 
 async def cycle_model(session: Session, step: int = 1) -> tuple[Model, bool] | None:

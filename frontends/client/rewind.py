@@ -38,6 +38,14 @@ async def preview(session: Session, entry_id: str) -> Restoration:
     return await session.connection.coordinator.ask(PreviewRewind(session.id, leaf))
 
 
+async def preview_or_note(session: Session, entry_id: str) -> Restoration:
+    """Like `preview`, but a failure is a note. The conversation can move even while the workspace is out of reach."""
+    try:
+        return await preview(session, entry_id)
+    except InspanError as error:
+        return Restoration(notes=(f"The files cannot be restored: {error}",))
+
+
 async def rewind(
     session: Session, entry_id: str, include: Selection | None = None
 ) -> Later[tuple[str | None, Restoration]]:

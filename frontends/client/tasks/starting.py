@@ -28,6 +28,7 @@ class TaskOptions(Struct, frozen=True):
     change: ConfigChange = ConfigChange()  # the check, the limits, `placement.on` for another machine, and so on
     selector: ModelSelector = ModelSelector()
     name: str | None = None
+    session_id: str | None = None  # of the task, or of the first of several; for a caller that may have to ask again
 
     @classmethod
     def like(cls, state: SessionState, *, check: str | None = None, name: str | None = None) -> "TaskOptions":
@@ -62,7 +63,8 @@ async def start_best_of(
     sessions: list[Session] = []
     for selector in islice(cycle(selectors), count):
         sessions.append(await _open(connection, options, selector, group))
-        options = replace(options, config=sessions[0].state.config)  # which has the checkout as it was recorded
+        # The first one's configuration has the checkout as it was recorded.
+        options = replace(options, config=sessions[0].state.config, session_id=None)
     for session in sessions:
         await send_first_prompt(session, prompt, options.name)
     return [session.id for session in sessions]
@@ -80,7 +82,7 @@ async def _open(connection: Connection, options: TaskOptions, selector: ModelSel
         raise InspanError(
             "A task works in a copy of a git checkout on the fleet's machine; give --on a label, or none."
         )
-    header = replace(new_header(options.config, background=True), group=group)
+    header = replace(new_header(options.config, options.session_id, background=True), group=group)
     change = replace(options.change, placement=replace(placement, worktree=placement.on is None))
     session = await Session.open(connection, header, change, selector)
     if problem := session.opened.problem:

@@ -3,9 +3,10 @@
 from pathlib import PurePath
 
 from inspan.bus.messages.session_ui import SessionCatalog
+from inspan.bus.model.models import Model
 from inspan.bus.model.placement import PinnedFolder, SyncedCopy
 from inspan.bus.model.state import SessionState
-from inspan.frontends.shared.formatting import short_path
+from inspan.frontends.shared.formatting import count, short_path
 
 
 def describe_placement(state: SessionState) -> str:
@@ -21,6 +22,14 @@ def describe_placement(state: SessionState) -> str:
     elif placement:
         words.append("in its parent's copy")
     return " ".join(words)
+
+
+def describe_model(model: Model) -> tuple[str, str, str]:
+    """A model's context window, its prices for input and output if it has any, and its abilities."""
+    cost = model.cost
+    price = f"${cost.input:.3g} / ${cost.output:.3g}" if cost.input or cost.output else ""
+    features = ["thinking"] * model.reasoning + ["images"] * ("image" in model.input)
+    return count(model.context_window), price, " ".join(features)
 
 
 def loaded_resources(catalog: SessionCatalog, cwd: str) -> dict[str, list[str]]:

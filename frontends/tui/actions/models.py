@@ -9,7 +9,8 @@ from inspan.common.errors import InspanError
 from inspan.common.fuzzy import best_first
 from inspan.frontends.client import actions
 from inspan.frontends.client.session import Session
-from inspan.frontends.shared.formatting import count, pluralise
+from inspan.frontends.shared.formatting import pluralise
+from inspan.frontends.shared.view.labels import describe_model
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.dialogs.base import CONFIRM, Option, Picker, option_picker
 from inspan.frontends.tui.dialogs.manager import DialogManager
@@ -38,9 +39,8 @@ class ModelActions:
         """Uses the model of that name, or else offers those that match it."""
         if not (models := await self.usable_models()):
             raise InspanError("No provider has a key yet; /login saves one.")
-        named = [each for each in models if name.lower() in (each.id.lower(), str(each.ref).lower())]
-        if len(named) == 1:
-            await self._use(named[0])
+        if named := actions.model_named(models, name):
+            await self._use(named)
         else:
             await self.choose(models, name)
 
@@ -48,12 +48,11 @@ class ModelActions:
         """Lets the user pick a model, and says whether they did. The `first_time`, it also becomes the default."""
 
         def draw(each: Model, _: int) -> list[Span]:
-            price = f"${each.cost.input:.3g} / ${each.cost.output:.3g}" if each.cost.input or each.cost.output else ""
-            features = ["thinking"] * each.reasoning + ["images"] * ("image" in each.input)
+            window, price, features = describe_model(each)
             return [
                 (f"{each.provider}/", "muted"),
                 (each.id.ljust(size - len(each.provider)), "accent" if each.ref == current else ""),
-                (f"{count(each.context_window):>6}  {price:15}{' '.join(features)}", "muted"),
+                (f"{window:>6}  {price:15}{features}", "muted"),
             ]
 
         current = self.view.session.state.model
@@ -119,17 +118,11 @@ class ModelActions:
 
     async def set_thinking(self, wanted: str) -> None:
         session = self.view.session
-        current = await session.model()
-        if not current or not current.reasoning:
-            raise InspanError("This model has no thinking levels; /model chooses another.")
-        levels = {str(level): level for level in current.thinking_levels}
         if not wanted:
-            options = [Option(level, value=level) for level in levels]
+            options = [Option(level, value=level) for level in await actions.thinking_levels(session)]
             if not (
                 chosen := await self.dialogs.pick(option_picker("Thinking", options, current=session.state.thinking))
             ):
                 return
             wanted = chosen.value
-        if wanted.lower() not in levels:
-            raise InspanError(f"This model's thinking levels are {', '.join(levels)}.")
-        await session.do(SetModel(ModelSelector(thinking=levels[wanted.lower()])))
+        await actions.set_thinking(session, wanted)

@@ -75,11 +75,9 @@ class PromptActions:
         """Stops a `!` command, or else the run. With nothing to stop, scrolls to the end or opens the tree."""
         session = self.view.session
         on_double_escape = self.settings.preferences.double_escape_action
-        if any(not (shell.finished or shell.stopped_at) for shell in session.state.shells):
-            await session.send(commands.Abort("shell"))
-        elif session.state.busy:
-            await session.do(commands.Abort())
-            await self.dequeue()
+        if session.state.busy:
+            if await actions.interrupt(session):
+                await self.dequeue()
         elif self.key_history.repeated and not self.editor.text and on_double_escape != "none":
             self.runner.run_command(on_double_escape)
         else:

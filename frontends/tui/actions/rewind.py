@@ -74,10 +74,7 @@ class RewindActions:
 
     async def ask_about_files(self, entry: str, *, always_ask: bool = False) -> FileChoice | None:
         """Asks whether the files are to go back to that entry too, and which. None if the user cancels."""
-        try:
-            planned = await rewinding.preview(self.view.session, entry)
-        except InspanError as error:  # the conversation can move even while the workspace is out of reach
-            planned = Restoration(notes=(f"The files cannot be restored: {error}",))
+        planned = await rewinding.preview_or_note(self.view.session, entry)
         if not (always_ask or planned.files or planned.conflicts or planned.uncertain or planned.unrestored):
             return FileChoice(files=False)
         options = []
