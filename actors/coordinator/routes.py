@@ -22,7 +22,17 @@ from inspan.bus.messages.commands import (
     Receipt,
 )
 from inspan.bus.messages.compactor import Retrying
-from inspan.bus.messages.gateway import Generate, ListModels, ListProviders, RefreshCatalogue, ResolveModel
+from inspan.bus.messages.gateway import (
+    BeginSignIn,
+    FinishSignIn,
+    Generate,
+    ListModels,
+    ListProviders,
+    RefreshCatalogue,
+    ResolveModel,
+    SecretsRenewed,
+    SignOut,
+)
 from inspan.bus.messages.workers import Cancel, Hello, OfferWorkers, Process, Progress
 from inspan.bus.model.conversation import AssistantMessage
 from inspan.bus.transport.sockets import Peer, Routes
@@ -53,8 +63,9 @@ class CoordinatorRoutes:
         routes.on(DescribeFleet, self._describe)
         routes.on(Generate, self._generate)
         routes.on(Cancel, lambda peer, cancel: self._relayed.cancel(cancel.work, peer))
-        for kind in (ResolveModel, ListModels, ListProviders, RefreshCatalogue):
+        for kind in (ResolveModel, ListModels, ListProviders, RefreshCatalogue, BeginSignIn, FinishSignIn, SignOut):
             routes.on(kind, self._relay_to_gateway)
+        routes.on(SecretsRenewed, self._mask_secrets)
         add_extension_routes(routes, self._sessions, self._relayed)
         add_workspace_routes(routes, self._deps, self._sessions)
         return routes
@@ -101,6 +112,10 @@ class CoordinatorRoutes:
                 if overrides := session.overrides_for(peer):
                     request = replace(request, overrides=overrides)
         return await self._workers.ask("gateway", request)
+
+    def _mask_secrets(self, _: Peer, renewed: SecretsRenewed) -> None:
+        for session in list(self._sessions.open.values()):
+            session.mask_secrets(renewed.secrets)
 
     async def _generate(self, peer: Peer, request: Generate) -> AssistantMessage:
         with self._relayed.track(request.work, peer):

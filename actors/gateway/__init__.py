@@ -5,10 +5,10 @@ with the whole history.
 
     routes      answers the coordinator
     models/     which providers and models exist (data/ ships the catalogue), and which one a user means
-    auth/       where API keys come from
+    auth/       credentials: keys, sign-ins and the clouds'
     request/    a conversation as the bytes of a request, and one request from start to finish (`generation`)
-    apis/       the four wire formats, without I/O: each writes requests, and reads the events of a stream
-    http/       addresses, proxies, certificates, connections and server-sent events
+    apis/       the wire formats, without I/O: each writes requests, and reads the events of a stream
+    http/       addresses, proxies, certificates, connections and the framing of streams
     response/   a reply as it arrives, its cost, and how it can fail
 """
 
@@ -22,7 +22,7 @@ from inspan.actors.gateway.routes import Gateway
 
 
 async def serve(actor: Actor) -> None:
-    gateway = Gateway(actor.agent_dir)
+    gateway = Gateway(actor.agent_dir, lambda notice: link.send(notice))  # noqa: PLW0108
     actor.busy = gateway.is_busy
     link = actor.join("gateway", gateway.routes(), lambda _: gateway.reset())
     try:

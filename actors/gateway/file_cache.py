@@ -17,13 +17,14 @@ class FileCache(Generic[T]):
         self._latest: tuple[object, T] | None = None
 
     def __call__(self) -> T:
-        stamps = [_stamp(path) for path in self._paths]
+        stamps = [file_stamp(path) for path in self._paths]
         if self._latest is None or self._latest[0] != stamps:
             self._latest = stamps, self._read()
         return self._latest[1]
 
 
-def _stamp(path: str) -> tuple[int, int, int] | None:
+def file_stamp(path: str | Path) -> tuple[int, int, int] | None:
+    """A value that changes when the file does."""
     try:
         found = os.stat(path)
     except OSError:

@@ -1,10 +1,14 @@
 """What the gateway answers, and the little that it remembers between requests."""
 
 import asyncio
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from inspan.actors.gateway.auth.credentials import Keyring
+from inspan.actors.gateway.auth.chatgpt.installation import installation_path
+from inspan.actors.gateway.auth.credential import is_secret
+from inspan.actors.gateway.auth.keyring import Keyring
+from inspan.actors.gateway.auth.renewals import Renewals
 from inspan.actors.gateway.file_cache import FileCache
 from inspan.actors.gateway.http.cooldown import Cooldowns
 from inspan.actors.gateway.models.catalogue import Catalogue, refreshed_path
@@ -16,7 +20,9 @@ from inspan.actors.gateway.request.extension_bridge import generation_work_id
 from inspan.actors.gateway.request.generation import Generation
 from inspan.bus.codec import encode
 from inspan.bus.messages.gateway import (
+    BeginSignIn,
     CatalogueRefreshed,
+    FinishSignIn,
     ForgetConversation,
     GatewayOverrides,
     Generate,
@@ -25,6 +31,8 @@ from inspan.bus.messages.gateway import (
     RefreshCatalogue,
     Remember,
     ResolveModel,
+    SecretsRenewed,
+    SignOut,
 )
 from inspan.bus.messages.workers import Cancel, Progress
 from inspan.bus.model.caller import Caller
@@ -42,10 +50,14 @@ if TYPE_CHECKING:
 class Gateway:
     """The handlers for the coordinator's requests, and the caches and connections that they share."""
 
-    def __init__(self, agent_dir: AgentDir) -> None:
+    def __init__(self, agent_dir: AgentDir, notify: Callable[[SecretsRenewed], object]) -> None:
+        """`notify` sends to the coordinator."""
         self._agent_dir = agent_dir
+        self._notify = notify
+        self._announced: set[str] = set()  # the tokens that this coordinator has been told of
+        renewals = Renewals(self._announce)
         self._catalogue = FileCache(lambda: Catalogue(agent_dir), agent_dir.models, refreshed_path(agent_dir))
-        self._keyring = FileCache(lambda: Keyring(agent_dir), agent_dir.auth)
+        self._keyring = FileCache(lambda: Keyring(agent_dir, renewals), agent_dir.auth, installation_path(agent_dir))
         self._settings = FileCache(lambda: read_settings(agent_dir), agent_dir.settings)
         self._session_catalogues: LruCache[tuple[Catalogue, bytes], Catalogue] = LruCache(16)
         self._request_caches = RequestCaches()
@@ -61,6 +73,9 @@ class Gateway:
         routes.on(ListModels, lambda _, request: self._resolver(request).listing(request))
         routes.on(ListProviders, lambda _, request: self._provider_view(request.caller).statuses())
         routes.on(RefreshCatalogue, self._refresh)
+        routes.on(BeginSignIn, self._sign_in)
+        routes.on(FinishSignIn, self._sign_in)
+        routes.on(SignOut, self._sign_in)
         routes.on(Generate, self._generate)
         routes.on(Cancel, lambda _, notice: self._cancel(notice.work))
         routes.on(Progress, self._on_extension_progress)
@@ -84,6 +99,7 @@ class Gateway:
         for work in list(self._running):
             self._cancel(work)
         self._request_caches = RequestCaches()
+        self._announced = set()
 
     async def close(self) -> None:
         for task in self._tasks.values():
@@ -118,7 +134,8 @@ class Gateway:
     async def _run(self, request: Generate, generation: Generation) -> None:
         try:
             view = self._provider_view(request.caller, request.overrides)
-            target = view.catalogue.find(request.model.provider, request.model.id)
+            self._announce(view.keyring.tokens)  # another process may have renewed them
+            target = view.find(request.model.provider, request.model.id)
             target = await self._local.located(view, target)
             target = await self._local.measured(view, target)
             await generation.run(view, target, self._connections(), self._cooldowns)
@@ -129,6 +146,19 @@ class Gateway:
         from inspan.actors.gateway.models.refresh import refresh  # seldom needed, and the start waits for every import
 
         return await refresh(self._agent_dir, self._provider_view(request.caller), self._connections(), request.url)
+
+    async def _sign_in(self, _: Peer, request: BeginSignIn | FinishSignIn | SignOut) -> object:
+        from inspan.actors.gateway.auth.sign_in import answer  # as in `_refresh`
+
+        answered = await answer(self._agent_dir, request)
+        self._announce(self._keyring().tokens)
+        return answered
+
+    def _announce(self, tokens: Iterable[str]) -> None:
+        """Has sessions that are already running mask these too."""
+        if new := tuple(token for token in tokens if token not in self._announced and is_secret(token)):
+            self._announced.update(new)
+            self._notify(SecretsRenewed(new))
 
     def _cancel(self, work: str) -> None:
         if generation := self._running.pop(work, None):

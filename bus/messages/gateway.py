@@ -25,6 +25,7 @@ class ResolvedModel(JsonStruct, frozen=True):
     thinking: ThinkingLevel | None = None  # from a `:level` suffix
     unusable: str | None = None  # why no request can be made yet (no key, say), and the cure
     secrets: tuple[str, ...] = ()  # the provider keys known for this caller, to mask in tool output
+    warnings: tuple[str, ...] = ()  # the entries of `models.json` and `auth.json` that were skipped
 
 
 class ResolveModel(Request[ResolvedModel], frozen=True):
@@ -136,10 +137,55 @@ class ProviderStatus(JsonStruct, frozen=True):
     unusable: str | None = None  # why it has no key although it needs one, and the cure
     local: bool = False  # a server of one's own, which may not be running
     configured: bool = False  # `auth.json` or `models.json` has an entry for it
+    incidental: bool = False  # it could use a credential that may be there for something else, but only if named
+    cloud: str | None = None  # the cloud credentials that it takes in place of a key, in words
+    needed_variables: tuple[str, ...] = ()  # that its address needs and that are not set
 
 
 class ListProviders(Request[list[ProviderStatus]], frozen=True):
     """Asks for every provider's status."""
+
+    caller: Caller
+
+
+class SecretsRenewed(Notification, frozen=True):
+    """Tokens that the gateway has got since sessions were told what to mask."""
+
+    secrets: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "SecretsRenewed(...)"
+
+
+class SignInAttempt(JsonStruct, frozen=True):
+    """A sign-in that waits for the browser. The frontend holds it meanwhile, so the gateway may restart."""
+
+    provider: str
+    url: str  # the page to open
+    redirect_uri: str
+    verifier: str  # PKCE's
+    state: str | None = None
+
+
+class BeginSignIn(Request[SignInAttempt], frozen=True):
+    """Starts a sign-in with ChatGPT or OpenRouter."""
+
+    caller: Caller
+    provider: str
+    origin: str  # where the frontend listens for the redirect
+    other_account: bool = False
+
+
+class FinishSignIn(Request[str], frozen=True):
+    """Trades the redirect's code for a login, and saves that. The answer is for the user."""
+
+    caller: Caller
+    attempt: SignInAttempt
+    address: str  # that the browser ended on
+
+
+class SignOut(Request[str], frozen=True):
+    """Removes and revokes the ChatGPT sign-in. The answer is for the user."""
 
     caller: Caller
 

@@ -1,55 +1,92 @@
-"""Saves and removes the API keys in `auth.json`. No error here ever quotes a key."""
+"""Logging in to a provider and out of it: the ways that each offers, and the steps that every frontend shares."""
 
-import re
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from inspan.common.agent_dir import AgentDir
-from inspan.common.config_file import read_config, update_config
+from inspan.bus.messages.gateway import BeginSignIn, FinishSignIn, ListProviders, ProviderStatus, SignOut
 from inspan.common.errors import InspanError
-from inspan.common.json_values import JsonObject
-from inspan.runtime.provider_help import UNSUPPORTED_PROVIDERS, refuse_subscription_token
+from inspan.frontends.client.connection import Connection
+from inspan.runtime.logins import Login, read_logins, update_logins, why_unusable
+from inspan.runtime.provider_help import (
+    CHATGPT_NAMES,
+    CHATGPT_PROVIDER,
+    PROVIDER_ALIASES,
+    SIGN_INS,
+    SUBSCRIPTIONS,
+    UNSUPPORTED_PROVIDERS,
+)
 
-MAX_KEY_LENGTH = 16_384
-_REFERENCE = r"!.+|\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\}"  # a command or a variable, which the gateway looks up
+if TYPE_CHECKING:
+    from inspan.common.oauth_redirect import RedirectListener
 
-
-def save_key(agent_dir: AgentDir, provider: str, key: str) -> None:
-    """Saves a key as it was pasted, or a `$VARIABLE` or `!command` that gives one. Open sessions use it at once."""
-    refuse_unsupported(provider)
-    entry = {"type": "api_key", "key": _as_written(key.strip("\ufeff").strip())}
-
-    def change(logins: JsonObject) -> None:
-        before = logins.get(provider)
-        logins[provider] = entry | ({"env": before["env"]} if isinstance(before, dict) and "env" in before else {})
-
-    agent_dir.prepare()
-    update_config(agent_dir.auth, change, private=True)
+ShowPage = Callable[[str, "RedirectListener"], Awaitable[str | None]]  # gives the final address, or None to give up
 
 
-def remove_key(agent_dir: AgentDir, provider: str) -> bool:
-    """Removes a provider's key, and returns whether there was one."""
-    if provider not in saved_providers(agent_dir):
-        return False
-    update_config(agent_dir.auth, lambda logins: logins.pop(provider, None), private=True)
-    return True
+class LoginMethod(NamedTuple):
+    """One way to log in to a provider."""
+
+    kind: Literal["browser", "cloud", "key"]
+    label: str
 
 
-def saved_providers(agent_dir: AgentDir) -> list[str]:
-    return list(read_config(agent_dir.auth, JsonObject))
+async def list_providers(connection: Connection) -> list[ProviderStatus]:
+    return await connection.coordinator.ask(ListProviders(connection.caller))
 
 
-def refuse_unsupported(provider: str) -> None:
-    if what := UNSUPPORTED_PROVIDERS.get(provider.lower()):
-        raise InspanError(f"{what} is not supported; use a provider that takes an API key. `inspan login` lists them.")
+def provider_id(name: str) -> str:
+    """The id that a provider's other name stands for."""
+    return CHATGPT_PROVIDER if name.lower() in CHATGPT_NAMES else PROVIDER_ALIASES.get(name.lower(), name)
 
 
-def _as_written(key: str) -> str:
-    if len(key) > MAX_KEY_LENGTH:
-        raise InspanError(f"That is over {MAX_KEY_LENGTH:,} characters, too long for a key; nothing was saved.")
-    if re.fullmatch(_REFERENCE, key):
-        return key
-    if not key:
-        raise InspanError("No key was given, so nothing was saved.")
-    if not re.fullmatch(r"[!-~]+", key) or re.match(r"""["']|\w+_(KEY|TOKEN)=""", key):
-        raise InspanError("That is not a key; give it alone on one line, with no name, quotes or spaces.")
-    refuse_subscription_token(key)
-    return key.replace("$", "$$")
+def find_provider(name: str, providers: Sequence[ProviderStatus]) -> ProviderStatus | None:
+    """The provider with this id or name. Raises InspanError for one that inspan cannot offer."""
+    for wanted in (name, provider_id(name)):
+        for provider in sorted(providers, key=lambda provider: provider.id != name):
+            if wanted.lower() in (provider.id.lower(), provider.name.lower()):
+                return provider
+    if problem := UNSUPPORTED_PROVIDERS.get(name.lower()):
+        raise InspanError(problem)
+    return None
+
+
+def login_methods(provider: ProviderStatus, named_as: str = "") -> list[LoginMethod]:
+    """The ways to log in, the usual one first. Whoever named ChatGPT does not mean a key."""
+    methods = [LoginMethod("browser", SIGN_INS[provider.id])] if provider.id in SIGN_INS else []
+    if named_as.lower() in CHATGPT_NAMES and methods:
+        return methods
+    if provider.cloud:
+        methods.append(LoginMethod("cloud", f"Use {provider.cloud}"))
+    return [*methods, LoginMethod("key", "Paste an API key")]
+
+
+def why_only_keys(provider: ProviderStatus) -> str:
+    """Why a provider's subscription is not offered. Empty if it has none."""
+    why = SUBSCRIPTIONS.get(provider.id)
+    return f"There is no subscription login: {why}." if why else ""
+
+
+async def sign_in(
+    connection: Connection, provider: str, show_page: ShowPage, *, other_account: bool = False
+) -> str | None:
+    """Signs in through the browser. Returns what to tell the user, or None if they gave up. It needs asyncio."""
+    from inspan.common.oauth_redirect import RedirectListener
+
+    if connection.is_remote:
+        raise InspanError("Sign in on the machine that runs the fleet, with `inspan login`.")
+    ask = connection.coordinator.ask
+    async with RedirectListener() as listener:
+        attempt = await ask(BeginSignIn(connection.caller, provider, listener.origin, other_account))
+        listener.expect(attempt.redirect_uri, attempt.state)
+        address = await show_page(attempt.url, listener)
+    return await ask(FinishSignIn(connection.caller, attempt, address)) if address else None
+
+
+async def log_out(connection: Connection, provider: str) -> str:
+    """Removes a provider's entry from `auth.json`, and revokes a sign-in of ours. Returns what to tell the user."""
+    login = read_logins(connection.agent_dir).entries.get(provider, Login())
+    if login.type == "oauth" and not why_unusable(provider, login) and not connection.is_remote:
+        return await connection.coordinator.ask(SignOut(connection.caller))
+    update_logins(connection.agent_dir, lambda entries: entries.pop(provider, None))
+    if login.key:
+        return f"Removed the key for {provider}. It stays valid until you revoke it."
+    return f"Removed the login for {provider}."

@@ -141,10 +141,10 @@ def test_providers_are_listed_with_the_source_of_their_key(gateway):
 def test_what_is_not_supported_says_so(gateway, server):
     gateway.write("auth.json", {"anthropic": {"type": "oauth", "access": "a", "refresh": "r", "expires": 1}})
     assert "OAuth" in gateway.resolve("anthropic/opus").unusable
-    gateway.provide(server.url, "bedrock-converse-stream")
-    assert "Bedrock" in gateway.generate().error_message
-    for provider, name in (("amazon-bedrock", "Bedrock"), ("google-vertex", "Vertex"), ("openai-codex", "OAuth")):
-        with pytest.raises(InspanError, match=f"{name}.* not supported"):
+    gateway.provide(server.url, "openai-codex-responses")
+    assert "inspan login chatgpt" in gateway.generate().error_message
+    for provider, instead in (("github-copilot", "openrouter"), ("google-ai-ultra", "API key"), ("codex", "login")):
+        with pytest.raises(InspanError, match=instead):
             gateway.resolve(f"{provider}/some-model")
 
 

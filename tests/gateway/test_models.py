@@ -25,10 +25,14 @@ def fresh(gateway):
 
 
 def test_a_key_in_the_environment_is_enough(fresh):
+    addresses = {"AZURE_OPENAI_BASE_URL": "https://example.invalid", "CLOUDFLARE_ACCOUNT_ID": "a"}
+    first_with_variable = {}
     for name, vendor in HOSTED.items():
-        found = fresh.resolve(env={vendor["keyVariables"][0]: KEY, "AZURE_OPENAI_BASE_URL": "https://example.invalid"})
-        assert (found.model.provider, found.unusable) == (name, None)
-        assert found.model.id in Catalogue(fresh.agent_dir).models(name)
+        variable = vendor["keyVariables"][0]
+        env = {variable: KEY, "CLOUDFLARE_GATEWAY_ID": "g", **addresses}
+        assert fresh.resolve(env=env).model.provider == first_with_variable.setdefault(variable, name)
+        found = fresh.resolve(env=env, provider=name)
+        assert found.unusable is None and found.model.id in Catalogue(fresh.agent_dir).models(name)
 
 
 def test_with_nothing_set_up_three_lines_say_how_to_start(fresh):

@@ -87,7 +87,7 @@ def test_an_unknown_id_gets_cautious_defaults_and_an_unknown_name_is_refused(ant
     anthropic.run("--model", "anthropic/brand-new", "-p", "hi")
     (request,) = anthropic.model.requests
     assert (request.json["model"], request.json["max_tokens"]) == ("brand-new", 8192) and "thinking" not in request.json
-    for pattern, problem in (("brand-new", "provider/id"), ("amazon-bedrock/x", "not supported")):
+    for pattern, problem in (("brand-new", "provider/id"), ("github-copilot/x", "not supported")):
         assert problem in anthropic.run("--model", pattern, "-p", "hi", status=1).stderr
     assert len(anthropic.model.requests) == 1
 

@@ -226,15 +226,21 @@ class Server(StrictModel):
         return super().refusal(request)
 
 
-def serve_tls(server: ScriptedModel, folder: Path) -> str:
-    """Call before it starts. Gives the path of its self-signed certificate, good for 127.0.0.1 and models.invalid."""
+def make_certificate(folder: Path, names: str) -> tuple[str, str]:
+    """The paths of a self-signed certificate and its key. `names` is as in `subjectAltName`."""
     if not shutil.which("openssl"):
         pytest.skip("needs openssl to make a certificate")
     certificate = str(folder / "ca.pem")
     key = str(folder / "key.pem")
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
-    names = "subjectAltName=IP:127.0.0.1,DNS:models.invalid"
-    subprocess.run([*make.split(), names, "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    command = [*make.split(), f"subjectAltName={names}", "-out", certificate, "-keyout", key]
+    subprocess.run(command, check=True, capture_output=True)
+    return certificate, key
+
+
+def serve_tls(server: ScriptedModel, folder: Path) -> str:
+    """Call before it starts. Gives the path of its self-signed certificate, good for 127.0.0.1 and models.invalid."""
+    certificate, key = make_certificate(folder, "IP:127.0.0.1,DNS:models.invalid")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
     server.socket = context.wrap_socket(server.socket, server_side=True)

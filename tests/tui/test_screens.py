@@ -247,7 +247,7 @@ def test_a_newcomer_pastes_a_key_and_can_take_it_away(newcomer):
     @drive(newcomer)
     async def _(me):
         await me.see("Welcome", "Paste an API key", "Watch the demo")
-        me.press("enter")
+        me.press("down", "down", "enter")
         await me.see("─ Provider")
         me.send("openai")
         await me.see("API key for OpenAI")
@@ -261,7 +261,7 @@ def test_a_newcomer_pastes_a_key_and_can_take_it_away(newcomer):
         await me.see("New sessions start with openai/", "% of", without=["Welcome", "sk-secret"])
         assert json.loads(newcomer.agent_dir.auth.read_text())["openai"]["key"] == "sk-secret-0123456789"
         me.send("/logout")
-        await me.see("Remove the key")
+        await me.see("Log out of")
         me.press("enter")
         await me.see("Removed the key")
 
@@ -285,10 +285,10 @@ def test_a_newcomer_picks_a_local_server_once_it_runs(newcomer):
     @drive(newcomer)
     async def _(me):
         await me.see("Welcome")
-        me.press("down", "enter")
+        me.press("up", "up", "enter")
         await me.see("No local server answers", "Welcome")
         offered.append({"id": "tiny"})
-        me.press("down", "enter")
+        me.press("up", "up", "enter")
         await me.see("▸ llama.cpp/tiny")
         me.press("enter")
         await me.see("New sessions start with llama.cpp/tiny")

@@ -99,6 +99,12 @@ class ModelResolved(SetupEvent, frozen=True):
     secrets: tuple[str, ...]
 
 
+class SecretsAdded(SetupEvent, frozen=True):
+    """The gateway has renewed a token, which is to be masked like the keys that the run began with."""
+
+    secrets: tuple[str, ...]
+
+
 class ConfigChosen(SetupEvent, frozen=True):
     """A frontend has opened the session with this configuration, which may be the one that it had."""
 
@@ -134,6 +140,7 @@ Event = (
     | FrontendsLeft
     | ContextLoaded
     | ModelResolved
+    | SecretsAdded
     | ConfigChosen
     | RegistrationChanged
     | ParentAttached

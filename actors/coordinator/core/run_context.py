@@ -42,10 +42,15 @@ class RunContext(Struct, frozen=True, eq=False):
     discovery: Discovery = Discovery(())
     environment: tuple[str, ...] = ()  # facts about the workspace, unless the model has been told them
     secrets: tuple[str, ...] = ()
+    model_warnings: tuple[str, ...] = ()  # what the gateway skipped in its config files
     problem: ErrorReply | None = None  # why no request can be made
     overrides: GatewayOverrides | None = None
     address: WorkspaceAddress | None = None  # where it was loaded, for a workspace with a placement
     caller: Caller | None = None  # until there is one, the session does not advance
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return *self.discovery.warnings, *self.model_warnings
 
     @property
     def image_limits(self) -> ImageLimits | None:

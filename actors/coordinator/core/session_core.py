@@ -156,6 +156,8 @@ def _apply(machine: SessionMachine, event: Event) -> Receipt | None:
             setup.use_context(machine, event.run_context)
         case events.ModelResolved():
             setup.use_model(machine, event)
+        case events.SecretsAdded():
+            setup.add_secrets(machine, event.secrets)
         case events.ConfigChosen():
             setup.configure(machine, event)
         case events.RegistrationChanged():

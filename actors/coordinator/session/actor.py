@@ -159,6 +159,9 @@ class SessionActor:
         if self.state.busy:
             self._report(events.WorldChanged())
 
+    def mask_secrets(self, secrets: tuple[str, ...]) -> None:
+        self._report(events.SecretsAdded(secrets))
+
     def on_store_connected(self) -> None:
         """Tell the store what it keeps only in memory, and so has lost if it has restarted."""
         self._deps.store.send(SessionOpened(self.id, self._core.run_context.caller))

@@ -103,6 +103,7 @@ class ContextLoader:
                 model=resolved.model,
                 thinking=self._thinking(resolved, selector, run_context.settings),
                 secrets=resolved.secrets,
+                model_warnings=resolved.warnings,
                 problem=run_context.problem or (ErrorReply(resolved.unusable) if resolved.unusable else None),
             )
         return replace(run_context, caller=caller.bound_to(run_context.model.provider))

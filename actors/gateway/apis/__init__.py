@@ -11,6 +11,9 @@ _ADAPTERS = {
     "openai-responses": "responses:Responses",
     "anthropic-messages": "anthropic:AnthropicMessages",
     "google-generative-ai": "gemini:Gemini",
+    "bedrock-converse-stream": "bedrock:ConverseStream",
+    "google-vertex": "vertex:GeminiOnVertex",
+    "anthropic-vertex": "vertex:ClaudeOnVertex",
 }
 _ALIASES = {"azure-openai-responses": "openai-responses", "mistral-conversations": "openai-completions"}
 
@@ -24,5 +27,5 @@ def adapter(api: str) -> Api:
 def why_unsupported(api: str) -> str | None:
     if api in _ADAPTERS or api in _ALIASES:
         return None
-    cause = f"{UNSUPPORTED_APIS[api]} is not supported" if api in UNSUPPORTED_APIS else f'The api "{api}" is unknown'
-    return f"{cause}; use an endpoint in models.json whose api is one of {', '.join(_ADAPTERS)}."
+    unknown = f'The api "{api}" is unknown; use an endpoint in models.json whose api is one of {", ".join(_ADAPTERS)}.'
+    return UNSUPPORTED_APIS.get(api, unknown)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from inspan.actors.gateway.apis.reading import StreamReader
+from inspan.actors.gateway.http.sse import EventSplitter, Splitter
 from inspan.actors.gateway.models.specs import ModelSpec
 from inspan.bus.model.conversation import Image, ModelMessage, ReplyBlock, Thinking, ThinkingLevel, ToolDeclaration
 from inspan.common.json_values import JsonObject
@@ -30,6 +31,7 @@ class RequestOptions(Struct, frozen=True):
     caching: Caching = "none"
     cache_key: str | None = None
     must_call: bool = False
+    has_undeclared_calls: bool = False  # there are no tools, but the history has calls
     cache_points: tuple[int, ...] = ()  # as in `Generate`
     spare_markers: int = MAX_CACHE_MARKERS - 1  # those that the history leaves for the system prompt and the tools
 
@@ -73,6 +75,7 @@ class Api(ABC):
 
     history_field: ClassVar[str]
     reader: ClassVar[type[StreamReader[Any]]]
+    splitter: ClassVar[type[Splitter]] = EventSplitter
     key_header: ClassVar[str] = "authorization"
     call_ids: ClassVar[str] = r"[A-Za-z0-9_-]{1,64}"
     takes_updates: ClassVar[bool] = False  # tools and effort can change in mid-conversation

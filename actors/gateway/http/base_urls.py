@@ -1,12 +1,16 @@
 """A provider's base URL, from the forms in which people write it."""
 
 import re
+from collections.abc import Mapping
+from urllib.parse import quote
 
 from inspan.actors.gateway.http.network import is_loopback
 from inspan.actors.gateway.models.specs import ProviderSpec
+from inspan.common.errors import InspanError
 
 _PARTS = re.compile(r"(?:(?P<scheme>\w+)://)?(?P<host>[^/?]*)(?P<path>[^?]*)(?P<query>.*)", re.DOTALL)
 _ENDPOINT = r"/(chat/completions|responses|(?<=/v1/)messages)$"
+_PLACEHOLDER = re.compile(r"\{([A-Z][A-Z0-9_]*)\}")
 
 
 def from_variable(value: str, provider: ProviderSpec) -> str:
@@ -39,6 +43,24 @@ def for_azure_responses(url: str) -> str:
     if scheme and found and not is_dated:
         return f"{scheme}://{host}{found[1] or ''}/openai/v1"
     return url
+
+
+def unset_placeholders(url: str, variables: Mapping[str, str]) -> list[str]:
+    """The variables that a URL names as `{NAME}`, such as an account's id, and that are not set."""
+    return [name for name in _PLACEHOLDER.findall(url) if not variables.get(name)]
+
+
+def with_placeholders(url: str, variables: Mapping[str, str]) -> str:
+    if unset := unset_placeholders(url, variables):
+        raise InspanError(f"{unset[0]} is not set, and the provider's address needs it. Set it and try again.")
+    return _PLACEHOLDER.sub(lambda match: quote(variables[match[1]].strip(), safe=""), url)
+
+
+def host_label(value: str, what: str) -> str:
+    """A region's name, checked because it becomes part of the host that credentials go to."""
+    if not re.fullmatch(r"[a-z0-9-]+", value):
+        raise InspanError(f'"{value}" is not a valid {what}; correct it and try again.')
+    return value
 
 
 def _split(url: str) -> tuple[str, str, str, str]:

@@ -3,10 +3,20 @@
 Only CR and LF end a line. That rules out text-based line readers, which also split on U+2028.
 """
 
+from typing import Protocol
+
 from inspan.actors.gateway.response.failures import ProviderFailure
 
 MAX_EVENT_BYTES = 64 << 20
 _LINE_FEED = ord("\n")  # quicker to look for as a number than as bytes
+
+
+class Splitter(Protocol):
+    """Cuts a response's body into events, each of them JSON. An API names the one for its framing."""
+
+    def feed(self, chunk: bytes) -> list[bytes]: ...
+
+    def finish(self) -> list[bytes]: ...
 
 
 class EventSplitter:

@@ -13,8 +13,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from inspan.actors.gateway.http.endpoint import Endpoint
 from inspan.actors.gateway.http.network import is_loopback, is_offline
-from inspan.actors.gateway.models.provider_view import Endpoint, ProviderView
+from inspan.actors.gateway.models.provider_view import ProviderView
 from inspan.actors.gateway.models.specs import ConfiguredModel
 from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.bus.codec import encode
@@ -149,7 +150,8 @@ class LocalServers:
         entries = await self._list(view, server)
         chat_models = [entry for entry in entries if entry.id and "embed" not in entry.id.lower()]
         chat_models.sort(key=lambda entry: "code" not in entry.id.lower())
-        return [view.catalogue.find(provider, entry.id) for entry in chat_models]
+        sound = (entry.id for entry in chat_models if not view.catalogue.mistake_about(provider, entry.id))
+        return [view.catalogue.find(provider, model) for model in sound]
 
     async def _list(self, view: ProviderView, server: ConfiguredModel) -> list[_Entry]:
         try:
@@ -212,7 +214,7 @@ class LocalServers:
 
 def _may_ask(view: ProviderView, provider: str, named: bool) -> bool:
     server = view.catalogue.providers[provider].server
-    if not server:
+    if not server or view.catalogue.mistake_about(provider):
         return False
     if named or view.catalogue.has_own_address(provider) or view.address_in_environment(provider):
         return True

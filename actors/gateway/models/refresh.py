@@ -10,11 +10,10 @@ from msgspec import Meta, Raw, Struct
 from inspan.actors.gateway.http.network import is_loopback, is_offline, route_to
 from inspan.actors.gateway.models.catalogue import refreshed_path, snapshot_of, vendors
 from inspan.actors.gateway.models.provider_view import ProviderView
-from inspan.actors.gateway.models.specs import ModelSpec, ProviderSpec, Tokens
+from inspan.actors.gateway.models.specs import ModelSpec, ProviderSpec, Tokens, thinking_level_map
 from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.bus.codec import encode
 from inspan.bus.messages.gateway import CatalogueRefreshed
-from inspan.bus.model.conversation import THINKING_LEVELS
 from inspan.bus.model.models import Prices, PriceTier, Rate
 from inspan.common.agent_dir import AgentDir
 from inspan.common.atomic_write import replace_file
@@ -113,7 +112,8 @@ def convert(document: bytes) -> dict[str, list[ModelSpec]]:
             with suppress(msgspec.ValidationError):
                 model = msgspec.json.decode(entry, type=_Model)
                 writes_text = not model.modalities or model.modalities.output in (None, ["text"])
-                if model.tool_call and writes_text and model.status != "deprecated":
+                is_reachable = model.id in shipped or not vendor.secondary  # a new one's API there is not known
+                if model.tool_call and writes_text and is_reachable and model.status != "deprecated":
                     fresh.setdefault(name, []).append(_spec(model, shipped.get(model.id, {})))
     return fresh
 
@@ -138,12 +138,8 @@ def _spec(model: _Model, shipped: JsonObject) -> ModelSpec:
 
 def _levels(options: list[_ReasoningOption]) -> dict[str, str | None]:
     efforts = [value for option in options if option.type == "effort" for value in option.values]
-    if not efforts:
-        return {}
-    levels: dict[str, str | None] = {level: level if level in efforts else None for level in THINKING_LEVELS}
-    if "none" in efforts:
-        levels["off"] = "none"
-    elif any(option.type == "toggle" for option in options):
+    levels = thinking_level_map(efforts)
+    if efforts and "none" not in efforts and any(option.type == "toggle" for option in options):
         del levels["off"]
     return levels
 

@@ -1,12 +1,14 @@
 """The shape of `models.json`. The built-in vendors and the catalogue in data/ are written in it too."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
 
 from inspan.bus.codec import JsonStruct
+from inspan.bus.model.conversation import THINKING_LEVELS
 from inspan.bus.model.models import Billing, ImageLimits, Model, ModelRef, Prices, PromptCache
 from inspan.common.json_values import JsonObject
 
@@ -25,6 +27,7 @@ class Compat(JsonStruct, frozen=True):
     supports_long_cache_retention: bool = True
     strict_tools: bool = False
     session_header: str | None = None
+    requires_session_header: bool = False
     key_header: str | None = None
     call_ids: Literal["any", "nine-characters"] = "any"
     truncates_silently: bool = False
@@ -37,6 +40,7 @@ class Compat(JsonStruct, frozen=True):
     supports_usage_in_streaming: bool = True
     supports_reasoning_effort: bool = True
     thinking_format: str = "openai"
+    thinking_token_budget_field: str | None = None
     replays_reasoning: bool = True
     requires_reasoning_content_on_assistant_messages: bool = False
     requires_tool_result_name: bool = False
@@ -45,6 +49,7 @@ class Compat(JsonStruct, frozen=True):
     open_router_routing: JsonObject | None = None
     # Responses
     supports_prompt_cache_options: bool = False
+    chatgpt_plan: bool = False
     # Gemini
     before_gemini3: bool = False
     # Anthropic Messages
@@ -95,6 +100,12 @@ class ProviderSpec(JsonStruct, frozen=True):
     server: Literal["llama.cpp", "ollama", "vllm", "lmstudio"] | None = None  # it can be asked for its models
     models_of: str | None = None  # the vendor whose models it hosts
     catalogue_id: str | None = None  # its name on models.dev, if that differs
+    api_base_urls: dict[str, str] = {}  # where its other APIs are, unless the user gives a `baseUrl`
+    secondary: bool = False  # its models share names with their makers', so a bare name means it only once it is set up
+
+    @property
+    def usual_api(self) -> str:
+        return self.api or next((model.api for model in self.models), "")
 
 
 class ConfiguredModel(JsonStruct, frozen=True):
@@ -143,3 +154,11 @@ class ConfiguredModel(JsonStruct, frozen=True):
         if self.spec.cost is None:
             return "unknown"
         return "free" if self.spec.cost == Prices() else "metered"
+
+
+def thinking_level_map(efforts: Collection[str | None]) -> dict[str, str | None]:
+    """The map for a model that takes these efforts. It is empty if none are known."""
+    if not efforts:
+        return {}
+    levels: dict[str, str | None] = {level: level if level in efforts else None for level in THINKING_LEVELS}
+    return levels | ({"off": "none"} if "none" in efforts else {})

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 
-from inspan.actors.gateway.models.provider_view import Endpoint
+from inspan.actors.gateway.http.endpoint import Endpoint
 from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.actors.gateway.response.reply import ProviderReply
 from inspan.bus.codec import encode

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from inspan.actors.gateway.apis import adapter
 from inspan.actors.gateway.apis.base import Caching, RequestOptions
 from inspan.actors.gateway.http.cooldown import Cooldowns
-from inspan.actors.gateway.http.sse import EventSplitter
-from inspan.actors.gateway.models.provider_view import Endpoint, ProviderView
+from inspan.actors.gateway.http.endpoint import Endpoint
+from inspan.actors.gateway.models.provider_view import ProviderView
 from inspan.actors.gateway.models.specs import ConfiguredModel
 from inspan.actors.gateway.request.cache import RequestCache
 from inspan.actors.gateway.request.extension_bridge import ExtensionBridge, add_progress
 from inspan.actors.gateway.response.cost import priced
-from inspan.actors.gateway.response.failures import ProviderFailure, http_failure, presentable
+from inspan.actors.gateway.response.failures import ProviderFailure, http_failure, presentable, with_advice
 from inspan.actors.gateway.response.reply import ProviderReply
 from inspan.bus.messages.gateway import Generate
 from inspan.bus.messages.workers import Progress
@@ -92,11 +92,8 @@ class Generation:
     ) -> None:
         model = target.model
         self._model = model
-        try:
-            endpoint = await view.endpoint(target)
-        except InspanError as error:
-            raise ProviderFailure("auth" if view.why_no_key(target.provider) else "other", str(error)) from None
-        self._secrets = endpoint.secrets
+        endpoint = await self._endpoint(view, target)
+        target = target.at(endpoint.base_url)
         if target.spec.compat.truncates_silently and self._request.context_tokens > model.context_window:
             raise ProviderFailure(
                 "overflow", f"The prompt is too long for the server's {model.context_window}-token window."
@@ -108,6 +105,8 @@ class Generation:
         limit = endpoint.route.host, endpoint.key
         self._cache.switch_to(target.ref)
         fallbacks = self._cache.fallbacks
+        credential = view.credential(target.provider)
+        is_renewed = False
         while not self.answer.done():
             adapted = self._cache.adapted(target, thinking)
             await cooldowns.wait(limit)
@@ -117,13 +116,14 @@ class Generation:
             except ProviderFailure as failure:
                 if failure.kind == "rateLimit":
                     cooldowns.limited(limit, failure.retry_after_ms)
-                if failure.kind == "auth":
-                    view.keyring.forget_key(target.provider, view.caller)
-                    cure = f"Check the key from {endpoint.key_origin}" if endpoint.key_origin else "It needs a key"
-                    error_text = presentable(str(failure), self._secrets)[:500].rstrip(".")
-                    raise ProviderFailure(
-                        "auth", f"{error_text}. {cure}; `inspan login {target.provider}` saves one."
-                    ) from None
+                may_renew = failure.kind == "auth" and credential and credential.refused(endpoint.grant, failure)
+                if may_renew and not (is_renewed or self._reply.blocks):
+                    is_renewed = True
+                    endpoint = await self._endpoint(view, target)
+                    continue
+                if failure.kind in ("auth", "quota"):
+                    advice = view.advice(target.provider, failure)
+                    raise with_advice(failure, advice, view.caller.utc_offset, self._secrets) from None
                 if self._reply.blocks or self._request.refresh:
                     raise
                 if self._must_call and failure.kind == "other":  # many servers take only `tool_choice: auto`
@@ -132,6 +132,16 @@ class Generation:
                     self._cache.fallbacks = fallbacks  # what was left out was not the cause
                     raise
                 self._reply = ProviderReply(self._cache.tool_names)
+
+    async def _endpoint(self, view: ProviderView, target: ConfiguredModel) -> Endpoint:
+        try:
+            endpoint = await view.endpoint(target, renew=True)
+        except InspanError as error:
+            credential = view.credential(target.provider)
+            lacks_key = view.why_no_key(target.provider) or (credential and credential.problem)
+            raise ProviderFailure("auth" if lacks_key else "other", str(error)) from None
+        self._secrets += endpoint.secrets
+        return endpoint
 
     def _lower_output_limit(self, failure: ProviderFailure, model: Model) -> bool:
         """Lower the output limit to fit a plan's tokens per minute, which count it. Returns whether it can fit."""
@@ -158,19 +168,22 @@ class Generation:
         if self.extensions:
             headers, body = await self.extensions.outgoing(model, headers, body)
         headers = _merged_headers(headers, endpoint)
-        if options.cache_key and (name := target.spec.compat.session_header):
-            headers[name] = options.cache_key
+        compat = target.spec.compat
+        if compat.session_header and (options.cache_key or compat.requires_session_header):
+            headers[compat.session_header] = options.cache_key or self._request.conversation or self._request.work
+        url = endpoint.url(api.path(target.spec))
+        headers |= await endpoint.signature(url, body)
         idle_seconds = settings.http_idle_timeout_ms / 1000 or None
         try:
             async with (
                 asyncio.timeout(idle_seconds) as deadline,
-                connections.request(endpoint.route, endpoint.url(api.path(target.spec)), headers, body) as response,
+                connections.request(endpoint.route, url, headers, body) as response,
             ):
                 if self.extensions:
                     await self.extensions.responded(model, response.status, response.headers)
                 if response.status != 200:
                     error = await response.read(_MAX_ERROR_BYTES)
-                    bodiless = target.spec.compat.overflows_without_body
+                    bodiless = compat.overflows_without_body
                     raise http_failure(response.status, response.headers, error, empty_is_overflow=bodiless)
                 await self._read(model, response.chunks, deadline, idle_seconds)
                 self._conclude(model)
@@ -220,9 +233,10 @@ class Generation:
         self, model: Model, chunks: AsyncIterator[bytes], deadline: asyncio.Timeout, idle_seconds: float | None
     ) -> None:
         reply = self._reply
-        splitter = EventSplitter()
+        api = adapter(model.api)
+        splitter = api.splitter()
+        reader = api.reader(reply)
         size = 0
-        reader = adapter(model.api).reader(reply)
         async for chunk in chunks:
             reader.read(splitter.feed(chunk))
             size_before = size
@@ -242,16 +256,19 @@ class Generation:
         caching: Caching = settings.cache_retention if request.conversation else "none"
         if caching == "long" and not target.spec.compat.supports_long_cache_retention:
             caching = "short"
+        tools = self._cache.tools(target)
+        replies = (message for message in self._cache.messages if isinstance(message, AssistantMessage))
         return RequestOptions(
             target.spec,
             system=self._cache.system_text(target),
-            tools=self._cache.tools(target),
+            tools=tools,
             max_tokens=self._output_limit(model),
             thinking=model.nearest_level(request.thinking),
             budgets=settings.thinking_budgets,
             caching=caching,
             cache_key=None if caching == "none" else (request.cache_key or request.conversation or "")[:64],
             must_call=self._must_call,
+            has_undeclared_calls=not tools and any(reply.tool_calls for reply in replies),
             cache_points=request.cache_points,
         )
 

@@ -16,7 +16,7 @@ from inspan.common.text import one_line
 # Gemini and Groq say "quota" and "billing" about limits that pass in a minute, so those words prove nothing.
 _SPENT = (
     r"insufficient (quota|balance|credits?|funds)|credit balance is too low|billing hard limit|billing error"
-    r"|exceeded current quota|usage limit reached|reached your specified (workspace )?api usage limits"
+    r"|exceeded current quota|usage limit (reached|exceeded)|reached your specified (workspace )?api usage limits"
     r"|code (1113|1308|1310)"  # Z.ai: no balance, and its plans' limits that last for hours or weeks
 )
 _RATE_LIMIT = r"rate ?limit (error|exceeded|reached)|rate ?limited|too many requests|resource exhausted"
@@ -30,10 +30,12 @@ _OVERFLOW = (
 )
 _OVER_ALLOWANCE = r"request too large\b.{0,300}?\blimit (\d{1,12}) requested (\d{1,12})\b"
 _BAD_KEY = r"api ?key (is )?(not valid|invalid|expired)|(incorrect|invalid) (x )?api ?key|authentication error"
+_NOT_ON_PLAN = r"subscription sharing (user not eligible|route not supported|invalid user)"  # ChatGPT's
 _REFUSED = r"content filter(ed|ing)?|content policy|content management policy"
 _BAD_SAMPLE = r"tool use failed"  # Groq, as a 400, when the model writes a malformed call
 _PERMANENT = r"jinja|image input is not supported|(must|should) alternate"  # llama.cpp reports these as a 500
 _BAD_REQUEST = r"invalid|bad request|not found|permission|unsupported|not supported"
+_MESSAGE_FIELDS = ("error", "message", "Message", "detail")
 _ECHOES = ("failed_generation", "flagged_input", "input")  # the model's or the user's own words
 
 
@@ -42,6 +44,8 @@ class ProviderFailure(Exception):
 
     def __init__(self, kind: ErrorKind, message: str, retry_after_ms: int | None = None) -> None:
         super().__init__(message)
+        self.status: int | None = None  # of the HTTP response
+        self.diagnosis = ""  # all that the response's error says, codes included
         self.kind: ErrorKind = kind
         self.retry_after_ms = retry_after_ms
 
@@ -60,7 +64,8 @@ def http_failure(
         document = loads_lenient(text)
     except (ValueError, RecursionError):
         document = without_markup(text)
-    kind = _kind(status, _diagnosis(document))
+    diagnosis = _diagnosis(document)
+    kind = _kind(status, diagnosis)
     if empty_is_overflow and status == 400 and not text.strip():
         kind = "overflow"
     if kind in ("transient", "rateLimit") and headers.get("x-should-retry") == "false":
@@ -73,7 +78,10 @@ def http_failure(
     elif status == 202:
         kind = "other"
         message = "the reply was deferred, which is not supported; use an endpoint that streams."
-    return ProviderFailure(kind, f"HTTP {status}: {message}", _retry_after_ms(headers, text))
+    failure = ProviderFailure(kind, f"HTTP {status}: {message}", _retry_after_ms(headers, text))
+    failure.status = status
+    failure.diagnosis = diagnosis
+    return failure
 
 
 def stream_failure(error: Any) -> ProviderFailure:
@@ -83,6 +91,15 @@ def stream_failure(error: Any) -> ProviderFailure:
     status = next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), None)
     message = _message(error) or "The stream reported an error."
     return ProviderFailure(_kind(status, _diagnosis(error)), message, _retry_after_ms({}, str(error)))
+
+
+def with_advice(failure: ProviderFailure, advice: str, utc_offset: int, secrets: Iterable[str]) -> ProviderFailure:
+    """A refused credential or a spent quota as the user is told of it: with the cure, and any time when it resets."""
+    sentences = [presentable(str(failure), secrets)[:500].rstrip(".") + ".", advice]
+    if failure.kind == "quota" and failure.retry_after_ms:
+        local = time.gmtime(time.time() + failure.retry_after_ms / 1000 + utc_offset)
+        sentences.append(time.strftime("It resets at %H:%M on %Y-%m-%d.", local))
+    return ProviderFailure(failure.kind, " ".join(filter(None, sentences)), failure.retry_after_ms)
 
 
 def mentions(pattern: str, text: str) -> bool:
@@ -115,7 +132,7 @@ def _kind(status: int | None, text: str) -> ErrorKind:
         return "rateLimit"
     if status == 413 or mentions(_OVERFLOW, text):
         return "overflow"
-    if mentions(_BAD_KEY, text):
+    if mentions(_BAD_KEY, text) or mentions(_NOT_ON_PLAN, text):
         return "auth"
     if mentions(_REFUSED, text):
         return "refusal"
@@ -150,7 +167,7 @@ def _message(error: Any) -> str:
         return _message(error[0])
     if not isinstance(error, dict):
         return str(error or "").strip()
-    said = next((_message(error[name]) for name in ("error", "message", "detail") if error.get(name)), str(error))
+    said = next((_message(error[name]) for name in _MESSAGE_FIELDS if error.get(name)), str(error))
     metadata = error.get("metadata")
     cause = metadata.get("raw") if isinstance(metadata, dict) else None  # OpenRouter's upstream
     return f"{said}: {cause}" if cause else said
@@ -158,7 +175,11 @@ def _message(error: Any) -> str:
 
 def _retry_after_ms(headers: Mapping[str, str], text: str) -> int | None:
     in_body = re.search(r"""retryDelay["']: *["']([\d.]+)s""", text)
-    stated = ((headers.get("retry-after-ms"), 1), (headers.get("retry-after"), 1000), (in_body and in_body[1], 1000))
+    resets_in = re.search(r"""resets_in_seconds["']: *([\d.]+)""", text)
+    if resets_at := re.search(r"""resets_at["']: *(\d{10})\b""", text):
+        return max(0, round((int(resets_at[1]) - time.time()) * 1000))
+    delay = in_body or resets_in
+    stated = ((headers.get("retry-after-ms"), 1), (headers.get("retry-after"), 1000), (delay and delay[1], 1000))
     for value, scale in stated:
         with suppress(ValueError):
             if value and 0 <= float(value) < 1e9:

@@ -25,9 +25,9 @@ def acp(model: str | None, extension: tuple[str, ...], approve: bool | None, log
       inspan acp --model sonnet -e approvals
     """
     if login:
-        from inspan.frontends.cli.commands import models
+        from inspan.frontends.cli.commands.login import login as login_command
 
-        click.get_current_context().invoke(models.login, names=())
+        click.get_current_context().invoke(login_command, names=())
         return
     resources = Resources(tuple(resource_path(path, bundled=True) for path in extension), trust=approve)
     fleet_control.start_if_absent(AgentDir())  # it starts while the SDK is imported

@@ -18,11 +18,11 @@ from inspan.common.errors import InspanError
 from inspan.common.json_values import JsonObject
 from inspan.frontends.cli.tables import json_flag, show_json
 from inspan.frontends.client.connection import Connection
-from inspan.frontends.client.credentials import saved_providers
 from inspan.frontends.client.fleet import list_processes
 from inspan.frontends.shared.blocking import connected, show
 from inspan.frontends.shared.formatting import short_path
 from inspan.runtime import fleet_control
+from inspan.runtime.logins import saved_providers
 from inspan.runtime.provider_help import UNSUPPORTED_PROVIDERS
 from inspan.runtime.settings_files import read_settings
 
@@ -92,7 +92,7 @@ async def _check_fleet(connection: Connection, *, about_models: bool) -> list[Ch
     if about_models:
         try:
             checks += await _check_providers(connection)
-            checks.append(await _check_model(connection))
+            checks += await _check_model(connection)
         except InspanError as error:
             checks.append(Check("model", "problem", str(error)))
     return checks
@@ -117,12 +117,11 @@ async def _check_providers(connection: Connection) -> list[Check]:
     offered = Counter(model.provider for model in await ask(ListModels(caller)))
     providers = await ask(ListProviders(caller))
     for provider in providers:
-        if provider.configured or provider.key_source or offered[provider.id]:
+        if provider.configured or provider.key_source or (offered[provider.id] and not provider.incidental):
             checks.append(Check(provider.id, *await _check_provider(connection, provider, offered[provider.id])))
     for name in sorted(set(saved_providers(connection.agent_dir)) - {provider.id for provider in providers}):
-        what = UNSUPPORTED_PROVIDERS.get(name)
-        why = f"{what} is not supported" if what else "There is no such provider"
-        checks.append(Check(name, "note", f"{why}, so its entry in auth.json is not used."))
+        why = UNSUPPORTED_PROVIDERS.get(name, "There is no such provider.")
+        checks.append(Check(name, "note", f"Its entry in auth.json is not used. {why}"))
     return checks
 
 
@@ -139,11 +138,13 @@ async def _check_provider(connection: Connection, provider: ProviderStatus, mode
     return "ok", f"{key}, {models} model{'s' * (models != 1)}"
 
 
-async def _check_model(connection: Connection) -> Check:
+async def _check_model(connection: Connection) -> list[Check]:
     resolved = await connection.coordinator.ask(ResolveModel(connection.caller))
+    skipped = [Check("skipped", "note", warning) for warning in resolved.warnings]
     if resolved.unusable:
-        return Check("model", "problem", f"New sessions use {resolved.model.ref}. {resolved.unusable}")
-    return Check("model", "ok", f"{resolved.model.ref}, with a window of {resolved.model.context_window:,} tokens")
+        return [*skipped, Check("model", "problem", f"New sessions use {resolved.model.ref}. {resolved.unusable}")]
+    window = f"{resolved.model.context_window:,} tokens"
+    return [*skipped, Check("model", "ok", f"{resolved.model.ref}, with a window of {window}")]
 
 
 def _check_tools(settings: Settings) -> Iterator[Check]:

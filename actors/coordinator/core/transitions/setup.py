@@ -8,19 +8,32 @@ from inspan.actors.coordinator.core.transitions.state_machine import SessionMach
 from inspan.bus.model.entries import ModelChangeEntry, ThinkingLevelEntry
 from inspan.bus.model.records import Configured, Notified, Registered
 
+_FORMER_SECRETS = 8  # a token outlives its replacement, and may have been renewed since the model was resolved
+
 
 def use_context(machine: SessionMachine, run_context: RunContext) -> None:
     """Replace the run context, and log those of its warnings that are new."""
-    for warning in run_context.discovery.warnings:
-        if warning not in machine.run_context.discovery.warnings:
+    for warning in run_context.warnings:
+        if warning not in machine.run_context.warnings:
             machine.log(Notified(warning))
-    machine.run_context = run_context
+    machine.run_context = replace(run_context, secrets=_with_former(machine, run_context.secrets))
 
 
 def use_model(machine: SessionMachine, resolved: ModelResolved) -> None:
+    secrets = _with_former(machine, resolved.secrets)
     machine.run_context = replace(
-        machine.run_context, model=resolved.model, thinking=resolved.thinking, secrets=resolved.secrets
+        machine.run_context, model=resolved.model, thinking=resolved.thinking, secrets=secrets
     )
+
+
+def add_secrets(machine: SessionMachine, secrets: tuple[str, ...]) -> None:
+    newest_first = dict.fromkeys((*secrets, *machine.run_context.secrets))
+    machine.run_context = replace(machine.run_context, secrets=tuple(newest_first))
+
+
+def _with_former(machine: SessionMachine, secrets: tuple[str, ...]) -> tuple[str, ...]:
+    former = [secret for secret in machine.run_context.secrets if secret not in secrets]
+    return *secrets, *former[:_FORMER_SECRETS]
 
 
 def configure(machine: SessionMachine, chosen: ConfigChosen) -> None:

@@ -47,15 +47,8 @@ class AnthropicMessages(Api):
         return "/messages" if spec.base_url.rstrip("/").endswith("/v1") else "/v1/messages"
 
     def headers(self, options: RequestOptions) -> dict[str, str]:
-        thinking = _thinking(options)
-        wanted = {
-            "interleaved-thinking-2025-05-14": "budget_tokens" in thinking,
-            "thinking-binding-controls-2026-08-01": "block_binding" in thinking,
-            "mid-conversation-output-config-2026-07-01": options.spec.compat.supports_mid_convo_effort,
-            "inline-tools-2026-09-15": options.spec.compat.supports_mid_convo_tool_changes,
-        }
-        betas = ",".join(name for name, needed in wanted.items() if needed)
-        return {"anthropic-version": "2023-06-01"} | ({"anthropic-beta": betas} if betas else {})
+        needed = ",".join(betas(thinking_field(options), options.spec.compat))
+        return {"anthropic-version": "2023-06-01"} | ({"anthropic-beta": needed} if needed else {})
 
     def envelope(self, options: RequestOptions) -> JsonObject:
         body: JsonObject = {"model": options.spec.id, "stream": True, "max_tokens": options.max_tokens}
@@ -63,11 +56,11 @@ class AnthropicMessages(Api):
             body["system"] = [{"type": "text", "text": options.system, **cache_marker(options.envelope_caching(0))}]
         if options.tools:
             body["tools"] = _tools(options)
-        thinking = _thinking(options)
+        thinking = thinking_field(options)
         if options.spec.reasoning:
             body["thinking"] = thinking
         if thinking["type"] == "adaptive":
-            body["output_config"] = _output_config(options.effort)
+            body["output_config"] = output_config(options.effort)
         return body | options.sampling(allowed=thinking["type"] == "disabled")
 
     def encode(self, exchange: Sequence[ModelMessage], spec: ModelSpec, caching: Caching) -> list[JsonObject]:
@@ -97,7 +90,7 @@ class AnthropicMessages(Api):
             content.append({"type": "tool_addition", "tool": {"type": "tool_definition", "definition": definition}})
         items: list[JsonObject] = [{"role": "system", "content": content}] if content else []
         if changes.effort:
-            items.append({"role": "system", "content": [], "output_config": _output_config(changes.effort)})
+            items.append({"role": "system", "content": [], "output_config": output_config(changes.effort)})
         return items
 
     def can_refresh(self, options: RequestOptions) -> bool:
@@ -105,11 +98,22 @@ class AnthropicMessages(Api):
         return not options.thinks or options.spec.compat.force_adaptive_thinking
 
 
-def _output_config(effort: str | None) -> JsonObject:
+def betas(thinking: JsonObject, compat: Compat) -> list[str]:
+    """The beta features that a request with this thinking relies on."""
+    wanted = {
+        "interleaved-thinking-2025-05-14": "budget_tokens" in thinking,
+        "thinking-binding-controls-2026-08-01": "block_binding" in thinking,
+        "mid-conversation-output-config-2026-07-01": compat.supports_mid_convo_effort,
+        "inline-tools-2026-09-15": compat.supports_mid_convo_tool_changes,
+    }
+    return [name for name, needed in wanted.items() if needed]
+
+
+def output_config(effort: str | None) -> JsonObject:
     return {"effort": "low" if effort == "minimal" else effort}
 
 
-def _thinking(options: RequestOptions) -> JsonObject:
+def thinking_field(options: RequestOptions) -> JsonObject:
     compat = options.spec.compat
     thinking: JsonObject
     if options.thinks and compat.force_adaptive_thinking:

@@ -53,6 +53,8 @@ class ChatCompletions(Api):
                 body["tool_stream"] = True
         if options.spec.reasoning:
             body |= _thinking_switch(options)
+            if options.thinks and compat.thinking_token_budget_field:
+                body[compat.thinking_token_budget_field] = options.budget
         if options.system:
             body["messages"] = _marked([_system(options.system, compat)], compat, options.envelope_caching(0))
         return body | options.sampling()
@@ -97,7 +99,9 @@ def _thinking_switch(options: RequestOptions) -> JsonObject:
         case "together":
             return {"reasoning": {"enabled": options.thinks}, **(level if options.thinks else {})}
         case "qwen":
-            return {"enable_thinking": options.thinks}
+            return {"enable_thinking": options.thinks, **(level if options.thinks else {})}
+        case "baseten":
+            return {"chat_template_args": {"enable_thinking": options.thinks}, **level}
         case "chat-template" | "qwen-chat-template":
             return {"chat_template_kwargs": {"enable_thinking": options.thinks}}
     return level

@@ -36,6 +36,12 @@ from inspan.bus.model.conversation import (
 )
 from inspan.common.json_values import JsonObject
 
+_NOT_ON_PLAN = (  # the fields that a ChatGPT plan refuses
+    *("max_output_tokens", "temperature", "top_p", "top_logprobs", "prompt_cache_retention", "prompt_cache_options"),
+    *("metadata", "user", "safety_identifier", "truncation", "background", "conversation", "prompt", "moderation"),
+    *("multi_agent", "max_tool_calls", "previous_response_id"),
+)
+
 
 class Responses(Api):
     """Writes requests for the Responses API."""
@@ -69,7 +75,8 @@ class Responses(Api):
                 body["reasoning"] = {"effort": options.effort} | ({"summary": "auto"} if options.thinks else {})
         if options.system:
             body["input"] = [_system(options.system, compat)]
-        return body | options.sampling(allowed=not options.thinks)
+        body |= options.sampling(allowed=not options.thinks)
+        return _for_plan(body, compat) if compat.chatgpt_plan else body
 
     def encode(self, exchange: Sequence[ModelMessage], spec: ModelSpec, caching: Caching) -> list[JsonObject]:
         items: list[JsonObject] = []
@@ -99,7 +106,7 @@ class Responses(Api):
         items = [_system("\n\n".join(notes), compat)] if notes else []
         declared = {tool.name for tool in options.tools}
         if new := [_tool(tool, compat) for tool in changes.tools_added if tool.name not in declared]:
-            items.append({"type": "additional_tools", "role": "developer", "tools": new})
+            items.append(_additional_tools(new))
         if changes.effort:
             items.append({"type": "configuration_update", "reasoning": {"effort": changes.effort}})
         return items
@@ -108,6 +115,21 @@ class Responses(Api):
         if options.caching == "long" and options.spec.compat.supports_prompt_cache_options:
             return 2.5  # for 12 hours
         return None
+
+
+def _for_plan(body: JsonObject, compat: Compat) -> JsonObject:
+    """The body as a ChatGPT plan takes it: with fewer fields, and no function as a plain top-level tool."""
+    body = {name: value for name, value in body.items() if name not in _NOT_ON_PLAN}
+    tools = body.pop("tools", None)
+    if tools and compat.supports_mid_convo_tool_changes:
+        body["input"] = [_additional_tools(tools), *body.get("input", ())]
+    elif tools:
+        body["tools"] = [{"type": "namespace", "name": "inspan", "description": "The agent's tools.", "tools": tools}]
+    return body
+
+
+def _additional_tools(tools: list[JsonObject]) -> JsonObject:
+    return {"type": "additional_tools", "role": "developer", "tools": tools}
 
 
 def _tool(tool: ToolDeclaration, compat: Compat) -> JsonObject:
