@@ -46,7 +46,8 @@ class BackgroundJob:
         """How the job stands, with the end of what is unread. That stays unread if there is more of it."""
         text = self._unread[-_LAST_OUTPUT:]
         if len(text) < len(self._unread):
-            return f"{self}\n[job_read has the earlier output]\n{text}"
+            whole_lines = text.partition("\n")[2]  # what is left of a key that was cut in two could not be masked
+            return f"{self}\n[job_read has the earlier output]\n{whole_lines}"
         self._unread = ""
         return f"{self}\n{text or 'No new output.'}"
 
@@ -80,9 +81,9 @@ _jobs: dict[str, BackgroundJob] = {}
 async def job_start(
     command: str,
     ctx: Context,
-    server: Annotated[bool, Meta(description="Set it for a command that never ends, or the user waits for it")] = False,
+    server: Annotated[bool, Meta(description="True if it does not end by itself, as a server or watcher")] = False,
 ) -> str:
-    """Start a shell command in the background. To wait for it, end your turn: you are woken when it ends."""
+    """Start a shell command in the background. You are told when it ends, which also wakes you from sleep."""
     if sum(not job.ending for job in _jobs.values()) >= _MAX_RUNNING:
         raise ToolError(f"{_MAX_RUNNING} jobs are running already; stop one first.")
     job = BackgroundJob(command)

@@ -59,6 +59,7 @@ class Input(JsonStruct, frozen=True):
     lane: Lane
     message: UserMessage | CustomMessage
     detach: bool = False  # the run that takes it goes on without a frontend
+    is_news: bool = False  # from the background, so a reply to it still answers the prompt before
 
 
 class Summary(JsonStruct, frozen=True):

@@ -2,6 +2,7 @@
 
 arguments      prepares the command line for click, and `runner` runs a command
 main_command   `inspan` itself, with its `flags`; it calls `open_session`, then `interactive` or `print_mode`
+best_of        what it does instead with --best-of
 subcommands    the table of subcommands, which are in commands/
 """
 

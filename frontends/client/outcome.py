@@ -6,7 +6,7 @@ from inspan.bus.model.checks import CheckResult
 from inspan.bus.model.conversation import AssistantMessage, text_of
 from inspan.bus.model.entries import reply_in
 from inspan.bus.model.placement import is_move_note
-from inspan.bus.model.records import Accepted, Added, Dequeued, Fact, InvocationEnded, Invoked, Settled
+from inspan.bus.model.records import Accepted, Added, Dequeued, Fact, InvocationEnded, Invoked, Queued, Settled
 from inspan.bus.model.state import SessionState, problem_with
 
 
@@ -45,6 +45,7 @@ class OutcomeWatch:
         self._resumes = resumes
         self._reply: AssistantMessage | None = None
         self._accepted = self._answered = self._invoked = False
+        self._news: set[str] = set()  # the ids of inputs from the background
         self._error: str | None = None
 
     def __call__(self, fact: Fact, state: SessionState) -> Outcome | None:
@@ -57,7 +58,9 @@ class OutcomeWatch:
         match fact:
             case Dequeued() if self._command in fact.inputs and not fact.delivered:
                 return Outcome(None, Settled(), "The message was taken out of the queue before the model saw it.")
-            case Dequeued() if is_move_note(fact.inputs[0]):
+            case Queued() if fact.input.is_news:
+                self._news.add(fact.input.id)
+            case Dequeued() if is_move_note(fact.inputs[0]) or self._news.issuperset(fact.inputs):
                 pass  # the model answers again, knowing better
             case Dequeued() if reply := self._reply:  # what follows a final answer belongs to the next input
                 self._answered |= not (reply.failed or reply.tool_calls)

@@ -38,9 +38,12 @@ def describe_wake(wakes_at: int) -> str:
 
 
 def status_line(task: Task) -> str:
-    """What holds the task up or made it fail, or else what it is doing, or else that its check has passed."""
+    """What holds the task up or made it fail, or else what it is doing, or else how its check stands."""
     if task.reason:
         return task.reason
     if task.activity:
         return f"{task.activity} ({describe_wake(task.wakes_at)})" if task.wakes_at else task.activity
-    return f"The check passed: `{task.check.command}`" if task.check and task.check.passed else ""
+    if task.check and task.check.passed:
+        return f"The check passed: `{task.check.command}`"
+    is_unchecked = task.state == "ready to review" and task.check_command  # as after a rewind
+    return f"The check has not run on this: `{task.check_command}`" if is_unchecked else ""

@@ -65,7 +65,7 @@ def alert_of(state: SessionState) -> str | None:
     if state.questions:
         return f"question {state.questions[0].question.id}"
     last_run = state.last_run
-    if state.run or state.waits or not last_run or last_run.was_attended or state.landing.is_closed:
+    if state.run or _awaits_wake(state) or not last_run or last_run.was_attended or state.landing.is_closed:
         return None
     was_stopped = not (last_run.can_wake or state.settled.paused)
     return None if was_stopped else f"settled {last_run.ended}"
@@ -76,12 +76,17 @@ def is_new_alert(before: Task | None, after: Task) -> bool:
     return after.alert is not None and after.alert != (before.alert if before else None)
 
 
+def _awaits_wake(state: SessionState) -> bool:
+    """Whether a job's end will set it going again. A paused session's jobs go on, but they do not wake it."""
+    return bool(state.waits) and not state.settled.paused
+
+
 def _task_state(state: SessionState, presence: SessionPresence) -> TaskState:
     if state.questions or (state.has_work and presence.needs_user):
         return "needs you"
     if state.run and has_own_workspace(state) and not state.run.leased:
         return "queued"
-    if state.has_work:
+    if state.busy or _awaits_wake(state):
         return "working"
     if state.landing.is_closed:
         return "applied" if state.landing.status == "applied" else "discarded"

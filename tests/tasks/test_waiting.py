@@ -40,10 +40,30 @@ def test_a_job_wakes_a_detached_task_with_its_output_and_its_files_come_back(har
     assert "built" in harness.run("diff", session).stdout
 
 
+def test_a_script_gets_the_answer_to_a_job_that_ended_during_the_reply_with_keys_masked(harness):
+    key = "sk-" + "0123456789abcdef" * 3
+    harness.env["OPENAI_API_KEY"] = key
+
+    def script(_):
+        if len(harness.model.requests) == 1:
+            return job(f"{GATED}; echo key $OPENAI_API_KEY")
+        if len(harness.model.requests) == 2:
+            harness.release()
+            wait_for(lambda: harness.json("ps", "--active")[0]["queued"], "the job's end to be queued")
+            return say("It is running.")
+        return say("It has finished.")
+
+    harness.model.follow(script)
+    assert harness.run("--jobs", "-p", "go").stdout == "It has finished.\n"
+    told = harness.model.requests[-1].texts("user")[-1]
+    assert "\nkey " in told and key not in told
+
+
 def test_a_chain_of_jobs_keeps_within_the_unattended_limits(harness):
     harness.configure(unattended={"maxTurns": 3})
     harness.model.follow(lambda _: job("sleep 0.6") if len(harness.model.requests) % 2 else say("Waiting."))
-    assert "nobody attached" in until(harness, detach(harness), state="paused")["reason"]
+    session = detach(harness)
+    assert "nobody attached" in until(harness, session, state="paused", activity="")["reason"]
     assert len(harness.model.requests) == 3
 
 

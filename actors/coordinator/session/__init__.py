@@ -8,5 +8,6 @@ input_preprocessor   expands slash commands, skills and templates, and calls inp
 log_writer           takes records to the store
 effect_runner        runs effects as tasks, with `model_client` and `progress_buffer`
 attached_clients     the frontends; `idle_timer` counts how long they have been away
+notifier             runs `notifyCommand` when nobody is attached
 status               says what the session is waiting for
 """

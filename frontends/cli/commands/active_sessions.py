@@ -39,7 +39,7 @@ def ps(everything: bool, active: bool, as_json: bool) -> None:
     if as_json:
         show_json(tasks)
     elif not tasks:
-        show("No task is open, and no session is active.")
+        show("No session is active." if active else "No task is open, and no session is active.")
     else:
         headings = ("ID", "STATE", "TITLE", "CHANGES", "COST", "ACTIVE", "FOLDER")
         show_table(headings, list(map(_row, tasks)), right=("COST",), details=list(map(_details, tasks)))
@@ -49,7 +49,6 @@ def _row(task: Task) -> tuple[str, ...]:
     folder = short_path(task.cwd) + (f" on {task.host}" if task.host else "")
     attached = f" (attached: {', '.join(task.frontends)})" if task.frontends else ""
     title = one_line(f"↳ {task.title}" if task.parent else task.title, _TITLE_WIDTH)
-    cost = f"${task.cost:.2f}"
     return (
         short_id(task.id),
         task.state,
@@ -64,8 +63,12 @@ def _row(task: Task) -> tuple[str, ...]:
 def _details(task: Task) -> list[str]:
     if task.question:
         return [*question_lines(task.question), f"To answer: inspan answer {short_id(task.id)} ANSWER"]
-    line = status_line(task)
-    return [one_line(line, _DETAIL_WIDTH)] if line else []
+    group = (
+        f"One of a --best-of, by {task.model}: inspan compare {short_id(task.id)}"
+        if task.group and task.is_open
+        else ""
+    )
+    return [one_line(line, _DETAIL_WIDTH) for line in (status_line(task), group) if line]
 
 
 @click.command()

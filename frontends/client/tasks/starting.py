@@ -58,7 +58,8 @@ async def start_best_of(
         raise InspanError(f"--best-of takes a number from 2 to {MAX_BEST_OF}.")
     if len(models) > count:
         raise InspanError(f"{len(models)} models need as many tasks; give --best-of {len(models)} or more.")
-    selectors = [ModelSelector(model, thinking=options.selector.thinking) for model in models] or [options.selector]
+    shared = replace(options.selector, provider=None) if options.selector.pattern else options.selector
+    selectors = [replace(shared, pattern=model) for model in models] or [options.selector]
     group = new_id()
     sessions: list[Session] = []
     for selector in islice(cycle(selectors), count):

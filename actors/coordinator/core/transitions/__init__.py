@@ -5,6 +5,9 @@
     setup                the configuration, the run context and registered tools
     loop                 turns, queues, retry, budgets and abort
     tool_calls           one reply's tool calls
+    timers               the calls of `sleep` among them
+    checks               `--check`, before a run settles
+    waits                what an idle agent is waiting for, and waking it
     model_mistakes       empty replies, calls written as text, and a failing call that is repeated
     environment          telling the model the date and the state of its workspace
     cost_limit           `--max-cost`, and what a run may still spend
@@ -13,6 +16,7 @@
     compaction           when to summarise, and installing the result
     navigation           going to another entry in the tree
     placement            where the tools run: leasing a synced copy, and syncing it back
+    landing              what has become of a task's changes
     user_shell           the user's own `!` commands
     hooks                where a run stops to ask its extensions
     extension_commands   their commands and questions

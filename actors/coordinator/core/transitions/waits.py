@@ -4,10 +4,11 @@ A wait keeps the session and its extension host open with nobody attached. A run
 the one before, so no chain of jobs gets past a limit.
 """
 
+from inspan.actors.coordinator.core.redaction import masked
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.messages.commands import SetWait
 from inspan.bus.model.conversation import CustomMessage
-from inspan.bus.model.records import Input, Queued, RunStarted, WaitEnded, WaitStarted
+from inspan.bus.model.records import Input, Lane, Queued, RunStarted, WaitEnded, WaitStarted
 
 
 def advance(machine: SessionMachine) -> None:
@@ -41,15 +42,20 @@ def cancel(machine: SessionMachine) -> None:
 
 def wake(machine: SessionMachine, input_id: str, message: CustomMessage) -> None:
     """Queue a message that the model should act on. An agent that was stopped or is paused only finds it later."""
+
+    def queue(lane: Lane) -> None:
+        shown = masked(message, machine.run_context.secrets)  # it may hold a command's output
+        machine.log(Queued(Input(input_id, lane, shown, is_news=True)))
+
     state = machine.state
     last_run = state.last_run
     if state.run:
-        machine.log(Queued(Input(input_id, "aside" if state.run.aborted_at else "steer", message)))
+        queue("aside" if state.run.aborted_at else "steer")
     elif last_run and last_run.can_wake and not state.landing.is_closed:
-        machine.log(Queued(Input(input_id, "prompt", message)))
+        queue("prompt")
         machine.log(RunStarted(last_run.detached, continues=True))
     else:
-        machine.log(Queued(Input(input_id, "aside", message)))
+        queue("aside")
 
 
 def _give_up(machine: SessionMachine, wait: WaitStarted, reason: str, *, wakes: bool) -> None:
