@@ -15,7 +15,7 @@ from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.tasks import control
 from inspan.frontends.client.tasks.listing import list_tasks
 from inspan.frontends.shared.blocking import connected, show
-from inspan.frontends.shared.formatting import ago, short_path
+from inspan.frontends.shared.formatting import ago, dollars, short_path
 from inspan.frontends.shared.prompt_input import read_messages, save_unsent_on_error
 from inspan.frontends.shared.task_text import describe_changes, question_lines, status_line
 
@@ -54,7 +54,7 @@ def _row(task: Task) -> tuple[str, ...]:
         task.state,
         title,
         describe_changes(task) or "-",
-        cost,
+        dollars(task.cost),
         ago(task.updated),
         folder + attached,
     )

@@ -115,7 +115,7 @@ def apply(
 @click.argument("session", shell_complete=complete_session)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 def discard(session: str, yes: bool) -> None:
-    """Drop a task's workspace and branch, or dismiss a paused run. The conversation is kept.
+    """Drop a task's workspace and branch, or dismiss a paused or failed run. The conversation is kept.
 
     \b
       inspan discard 3f9c1a2b --yes
@@ -129,7 +129,7 @@ def discard(session: str, yes: bool) -> None:
             _announce(state)
             click.confirm(f"Discard {loss}?", abort=True, err=True)
         notes = await changes.discard(connection, state.id)
-        done = "Discarded" if isinstance(state.config.placement, SyncedCopy) else "Dismissed the paused run of"
+        done = "Discarded" if isinstance(state.config.placement, SyncedCopy) else "Dismissed the last run of"
         for line in (f"{done} {short_id(state.id)}: {one_line(state.title, 100)}", *notes):
             show(line)
 
