@@ -128,8 +128,8 @@ class ExecutorRoutes:
                 self._note_change(workspace)
             if not workspace.snapshot_request:
                 return run(cancelled) if read_only else self._calls.unrecorded(workspace, run(cancelled))
-            records_itself = changes_one_file(request.name) and not workspace.sandbox
-            return self._recorder.around(workspace, lambda: run(cancelled), cancelled, records_itself=records_itself)
+            file = str(request.arguments.get("path")) if changes_one_file(request.name) else None
+            return self._recorder.around(workspace, lambda: run(cancelled), cancelled, file)
 
         workspace = request.workspace
         read_only = is_read_only(request.name)

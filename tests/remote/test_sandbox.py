@@ -163,6 +163,16 @@ def test_rewind_and_worktrees_work_with_it(harness):
     assert "Ada Inside" in git(harness.project, "log", "--branches", "--format=%an %s")
 
 
+def test_an_ignored_file_that_a_file_tool_replaces_is_rewound(harness):
+    make_checkout(harness.project)
+    (harness.project / "my.secret").write_text("the only copy")
+    results(harness, ("write", {"path": "my.secret", "content": "replaced"}))
+    assert (harness.project / "my.secret").read_text() == "replaced"
+    harness.run("down")
+    harness.run("rewind", "--yes")
+    assert (harness.project / "my.secret").read_text() == "the only copy"
+
+
 def test_a_sandboxed_executor_confines_every_session(own_harness):
     box = Machine(own_harness, "box")
     (box.folder / "project").mkdir()

@@ -68,6 +68,7 @@ class FolderHistory:
         variables = self._without_own_programs(variables)
         self.objects = ObjectStore(self.directory, variables)
         self.scanner = Scanner(root, self.objects, variables, excluded=[str(agent_dir)], watch=watch)
+        self._covered: set[bytes] = set()  # ignored files that a sandbox's file tools have written
         self._index_file = IndexFile(self.directory)
         self._prefix = os.fsencode(root).rstrip(b"/") + b"/"
 
@@ -94,13 +95,18 @@ class FolderHistory:
             self.register(session, "")
             self.scan(limits)
 
-    def begin_command(self, session: str, recording: SnapshotRequest) -> RecordedCommand:
-        """Takes the snapshot before a command. Raises OSError or InspanError if it cannot, and journals that."""
+    def begin_command(self, session: str, recording: SnapshotRequest, written: str | None = None) -> RecordedCommand:
+        """Takes the snapshot before a command. Raises OSError or InspanError if it cannot, and journals that.
+
+        `written` is a file that it is known to change.
+        """
         with self.locked():
             name = self._open_journal(session, recording)
             began = time.monotonic()
             with self._noting_failure(name):
                 self._scan_unless_too_large(recording.limits)
+                if written:
+                    self._cover(written, recording.limits)
                 if time.monotonic() - began > _SLOW_SCAN_SECONDS:  # what was saved meanwhile is not the command's
                     self.scan(recording.limits)
             call = os.urandom(8).hex()
@@ -201,7 +207,7 @@ class FolderHistory:
         if (index := self._index_file.load_if_changed()) is not None:
             self.scanner.start_from(index)
         had_snapshot = bool(self.scanner.index.scanned_ns)
-        changes = self.scanner.scan(limits, full=full)
+        changes = self.scanner.scan(limits, also=self._covered, full=full)
         try:
             absolute = [change for change in map(self._absolute, changes) if change.path not in own] * had_snapshot
             self._attribute(absolute, had_snapshot)
@@ -239,6 +245,14 @@ class FolderHistory:
             self.register(session, "" if recording.for_parent else name)
             self.append(name, [])
         return name
+
+    def _cover(self, path: str, limits: SnapshotSettings) -> None:
+        """Takes an ignored file into the snapshots, from now on."""
+        within = os.fsencode(os.path.realpath(path)).removeprefix(self._prefix)
+        entry = self.scanner.index.entries.get(within)
+        if entry and entry.version.is_file and entry.version.skipped == "ignored":
+            self._covered.add(within)
+            self.scan(limits)
 
     def _attribute(self, changes: list[Change], had_snapshot: bool) -> None:
         calls = sorted(os.listdir(f"{self.directory}/running"))

@@ -92,10 +92,13 @@ class CallRecorder:
         workspace: Workspace,
         start: Callable[[], Eventually[ToolResult]],
         cancelled: Future[None],
-        *,
-        records_itself: bool,
+        file: str | None,
     ) -> Eventually[ToolResult]:
-        """Runs a call that may change files, between two scans. One that `records_itself` needs none."""
+        """Runs a call that may change files, between two scans.
+
+        `file` is the only one that it changes. Such a call records itself and needs no scans, except in a sandbox.
+        """
+        records_itself = file is not None and not workspace.sandbox
         session = workspace.session
         self._prune_later(workspace)
         earlier = [asyncio.wrap_future(ending) for ending in self._pending(session)]
@@ -117,7 +120,7 @@ class CallRecorder:
                     if not await _unless_cancelled(each, cancelled):
                         return CANCELLED
                 if not records_itself:
-                    beginning = start_thread(lambda: self._begin(workspace))
+                    beginning = start_thread(lambda: self._begin(workspace, file))
                     if not (beginning.done() or await _unless_cancelled(asyncio.wrap_future(beginning), cancelled)):
                         return CANCELLED
                     begun = beginning.result()
@@ -162,13 +165,14 @@ class CallRecorder:
             self._ending[session] = pending
         return pending
 
-    def _begin(self, workspace: Workspace) -> tuple[FolderHistory, RecordedCommand] | None:
+    def _begin(self, workspace: Workspace, file: str | None) -> tuple[FolderHistory, RecordedCommand] | None:
         assert workspace.snapshot_request
         root = workspace.cwd
         try:
             history = self.history(workspace)
             root = history.root
-            return history, history.begin_command(workspace.session, workspace.snapshot_request)
+            written = os.path.join(workspace.cwd, file) if file and "\0" not in file else None
+            return history, history.begin_command(workspace.session, workspace.snapshot_request, written)
         except (OSError, InspanError) as error:
             self._note_problem(workspace.session, root, error)
             return None
