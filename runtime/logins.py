@@ -113,6 +113,22 @@ def save_key(
     update_logins(agent_dir, change)
 
 
+def remove_login(agent_dir: AgentDir, provider: str) -> None:
+    """Removes a provider's entry. A key that a sign-in had set aside is back in use afterwards."""
+
+    def change(entries: JsonObject) -> None:
+        before = entries.pop(provider, None)
+        if isinstance(before, dict) and before.get("type") == "oauth" and before.get("key"):
+            entries[provider] = {"type": "api_key", **key_fields(before)}
+
+    update_logins(agent_dir, change)
+
+
+def key_fields(entry: JsonObject) -> JsonObject:
+    """What a sign-in keeps of the entry that it replaces, as that may be the only copy of a key."""
+    return {name: entry[name] for name in ("key", "env") if name in entry}
+
+
 def saved_providers(agent_dir: AgentDir) -> list[str]:
     return list(read_config(agent_dir.auth, JsonObject))
 
@@ -123,11 +139,9 @@ def _parsed(provider: str, entry: object) -> Login:
     except ValueError as error:
         mistake = "its type is neither api_key nor oauth" if "`$.type`" in str(error) else error
         raise InspanError(f'The entry "{provider}" is skipped: {mistake}. `inspan login` replaces it.') from None
-    if login.type == "api_key":
-        return login
     if provider == "openrouter" and login.access:  # its sign-in gives a lasting key
         return Login(key=_escaped(login.access), env=login.env)
-    return msgspec.structs.replace(login, key=None)
+    return login
 
 
 def _as_written(key: str) -> str:

@@ -41,6 +41,7 @@ from inspan.bus.transport.sockets import Peer, Routes
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
 from inspan.common.lru import LruCache
+from inspan.runtime.provider_help import CHATGPT_PROVIDER
 from inspan.runtime.settings_files import read_settings
 
 if TYPE_CHECKING:
@@ -143,9 +144,16 @@ class Gateway:
             generation.fail(error)
 
     async def _refresh(self, _: Peer, request: RefreshCatalogue) -> CatalogueRefreshed:
-        from inspan.actors.gateway.models.refresh import refresh  # seldom needed, and the start waits for every import
+        # These are seldom needed, and the start waits for every import.
+        from inspan.actors.gateway.auth.sign_in import update_plan_models
+        from inspan.actors.gateway.models.refresh import refresh
 
-        return await refresh(self._agent_dir, self._provider_view(request.caller), self._connections(), request.url)
+        view = self._provider_view(request.caller)
+        refreshed = await refresh(self._agent_dir, view, self._connections(), request.url)
+        credential = view.credential(CHATGPT_PROVIDER)
+        if credential and view.is_on_plan(CHATGPT_PROVIDER):
+            await update_plan_models(self._agent_dir, credential, request.caller)
+        return refreshed
 
     async def _sign_in(self, _: Peer, request: BeginSignIn | FinishSignIn | SignOut) -> object:
         from inspan.actors.gateway.auth.sign_in import answer  # as in `_refresh`

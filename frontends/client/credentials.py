@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from inspan.bus.messages.gateway import BeginSignIn, FinishSignIn, ListProviders, ProviderStatus, SignOut
 from inspan.common.errors import InspanError
 from inspan.frontends.client.connection import Connection
-from inspan.runtime.logins import Login, read_logins, update_logins, why_unusable
+from inspan.runtime.logins import Login, read_logins, remove_login, why_unusable
 from inspan.runtime.provider_help import (
     CHATGPT_NAMES,
     CHATGPT_PROVIDER,
@@ -86,7 +86,7 @@ async def log_out(connection: Connection, provider: str) -> str:
     login = read_logins(connection.agent_dir).entries.get(provider, Login())
     if login.type == "oauth" and not why_unusable(provider, login) and not connection.is_remote:
         return await connection.coordinator.ask(SignOut(connection.caller))
-    update_logins(connection.agent_dir, lambda entries: entries.pop(provider, None))
-    if login.key:
+    remove_login(connection.agent_dir, provider)
+    if login.type == "api_key" and login.key:
         return f"Removed the key for {provider}. It stays valid until you revoke it."
     return f"Removed the login for {provider}."

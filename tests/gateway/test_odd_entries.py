@@ -76,6 +76,13 @@ def test_a_damaged_sign_in_is_not_replaced_by_a_key(gateway):
     assert "inspan login chatgpt" in gateway.resolve(env={"OPENAI_API_KEY": KEY}, provider="openai").unusable
 
 
+def test_a_key_that_stands_in_for_a_subscription_is_pointed_out(gateway):
+    gateway.write("auth.json", {"anthropic": {"type": "oauth", "access": "pis-access-token", "refresh": "pis-refresh"}})
+    found = gateway.resolve("anthropic/opus", OTHERS)
+    assert "ANTHROPIC_API_KEY is used" in found.warnings[0] and {"pis-access-token", "pis-refresh"} < set(found.secrets)
+    assert not gateway.resolve("test/m", OTHERS).warnings
+
+
 def test_what_can_be_brought_from_pis_auth_json():
     oauth = {"type": "oauth", "access": "a$b", "refresh": "r", "expires": 9007199254740991}
     assert importable_entry("openrouter", oauth) == {"type": "api_key", "key": "a$$b"}

@@ -15,6 +15,7 @@ from support.hosted import answer
 from support.sign_ins import ChatGpt, OpenRouter
 
 API = "openai-responses"
+LIMITS = {"context": 5000, "output": 100}
 
 
 @pytest.fixture
@@ -73,6 +74,18 @@ def test_a_sign_in_by_paste_uses_the_plan_until_the_logout(user, chatgpt):
     assert paste_login(user, chatgpt.approve, "openai", "--browser")[0] == 0 and len(chatgpt.clients) == 1
     assert paste_login(user, chatgpt.approve, "chatgpt", "--other-account")[0] == 0
     assert (len(chatgpt.clients), len(chatgpt.host_ids)) == (2, 1)
+
+
+def test_a_saved_key_is_set_aside_by_a_sign_in_and_back_after_it(user, chatgpt, server):
+    save(user, openai=(before := {"type": "api_key", "key": "sk-the-only-copy"}))
+    chatgpt.lifetime = 1
+    assert paste_login(user, chatgpt.approve, "chatgpt")[0] == 0
+    (user.agent_dir.path / "chatgpt.json").unlink()
+    server.pages["/api.json"] = {"xai": {"models": {"a": {"id": "a", "tool_call": True, "limit": LIMITS}}}}
+    user.run("models", "refresh", "--url", f"{server.url}/api.json")
+    assert "gpt-next" in user.run("models").stdout and len(chatgpt.refreshes) == 1
+    chatgpt.token_failure = answer({"error": "down"}, 503)
+    assert "did not confirm" in user.run("logout", "openai").stdout and saved(user) == {"openai": before}
 
 
 def test_openrouter_signs_in_through_the_browser(user, hosted):

@@ -15,9 +15,13 @@ class ApiKey(Credential):
     """A key from `--api-key` or a variable."""
 
     def __init__(self, provider: str, label: str, value: str) -> None:
-        self.label = label
+        self._label = label
         self._provider = provider
         self._value = value
+
+    @property
+    def label(self) -> str:
+        return self._label
 
     async def peek(self) -> Grant:
         key = await self._read()

@@ -17,7 +17,8 @@ from inspan.actors.gateway.models.specs import ModelSpec
 from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.common.agent_dir import AgentDir
 
-KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+BEFORE_PROFILE = (*_KEY_VARIABLES, "AWS_DEFAULT_PROFILE")  # botocore prefers these to AWS_PROFILE
 _NO_METADATA = "AWS_EC2_METADATA_DISABLED"
 _SKIP_AUTH = "AWS_BEDROCK_SKIP_AUTH"  # for a proxy that signs requests itself
 _SOURCES = (
@@ -65,12 +66,12 @@ class AwsCredential(CloudCredential):
     def exists(self) -> bool:
         return self.is_listed or any(map(os.path.isfile, self._files))
 
-    @cached_property
-    def is_listed(self) -> bool:  # type: ignore[override]
+    @property
+    def is_listed(self) -> bool:
         return bool(self._first(*_SOURCES)) or self._first(_NO_METADATA).lower() == "false"
 
-    @cached_property
-    def label(self) -> str:  # type: ignore[override]
+    @property
+    def label(self) -> str:
         return next((name for name in _SOURCES if self._first(name)), "the default AWS profile")
 
     def address(self, spec: ModelSpec, *, has_key: bool) -> str:
@@ -88,7 +89,7 @@ class AwsCredential(CloudCredential):
         return Grant() if self._first(_SKIP_AUTH) == "1" else await super().peek()
 
     def known_secrets(self) -> list[str]:
-        return [secret for secret in map(self._first, KEY_VARIABLES[1:]) if len(secret) >= _SECRET_LENGTH]
+        return [secret for secret in map(self._first, _KEY_VARIABLES[1:]) if len(secret) >= _SECRET_LENGTH]
 
     @property
     def _files(self) -> list[Path]:
@@ -98,7 +99,7 @@ class AwsCredential(CloudCredential):
     async def _fetch(self) -> tuple[Grant, float]:
         if self._first(_SKIP_AUTH) == "1":
             return Grant(), 0
-        access_key, secret_key, token = map(self._first, KEY_VARIABLES)
+        access_key, secret_key, token = map(self._first, _KEY_VARIABLES)
         if access_key and secret_key:  # botocore would take these first too
             keys = _Keys(access_key, secret_key, token or None)
         else:

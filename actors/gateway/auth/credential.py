@@ -34,10 +34,18 @@ class Grant(Struct, frozen=True):
 class Credential(ABC):
     """One way in which a caller can authenticate with a provider. Making one runs nothing and sends nothing."""
 
-    label: str  # where it comes from, for people; never the secret
     problem: str | None = None  # why it cannot be used, where that is known without trying
     is_ambient = False  # it may be there for other programs, so it is used only for a provider that the user names
-    is_listed = True  # its provider's models are offered without being asked for
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """Where it comes from, for people. Never the secret."""
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether its provider's models are offered without being asked for."""
+        return True
 
     @abstractmethod
     async def peek(self) -> Grant:

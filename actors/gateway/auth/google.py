@@ -3,7 +3,6 @@
 import os
 import time
 from datetime import UTC
-from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
@@ -57,12 +56,12 @@ class GoogleCredential(CloudCredential):
     def exists(self) -> bool:
         return bool(self._first(_FILE_VARIABLE, _METADATA_VARIABLE)) or os.path.isfile(self._files[0])
 
-    @cached_property
-    def is_listed(self) -> bool:  # type: ignore[override]
+    @property
+    def is_listed(self) -> bool:
         return bool(self._first(*_PROJECT_VARIABLES, *_LOCATION_VARIABLES))
 
-    @cached_property
-    def label(self) -> str:  # type: ignore[override]
+    @property
+    def label(self) -> str:
         if self._asks_metadata_server:
             return _METADATA_VARIABLE
         return _FILE_VARIABLE if self._first(_FILE_VARIABLE) else "gcloud"

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from inspan.actors.gateway.auth.api_keys import ApiKey, ConfiguredKey
-from inspan.actors.gateway.auth.aws import KEY_VARIABLES, AwsCredential
+from inspan.actors.gateway.auth.aws import BEFORE_PROFILE, AwsCredential
 from inspan.actors.gateway.auth.chatgpt import ChatGptSignIn
 from inspan.actors.gateway.auth.chatgpt.installation import plan_models
 from inspan.actors.gateway.auth.cloud import CloudCredential
@@ -60,7 +60,7 @@ class Keyring:
         login = self._logins.get(provider)
         if not (login and login.env):
             return caller.variables
-        outranked = KEY_VARIABLES if "AWS_PROFILE" in login.env else ()  # botocore would prefer the shell's keys
+        outranked = BEFORE_PROFILE if "AWS_PROFILE" in login.env else ()
         return ChainMap(login.env, {name: value for name, value in caller.variables.items() if name not in outranked})
 
     def cloud(self, provider: str, api: str, caller: Caller) -> CloudCredential | None:
@@ -100,13 +100,16 @@ class Keyring:
                     keys.append(without_scheme(interpolate(template, variables).strip()))
         return keys
 
+    def why_login_is_unused(self, provider: str) -> str | None:
+        return why_unusable(provider, self._logins.get(provider, Login()))
+
     def why_no_key(self, provider: str, spec: ProviderSpec, caller: Caller) -> str | None:
         """The error for a provider without a credential. None if it needs none, like a local server."""
         login = self._logins.get(provider, Login())
         cure = f"run `inspan login {provider}`"
         if unset := unset_variables(f"{login.key or ''} {spec.api_key or ''}", self.variables(provider, caller)):
             return f"No API key for {provider}: ${unset[0]} is not set. Set it, or {cure}."
-        if problem := why_unusable(provider, login) or self.skipped.get(provider):
+        if problem := self.why_login_is_unused(provider) or self.skipped.get(provider):
             return problem
         if spec.key_variables:
             cure = f"set {spec.key_variables[0]} or {cure}"

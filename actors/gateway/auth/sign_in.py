@@ -1,9 +1,11 @@
 """Answers a frontend that signs in to a provider or out of one. The frontend itself only deals with the browser."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from inspan.actors.gateway.auth import openrouter
 from inspan.actors.gateway.auth.chatgpt import protocol as chatgpt
+from inspan.actors.gateway.auth.credential import Credential
 from inspan.actors.gateway.auth.helper import run_in_helper
 from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.bus.messages.gateway import BeginSignIn, FinishSignIn, SignInAttempt, SignOut
@@ -24,6 +26,13 @@ async def answer(agent_dir: AgentDir, request: BeginSignIn | FinishSignIn | Sign
             return await _run(task, agent_dir, caller, attempt.url, attempt.verifier, address)
         case SignOut(caller):
             return await _run(chatgpt.sign_out, agent_dir, caller)
+
+
+async def update_plan_models(agent_dir: AgentDir, credential: Credential, caller: Caller) -> None:
+    """Asks again which models a ChatGPT plan has. If that fails, the earlier list stays."""
+    with suppress(ProviderFailure, InspanError):
+        grant = await credential.grant()
+        await run_in_helper(chatgpt.save_models, agent_dir, caller.variables, grant.key, answer=object)
 
 
 async def _run(task: Callable[..., object], agent_dir: AgentDir, caller: Caller, *arguments: str) -> str:

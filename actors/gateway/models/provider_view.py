@@ -20,7 +20,13 @@ from inspan.bus.messages.gateway import ProviderStatus
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.settings import Settings
 from inspan.common.errors import InspanError
-from inspan.runtime.provider_help import CHATGPT_NAMES, CHATGPT_PROVIDER, PROVIDER_ALIASES, SIGN_IN_AGAIN
+from inspan.runtime.provider_help import (
+    CHATGPT_NAMES,
+    CHATGPT_PROVIDER,
+    PROVIDER_ALIASES,
+    SIGN_IN_AGAIN,
+    UNSUPPORTED_PROVIDERS,
+)
 
 
 class ProviderView:
@@ -63,6 +69,15 @@ class ProviderView:
         if credential := self.credential(provider):
             return credential.advice(failure)
         return f"It needs a key; `inspan login {provider}` saves one." if failure.kind == "auth" else ""
+
+    def billing_warnings(self, provider: str) -> list[str]:
+        """Says so if a key stands in for a subscription's login that cannot be used, as a key is paid for by use."""
+        credential = self.credential(provider)
+        unused = self.keyring.why_login_is_unused(provider)
+        if not (unused and credential) or self.is_on_plan(provider) or provider in UNSUPPORTED_PROVIDERS:
+            return []
+        cure = f"`inspan logout {provider}` removes that login, and this warning"
+        return [f"The key from {credential.label} is used, not the {provider} subscription in auth.json; {cure}."]
 
     def is_on_plan(self, provider: str) -> bool:
         return isinstance(self.credential(provider), ChatGptSignIn)

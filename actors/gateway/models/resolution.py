@@ -39,7 +39,8 @@ class Resolver:
             target = await self._local.measured(self._view, target, afresh=True)
         except InspanError as error:
             unusable = str(error)
-        return ResolvedModel(target.model, level, unusable, tuple(dict.fromkeys(secrets)), self._view.warnings)
+        warnings = *self._view.warnings, *self._view.billing_warnings(target.provider)
+        return ResolvedModel(target.model, level, unusable, tuple(dict.fromkeys(secrets)), warnings)
 
     async def listing(self, request: ListModels) -> list[Model]:
         targets = await self._usable() if request.usable_only else await self._everything()

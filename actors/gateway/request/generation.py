@@ -102,7 +102,7 @@ class Generation:
             await self._stream_from_extension(self.extensions, view, model, endpoint)
             return
         thinking = model.nearest_level(self._request.thinking)
-        limit = endpoint.route.host, endpoint.key
+        limit = endpoint.route.host, endpoint.key or endpoint.grant.secrets
         self._cache.switch_to(target.ref)
         fallbacks = self._cache.fallbacks
         credential = view.credential(target.provider)

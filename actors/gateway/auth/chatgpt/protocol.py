@@ -24,7 +24,7 @@ from inspan.common.errors import InspanError
 from inspan.common.file_lock import lock
 from inspan.common.json_values import JsonObject
 from inspan.common.oauth_redirect import query_of
-from inspan.runtime.logins import APP_NAME, Login, read_logins, update_logins, why_unusable
+from inspan.runtime.logins import APP_NAME, Login, key_fields, read_logins, remove_login, update_logins, why_unusable
 from inspan.runtime.provider_help import CHATGPT_PROVIDER, CHATGPT_USAGE_URL, SIGN_IN_AGAIN
 
 _ISSUER = "https://auth.openai.com"
@@ -107,10 +107,10 @@ async def finish(agent_dir: AgentDir, url: str, verifier: str, address: str) -> 
     if _PLAN_SCOPE not in tokens.scope.split() or not tokens.refresh_token:
         raise InspanError("The sign-in did not allow inspan to use your ChatGPT plan; try again, and allow that.")
     account = await _verified_account(tokens.id_token, client_id, asked["nonce"])
+    update_installation(agent_dir, models=[])  # they may be another account's
+    await save_models(agent_dir, tokens.access_token)
     with _token_lock(agent_dir):
         _save(agent_dir, _login_from(tokens, client_id))
-    update_installation(agent_dir, models=[])
-    await _save_models(agent_dir, tokens.access_token)
     return f"Signed in as {account}. OpenAI's models now use your ChatGPT plan; its usage is at {CHATGPT_USAGE_URL}."
 
 
@@ -132,15 +132,14 @@ async def refresh(agent_dir: AgentDir, stale: str) -> Login:
             raise InspanError(f"Cannot refresh the ChatGPT sign-in ({failure}); {SIGN_IN_AGAIN}.") from None
         tokens.refresh_token = tokens.refresh_token or login.refresh
         _save(agent_dir, _login_from(tokens, login.client_id), replacing=login)
-    await _save_models(agent_dir, tokens.access_token)
-    return _saved(agent_dir)
+        return _saved(agent_dir)
 
 
 async def sign_out(agent_dir: AgentDir) -> str:
     """Removes the sign-in and revokes it. Returns what to tell the user."""
     with _token_lock(agent_dir):
         login = _saved(agent_dir)
-        update_logins(agent_dir, lambda entries: entries.pop(CHATGPT_PROVIDER, None))
+        remove_login(agent_dir, CHATGPT_PROVIDER)
     form = {"token": login.refresh, "token_type_hint": "refresh_token", "client_id": login.client_id}
     try:
         await ask_server(f"{_ISSUER}/api/accounts/oauth/revoke", object, form=form)
@@ -148,6 +147,13 @@ async def sign_out(agent_dir: AgentDir) -> str:
         cure = "disconnect inspan in ChatGPT's settings"
         return f"Signed out of ChatGPT here, but OpenAI did not confirm it ({str(failure).rstrip('.')}); {cure}."
     return "Signed out of ChatGPT."
+
+
+async def save_models(agent_dir: AgentDir, access: str) -> None:
+    """Saves the plan's list of models now, so that listing them later needs no token."""
+    with suppress(ProviderFailure, InspanError):  # the earlier list or the catalogue stands in for it
+        listed = await ask_server(f"{_RESOURCE}/models", _Models, bearer=access, seconds=_MODELS_SECONDS)
+        update_installation(agent_dir, models=[_spec(model) for model in listed.models if model.visibility == "list"])
 
 
 @contextmanager
@@ -180,8 +186,7 @@ def _save(agent_dir: AgentDir, login: Login, replacing: Login | None = None) -> 
         before = entries.get(CHATGPT_PROVIDER)
         before = before if isinstance(before, dict) else {}
         if not replacing or before.get("refresh") == replacing.refresh:
-            kept = {"env": before["env"]} if "env" in before else {}
-            entries[CHATGPT_PROVIDER] = msgspec.to_builtins(login) | kept
+            entries[CHATGPT_PROVIDER] = msgspec.to_builtins(login) | key_fields(before)
 
     update_logins(agent_dir, change)
 
@@ -225,13 +230,6 @@ async def _verified_account(id_token: str, client_id: str, nonce: str) -> str:
     except (jwt.PyJWTError, KeyError) as error:
         raise InspanError(f"OpenAI's ID token is not valid ({error}), so nothing was saved.") from None
     return str(claims.get("email") or claims["sub"])
-
-
-async def _save_models(agent_dir: AgentDir, access: str) -> None:
-    """Saves the plan's list of models now, so that listing them later needs no token."""
-    with suppress(ProviderFailure, InspanError):  # the earlier list or the catalogue stands in for it
-        listed = await ask_server(f"{_RESOURCE}/models", _Models, bearer=access, seconds=_MODELS_SECONDS)
-        update_installation(agent_dir, models=[_spec(model) for model in listed.models if model.visibility == "list"])
 
 
 def _spec(model: _Model) -> ModelSpec:
