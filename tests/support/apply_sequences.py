@@ -1,5 +1,6 @@
-"""Seeded sequences of work in a copy, edits by the user, kills and repeated applies, on real files and real git.
+"""Seeded sequences of commands, edits and kills, with rewind, undo and apply in any order, on real files and real git.
 
+One session works in a copy, and another in the checkout, beside the user. Both are rewound.
 The executor's own code runs in this process, without a fleet. What is expected is worked out from reading the folders.
 """
 
@@ -11,6 +12,8 @@ import shutil
 import stat
 import subprocess
 from collections import Counter
+from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -20,7 +23,9 @@ from inspan.actors.executor.sync.routes import SyncRoutes
 from inspan.bus.messages import workspace_sync
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.changes import MergeConflict
+from inspan.common.callbacks import do_nothing
 from support.file_changes import ATTRIBUTES, GIT_SETTINGS, Changer, differing, killed_midway, read_tree, tokens
+from support.rewind_sequences import RecordedSession
 
 SETTINGS = (*GIT_SETTINGS, "[core]\ntrustCtime = false\nignoreStat = true\nsplitIndex = true\n")
 COMMITTING = "git add -A; git commit -qm work"
@@ -37,6 +42,7 @@ GIT_WORK = (
     "git checkout -qB other",
     "git checkout -q --detach",
 )
+IGNORED = "made.log"
 _IDENTITY = {f"GIT_{who}_{what}": "t" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 
 
@@ -55,6 +61,19 @@ class Author(Changer):
         path = self.root / self._chance.choice(self._favourites or ["missing"])
         is_plain = path.is_file() and path.resolve() == path
         return path if is_plain and self._chance.random() < 0.6 else super().pick()
+
+    def edit_line(self, name):
+        self.log.append(f"{self._name.decode()} edits {name}")
+        self._edit(self.root / name)
+        if self._chance.random() < 0.4:
+            self._chmod(self.root / name)
+
+    def paste(self, line):
+        """Puts a line from elsewhere into a file, among new ones."""
+        path = self.pick()
+        self.log.append(f"paste {line!r} into {path.relative_to(self.root)}")
+        with suppress(OSError):
+            path.write_bytes(self._read(path) + b"  # " + line + self.content())
 
     def _line(self, ending=b"\n"):
         return super()._line(ending).replace(b"<t", b"<" + self._name)
@@ -81,19 +100,46 @@ class Sequence:
         self.is_remote = self.chance.random() < 0.25
         self.user = Author(b"user", self.project, self)
         self.notes = ()
+        self.is_synced = True
+        self.ignored = None  # the version of the ignored file that the copy has
+        self.in_checkout = self.in_copy = None
         self.sync = SyncRoutes(folder / "agent")
 
     def run(self):
         self.make_checkout()
         self.place = self.sync.snapshot_origin(workspace_sync.SnapshotOrigin(str(self.project), self.caller, None))
         self.start = self.applied = self.theirs = read_tree(self.project)
+        texts = b"".join(content for _, content in self.start.values() if b"\0" not in content)
+        self.users_lines = sorted(re.findall(rb"<user\d+>.*\n", texts))
+        self.in_checkout = self.session_of(self.user)
         self.create()
-        steps = (self.work, self.work, self.edit, self.edit, self.apply, self.work_and_kill, self.create)
-        for step in (self.work, *self.chance.choices(steps, k=self.chance.randint(1, 4)), self.apply):
+        steps = (
+            self.work,
+            self.edit,
+            self.edit,
+            self.both_edit,
+            self.both_edit,
+            self.apply,
+            self.work_and_kill,
+            self.create,
+        )
+        chosen = self.chance.choices(steps, k=self.chance.randint(1, 3))
+        chosen.insert(position := self.chance.randint(0, len(chosen)), self.rewind)
+        if self.chance.random() < 0.6:
+            chosen.insert(position + self.chance.choice((1, 1, 2)), self.undo)
+        for step in (self.work, *chosen, self.apply):
             self.log.append(f"-- {step.__name__}")
             step()
         self.check_branches()
         assert not self.canary.exists(), "a program was run"
+
+    def session_of(self, author):
+        return RecordedSession(self.folder / "agent", self.outside, author, self.chance, self.seen)
+
+    def close(self):
+        for session in filter(None, (self.in_checkout, self.in_copy)):
+            session.history.close()
+        self.sync.copies.close()
 
     def sh(self, folder, script, feed=b""):
         self.log.append(script)
@@ -104,7 +150,8 @@ class Sequence:
     def make_checkout(self):
         chance = self.chance
         self.project.mkdir()
-        self.outside.mkdir()
+        (self.outside / ".config/git").mkdir(parents=True)
+        (self.outside / ".config/git/ignore").write_text(IGNORED)
         Author(b"old", self.project, self).populate(None, self.canary)
         files = sorted(path for path, (mode, _) in read_tree(self.project).items() if stat.S_ISREG(mode))
         self.favourites += chance.sample(files, min(2, len(files)))
@@ -123,19 +170,64 @@ class Sequence:
 
     def create(self):
         """Makes the copy anew, as after its executor has stopped."""
+        if self.in_copy:
+            self.sync_back()
+            self.in_copy.history.close()
         exported_origin = self.sync.export_origin(
             workspace_sync.ExportOrigin("s", self.place, self.caller, () if self.is_remote else None)
         )
         creating = workspace_sync.CreateCopy("s", "s", self.place, exported_origin, self.caller, sandboxed=True)
         self.copy = Path(self.sync.copies.create(creating))
-        assert not differing(read_tree(self.copy), self.theirs), "the copy is not exact"
+        assert self.read_copy() == (self.theirs, self.ignored), "the copy is not exact"
+        self.in_copy = self.session_of(Author(b"work", self.copy, self))
+        self.in_copy.command = self.command
+
+    def read_copy(self):
+        files = read_tree(self.copy)
+        ignored = files.pop(IGNORED, None)
+        return files, ignored
+
+    def command(self):
+        for _ in range(self.chance.randint(1, 2)):
+            kind = self.chance.random()
+            if kind < 0.25:
+                self.sh(self.copy, self.chance.choice(GIT_WORK))
+            elif kind < 0.35 and self.users_lines:
+                self.in_copy.changer.paste(self.chance.choice(self.users_lines))
+            else:
+                self.in_copy.changer.change(2)
 
     def work(self):
-        for _ in range(self.chance.randint(1, 4)):
-            if self.chance.random() < 0.25:
-                self.sh(self.copy, self.chance.choice(GIT_WORK))
-            else:
-                Author(b"work", self.copy, self).change(2)
+        for _ in range(self.chance.randint(1, 2)):
+            self.in_copy.take_turn()
+        if self.chance.random() < 0.1:
+            self.seen["ignored files"] += 1
+            self.in_copy.others_change(lambda: (self.copy / IGNORED).write_text(f"{next(self.numbers)}\n"))
+        self.note_change()
+
+    def rewind(self):
+        if sessions := [each for each in (self.in_copy, self.in_checkout) if each.turns]:
+            self.take_back(self.chance.choice(sessions), RecordedSession.rewind)
+
+    def undo(self):
+        for session in (each for each in (self.in_copy, self.in_checkout) if each.last_rewind):
+            self.take_back(session, RecordedSession.undo)
+
+    def take_back(self, session, step):
+        step(session)
+        if session is self.in_copy:
+            self.note_change()
+
+    def note_change(self):
+        """Syncing is most of a sequence's cost, so it often waits until something depends on it."""
+        self.is_synced = False
+        if self.chance.random() < 0.15:
+            self.sync_back()
+
+    def sync_back(self):
+        if self.is_synced:
+            return
+        self.is_synced = True
         before = read_tree(self.project)
         exported_changes = self.sync.copies.export_changes(workspace_sync.ExportChanges("s", self.place))
         if exported_changes.checkpoint != self.place.latest:
@@ -143,11 +235,24 @@ class Sequence:
             self.place = replace(self.place, latest=exported_changes.checkpoint)
             importing = workspace_sync.ImportChanges("s", self.place, self.caller, previous, exported_changes.pack)
             self.notes = self.sync.import_changes(importing).notes
-        self.theirs = read_tree(self.copy)
+        self.theirs, self.ignored = self.read_copy()
         assert read_tree(self.project) == before, "the user's files changed before an apply"
 
     def edit(self):
-        self.user.change(self.chance.randint(1, 4))
+        if self.chance.random() < 0.5:
+            self.in_checkout.take_turn()
+        else:
+            self.in_checkout.others_change(lambda: self.user.change(self.chance.randint(1, 4)))
+
+    def both_edit(self):
+        """Both change a line of one file, which then has to be merged."""
+        texts = [path for path, each in sorted(self.in_copy.tree.items()) if each[1].count(b"\n") > 3]
+        shared = [path for path in texts if self.in_checkout.tree.get(path) == self.in_copy.tree[path]]
+        if shared:
+            path = self.chance.choice(shared)
+            for session in (self.in_checkout, self.in_copy):
+                session.others_change(partial(session.changer.edit_line, path))
+            self.note_change()
 
     def take(self):
         return self.sync.apply(workspace_sync.ApplyToOrigin("s", self.place, self.caller)).result
@@ -155,22 +260,32 @@ class Sequence:
     def work_and_kill(self):
         """An apply is killed at one of its steps, and is then run again."""
         self.work()
+        self.sync_back()
         ours = read_tree(self.project)
-        killed_midway(self.take, self.chance.randint(55, 170))
-        self.seen["kills within a transaction"] += any(self.folder.glob("agent/applying/*/journal"))
+        journal = partial(self.folder.glob, "agent/applying/*/journal")
+        if self.chance.random() < 0.4:
+            killed_midway(self.take, self.chance.randint(55, 170))
+        else:  # between two of its files
+            killed_midway(self.take, self.chance.randint(1, 3), lambda event: event == "os.rename" and any(journal()))
+        if any(journal()):
+            self.seen["kills within a transaction"] += 1
+            self.work()  # so that what was half applied is out of date
         self.apply(ours)
 
     def apply(self, before_kill=None):
+        self.sync_back()
         ours = before_kill or read_tree(self.project)
         inodes = {path.stat().st_ino for path in self.outside.glob("[uo]*[0-9]")}
         linked = [path for path in ours if not before_kill and os.lstat(self.project / path).st_ino in inodes]
         outcome = self.take()
+        self.in_checkout.others_change(do_nothing)
         now = read_tree(self.project)
         self.seen["merge conflicts" if isinstance(outcome, MergeConflict) else "applies"] += 1
         if isinstance(outcome, MergeConflict):
             assert now == ours, "a refused apply changed files"
             for path in outcome.paths:
                 self.check_conflict(path, ours)
+            self.give_way(outcome.paths, ours)
             return
         for path in {*ours, *now, *self.theirs}:
             self.check_path(path, ours, now)
@@ -181,6 +296,31 @@ class Sequence:
         assert set(reported) <= set(different), "an unchanged file was reported"
         assert before_kill or all(_touches(path, reported) for path in different), "a change was not reported"
         self.applied = self.theirs
+
+    def give_way(self, conflicts, ours):
+        """The user undoes their changes to the files with a merge conflict, if they are plain, and applies again."""
+
+        def undo_changes():
+            for path in conflicts:
+                (self.project / path).unlink(missing_ok=True)
+                if path in self.applied:
+                    (self.project / path).write_bytes(self.applied[path][1])
+                    (self.project / path).chmod(self.applied[path][0])
+
+        def is_plain(path):
+            versions = [tree[path] for tree in (self.applied, ours, self.theirs) if path in tree]
+            folder = os.path.dirname(path)
+            has_folder = not folder or (folder in ours and stat.S_ISDIR(ours[folder][0]))
+            return (
+                has_folder
+                and ours.get(path) != self.applied.get(path)
+                and all(stat.S_ISREG(mode) for mode, _ in versions)
+            )
+
+        if all(map(is_plain, conflicts)):
+            self.log.append(f"the user gives way in {conflicts}")
+            self.in_checkout.others_change(undo_changes)
+            self.apply()
 
     def check_conflict(self, path, ours):
         for side in (ours, self.theirs):
@@ -212,7 +352,7 @@ class Sequence:
             assert now in (ours, theirs) or (stat.S_ISDIR(ours[0]) and stat.S_ISDIR(theirs[0])), about
 
     def check_branches(self):
-        """No branch has a user's file, or at its path a line of it. Each of the model's lines is there, or is named."""
+        """No branch has a user's file, or anywhere a line of one. Each of the model's lines is there, or is named."""
         if self.place.latest == self.place.base:
             return
         git = "git -c core.fsmonitor= --work-tree=."
@@ -221,9 +361,10 @@ class Sequence:
         blobs = re.findall(rb":\d+ 100\d+ \w+ (\w+) \w\0([^\0]+)\0", self.sh(self.project, listing))
         contents = self.read_blobs([blob for blob, _ in blobs])
         private = {content.replace(b"\r", b"") for _, content in self.start.values() if b"<user" in content}
+        in_text = b"".join(self.users_lines)
         for (_, path), content in zip(blobs, contents, strict=True):
             own = self.start.get(os.fsdecode(path), (0, b""))[1]
-            leaked = any(token in own for token in re.findall(rb"<user\d+>", content))
+            leaked = any(token in own or token in in_text for token in re.findall(rb"<user\d+>", content))
             assert not leaked and content.replace(b"\r", b"") not in private, f"the user's {path!r} is on a branch"
         notes = " ".join(self.notes)
         listing = self.sh(self.project, f"{git} ls-tree -r -z refs/inspan/s/tip")
@@ -258,7 +399,7 @@ def run_sequence(seed, folder):
         raise AssertionError("\n".join([f"seed {seed}: {error!r}", *sequence.log])) from error
     finally:
         os.umask(umask)
-        sequence.sync.copies.close()
+        sequence.close()
         shutil.rmtree(folder)
     return sequence.seen
 

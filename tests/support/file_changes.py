@@ -72,15 +72,15 @@ def make_repository(folder):
     return {name: (folder / ".git" / name).read_bytes() for name in ("HEAD", "index", "config")}
 
 
-def killed_midway(work, after_events):
-    """Runs `work` in a child process that dies, with no cleaning up, at its Nth operation on a file."""
+def killed_midway(work, after_events, counts=lambda event: True):
+    """Runs `work` in a child process that dies, with no cleaning up, at its Nth file operation that `counts`."""
     if child := os.fork():
         assert os.waitpid(child, 0)[1] == 0, "the work failed before it was killed"
         return
     events = count()
 
     def die(event, _):
-        if event in _FILE_EVENTS and next(events) >= after_events:
+        if event in _FILE_EVENTS and counts(event) and next(events) >= after_events:
             os._exit(0)
 
     try:

@@ -6,6 +6,7 @@ import shutil
 import stat
 from collections import Counter
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from inspan.actors.executor.rewind.history import LONG_COMMAND_SECONDS, FolderHistory
@@ -21,16 +22,31 @@ UMASK = 0o077  # which must show in nothing that is restored
 
 def run_sequence(seed, folder: Path, repository) -> Counter:
     """Raises AssertionError with the story so far. Returns what happened, to show that a long run has met it all."""
-    folder.mkdir()
-    sequence = _Sequence(seed, folder, repository)
+    chance = random.Random(seed)
+    root = folder / "project"
+    outside = folder / "outside"
+    root.mkdir(parents=True)
+    outside.mkdir()
+    is_plain = chance.random() < 0.4
+    changer = Changer(root, outside, chance, plain=is_plain)
+    session = RecordedSession(folder / "agent", outside, changer, chance, Counter(), is_plain=is_plain)
     try:
-        sequence.run()
+        changer.populate(repository if chance.random() < 0.6 else None, outside / "canary")
+        session.look()
+        for _ in range(1, chance.randint(2, 5)):
+            session.take_turn()
+            if not session.is_alone and chance.random() < 0.4:
+                session.say("a person's edit")
+                session.others_change()
+        session.rewind()
+        session.undo()
+        assert not os.listdir(outside), "something was run, or written through a link"
     except Exception as error:
-        raise AssertionError(f"seed {seed}: {error!r}\n  " + "\n  ".join(map(ascii, sequence.changer.log))) from error
+        raise AssertionError(f"seed {seed}: {error!r}\n  " + "\n  ".join(map(ascii, changer.log))) from error
     finally:
-        sequence.history.close()
+        session.history.close()
         shutil.rmtree(folder)
-    return sequence.seen
+    return session.seen
 
 
 class _Turn:
@@ -44,28 +60,30 @@ class _Turn:
         self.others_removed = set()
 
 
-class _Sequence:
-    def __init__(self, seed, folder, repository):
-        self.chance = random.Random(seed)
-        self.seen = Counter()
-        self.folder = folder
-        self.root = folder / "project"
-        self.outside = folder / "outside"
-        self.root.mkdir()
-        self.outside.mkdir()
-        self.is_plain = self.chance.random() < 0.4
-        self.is_alone = self.chance.random() < 0.4
-        self.watches = self.chance.random() < 0.5
-        self.changer = Changer(self.root, self.outside, self.chance, plain=self.is_plain)
-        self.changer.populate(repository if self.chance.random() < 0.6 else None, self.outside / "canary")
+class RecordedSession:
+    """A session's turns in the folder of `changer`, and what a rewind of them has to do."""
+
+    def __init__(self, agent_dir, home, changer, chance, seen, *, is_plain=True):
+        self.chance = chance
+        self.seen = seen
+        self.changer = changer
+        self.command = lambda: changer.change(chance.randint(1, 3))
+        self.root = changer.root
+        self.agent_dir = agent_dir
+        self.home = home
+        self.is_plain = is_plain
+        self.is_alone = chance.random() < 0.4
+        self.watches = chance.random() < 0.5
         self.history = self.new_history()
         self.tree = read_tree(self.root)
+        self.numbers = count(1)
         self.turns = []
+        self.last_rewind = None  # with the tree before it, until anything else changes
         self.is_unscanned = False  # since a kill, so that all which changes may be the killed command's
 
     def new_history(self):
-        variables = {"PATH": os.environ["PATH"], "HOME": str(self.outside)}
-        return FolderHistory(self.folder / "agent", str(self.root), variables, watch=self.watches)
+        variables = {"PATH": os.environ["PATH"], "HOME": str(self.home)}
+        return FolderHistory(self.agent_dir, str(self.root), variables, watch=self.watches)
 
     def restart(self):
         self.history.close()
@@ -75,27 +93,27 @@ class _Sequence:
         self.seen[words] += 1
         self.changer.log.append(f"== {words}")
 
-    def run(self):
-        for number in range(1, self.chance.randint(2, 5)):
-            self.turns.append(_Turn(number, self.tree))
-            for _ in range(self.chance.randint(1, 2)):
-                self.call(self.turns[-1])
-            if not self.is_alone and self.chance.random() < 0.4:
-                self.say("a person's edit")
-                self.others_change(self.turns[-1])
-        self.rewind_and_undo(self.turns[self.chance.randrange(len(self.turns)) :])
-        assert not os.listdir(self.outside), "something was run, or written through a link"
+    def take_turn(self):
+        self.last_rewind = None
+        self.turns.append(_Turn(next(self.numbers), self.tree))
+        for _ in range(self.chance.randint(1, 2)):
+            self.call(self.turns[-1])
 
     def look(self):
         old = self.tree
         self.tree = read_tree(self.root)
         return differing(old, self.tree)
 
-    def others_change(self, turn):
+    def others_change(self, change=None):
+        """Runs `change`, or else makes a random one, as someone other than the session."""
         before = tokens(self.tree)
         old = self.tree
-        self.changer.change()
+        (change or self.changer.change)()
         changed = self.look()
+        self.last_rewind = None if changed else self.last_rewind
+        if not self.turns:
+            return changed
+        turn = self.turns[-1]
         turn.by_others |= changed
         if self.is_unscanned:
             turn.doubtful |= changed
@@ -117,12 +135,12 @@ class _Sequence:
         other = None
         if kind == "two sessions":
             other = self.history.begin_command("other", SnapshotRequest(TurnId("other", turn.id.at), LIMITS))
-        self.changer.change(self.chance.randint(1, 3))
+        self.command()
         changed = self.look()
         turn.by_session |= changed
         if kind != "command":
             self.say("meanwhile")
-            turn.doubtful |= changed | self.others_change(turn)
+            turn.doubtful |= changed | self.others_change()
         if kind == "long command":
             command.began -= LONG_COMMAND_SECONDS
         if kind == "killed command":
@@ -159,20 +177,30 @@ class _Sequence:
         if is_killed:
             turn.doubtful |= {*changed, str(path.relative_to(self.root))}
 
-    def rewind_and_undo(self, turns):
+    def rewind(self):
+        turns = self.turns[self.chance.randrange(len(self.turns)) :]
+        self.turns = []
+        as_turn = TurnId("rewind", next(self.numbers))
         route = RewindPath(tuple(turn.id for turn in turns))
         include = Selection(all=self.chance.random() < 0.3)
         self.say(f"rewind{' --all' * include.all}")
         self.changer.log.append(f"to before turn {turns[0].id.at}")
         before = self.tree
-        done = self.restore(route, TurnId("rewind", 100), include)
+        done = self.restore(route, as_turn, include)
         self.changer.log.append(repr(done))
         self.look()
         self.check(turns, before, done, include)
         self.say("rewound in part" if done.is_incomplete else "rewound whole")
-        undone = self.restore(RewindPath((TurnId("rewind", 100),)), TurnId("undo", 101), Selection())
+        self.last_rewind = (as_turn, before)
+
+    def undo(self):
+        rewind, before = self.last_rewind
+        self.last_rewind = None
+        self.say("undo")
+        undone = self.restore(RewindPath((rewind,)), TurnId("undo", next(self.numbers)), Selection())
+        self.look()
         assert not undone.is_incomplete, f"the undo is incomplete: {undone}"
-        assert not (wrong := differing(before, read_tree(self.root))), f"the undo has left {wrong}"
+        assert not (wrong := differing(before, self.tree)), f"the undo has left {wrong}"
 
     def restore(self, route, as_turn, include):
         def work():
