@@ -1,6 +1,6 @@
 """Times the terminal UI as a person meets it: the real command on a pseudo-terminal. Linux only.
 
-python bench/tui.py [opening] [streaming] [idle]
+python bench/tui.py [opening] [streaming] [board] [idle]
 """
 
 import fcntl
@@ -17,8 +17,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
+from inspan.bus.model.placement import Checkpoint, SyncedCopy
+from inspan.bus.model.records import Config
 from inspan.frontends.testing.scripted_model import Response, chunk, ending, say
+from support.board import checkout, playing
 from support.fleet import Harness
+from support.store import StoreHarness
 from support.tui import write_history
 
 SECTION = (
@@ -130,6 +134,48 @@ def streaming(harness: Harness) -> None:
         harness.run("stop", "--all")
 
 
+def board(harness: Harness) -> None:
+    """The board with 500 tasks that are ready to review, and the review of a diff of 50,000 lines."""
+    checkout(harness)
+    harness.run("down")
+    with StoreHarness(harness.root) as store:
+        base = Checkpoint("0" * 40, None)
+        config = Config(str(harness.project), placement=SyncedCopy(None, str(harness.project), "", base, base))
+        for number in range(500):
+            prompt = {"role": "user", "content": f"{chr(0xAC00 + number)} make loading async", "timestamp": 0}
+            store.create(f"t{number:03}", config)
+            store.append(
+                f"t{number:03}", {"type": "message", "id": "a", "parentId": None, "timestamp": "", "message": prompt}
+            )
+    many_files = "for n in $(seq 100 199); do seq 500 | sed 's/.*/x& = f(&)/' > m$n.py; done; echo THEEND > z"
+    harness.model.follow(playing({"large": [[many_files], "Written."]}))
+    harness.run("--worktree", "-p", "large")
+    with Terminal(harness) as terminal:
+        terminal.until("% of")
+        terminal.press("\x1bOQ")
+        report("open the board with 500 tasks, at launch, ms", terminal.until("501 ready"))
+        openings, moves = [], []
+        for _ in range(5):
+            terminal.press("q")
+            terminal.until("% of")
+            terminal.rest(0.2)
+            terminal.press("\x1bOQ")
+            openings.append(terminal.until("enter"))
+        for number in range(100):
+            terminal.rest(0.03)
+            terminal.press("j")
+            moves.append(terminal.until(chr(0xAC00 + number)))
+        report("open it again, ms", statistics.median(openings))
+        report("move its cursor, median ms", statistics.median(moves))
+        report("move its cursor, slowest ms", max(moves))
+        terminal.rest(0.3)
+        terminal.press("\x1b[Hv")
+        report("review 50,000 lines in 101 files, ms", terminal.until("x1"))
+        terminal.rest(0.3)
+        terminal.press("\x1b[F")
+        report("go to their end, ms", terminal.until("THEEND"))
+
+
 def idle(harness: Harness) -> None:
     with Terminal(harness, "hi") as terminal:
         terminal.until("ok")
@@ -145,7 +191,7 @@ def report(figure: str, value: float) -> None:
 
 
 if __name__ == "__main__":
-    for workload in (opening, streaming, idle):
+    for workload in (opening, streaming, board, idle):
         if workload.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             with Harness() as scratch:
                 scratch.run("-p", "warm")

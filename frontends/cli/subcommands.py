@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 # name: (module in commands/, its line in the help). The click command in that module has the same name.
 SUBCOMMANDS = {
     "attach": ("attach", "Open a session in the terminal UI, even if it is open elsewhere"),
+    "board": ("attach", "Open the board of tasks in the terminal UI"),
     "ps": ("active_sessions", "List the open tasks, and the sessions that are working or paused"),
     "tail": ("tail", "Show or follow the log of one session, or of all"),
     "send": ("active_sessions", "Send a prompt, a steering message or a follow-up to a session"),

@@ -14,7 +14,7 @@ class SlashCommand(NamedTuple):
 
     @property
     def needs_argument(self) -> bool:
-        return bool(self.argument) and not self.argument.startswith("[")
+        return bool(self.argument) and not self.argument.endswith("]")
 
 
 COMMANDS: dict[str, SlashCommand] = {
@@ -36,6 +36,9 @@ COMMANDS: dict[str, SlashCommand] = {
     "init": SlashCommand("Have the agent write an AGENTS.md for this project", "[instructions]", yields=True),
     "compact": SlashCommand("Summarise the older context now", "[instructions]"),
     "continue": SlashCommand("Go on with a paused or failed run"),
+    "board": SlashCommand("Show the tasks, to answer, review and apply them"),
+    "task": SlashCommand("Start a task in its own copy of the checkout", "[options] prompt", yields=True),
+    "diff": SlashCommand("Review what this session has changed", yields=True),
     "fleet": SlashCommand("Show every session and actor"),
     "children": SlashCommand("Attach to a subagent of this session"),
     "parent": SlashCommand("Go to the session that this one came from"),

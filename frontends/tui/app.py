@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from textual import events
 from textual.app import ComposeResult
@@ -20,6 +21,7 @@ from inspan.frontends.shared.view.labels import loaded_resources
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui import StartupStep
 from inspan.frontends.tui.actions.command_handlers import Actions
+from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import Dialog
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.dialogs.questions import Questions
@@ -33,7 +35,7 @@ from inspan.frontends.tui.notices import Notices
 from inspan.frontends.tui.preferences import Preferences, UiSettings, read_preferences
 from inspan.frontends.tui.render.theme import Theme
 from inspan.frontends.tui.render.theme_manager import ThemeManager
-from inspan.frontends.tui.tasks import Tasks
+from inspan.frontends.tui.screens.base import FullScreen, ScreenStack
 from inspan.frontends.tui.terminal.control import Terminal
 from inspan.frontends.tui.terminal.driver import BackgroundColour, TerminalApp
 from inspan.frontends.tui.terminal.frame_scheduler import FrameScheduler
@@ -41,6 +43,10 @@ from inspan.frontends.tui.terminal.notifier import Notifier
 from inspan.frontends.tui.transcript.viewport import Viewport
 from inspan.frontends.tui.transcript.widget import DOUBLE_CLICK_SECONDS, TranscriptView
 
+if TYPE_CHECKING:
+    from inspan.frontends.tui.screens.panel import ScreenPanel
+
+_FOLLOW_TASKS_AFTER_SECONDS = 1  # so that the launch does not wait for it
 _WHEEL = (events.MouseScrollUp, events.MouseScrollDown)
 _READ_AHEAD = 20  # blocks above the view
 
@@ -52,7 +58,7 @@ class Inspan(TerminalApp, inherit_bindings=False):
     CLICK_CHAIN_TIME_THRESHOLD = DOUBLE_CLICK_SECONDS
     CSS = """
     Screen { overflow: hidden; }
-    #transcript { height: 1fr; }
+    #transcript, #screen { height: 1fr; }
     #above, #below, #marker { height: 0; }
     #marker { width: 2; }
     Horizontal { height: auto; }
@@ -75,10 +81,11 @@ class Inspan(TerminalApp, inherit_bindings=False):
         self._unsent = unsent
         self._first = first
         self._connected = True
+        self._screen_panel: ScreenPanel | None = None  # made on first use
 
         self.settings = UiSettings(keymap, preferences, self._apply_settings)
         self.session_view = SessionView(session, "tui", self, self._banner)
-        self.tasks = Tasks(lambda task: self.call_next(self._collect, task))
+        self.background = BackgroundWork(lambda task: self.call_next(self._collect, task))
         self.frames = FrameScheduler(lambda: self.call_next(self._draw))
         self.terminal = Terminal(self)
         self.key_history = KeyHistory()
@@ -87,9 +94,10 @@ class Inspan(TerminalApp, inherit_bindings=False):
         self.notices = Notices(self.session_view, self.viewport, self.frames)
         self.transcript = TranscriptView(self.viewport, self.frames.now, self._copy_selection)
         self.editor = Editor(lambda: self.session_view.timeline.prompts, self._read_earlier_prompts)
-        self.completion = Completion(self.editor, self.session_view, self.tasks)
+        self.completion = Completion(self.editor, self.session_view, self.background)
         self.dialogs = DialogManager(self._show_dialog)
         self.dialog_field = TextField("query")
+        self.screens = ScreenStack(self._show_screen)
         self.themes = ThemeManager(
             view=self.session_view,
             settings=self.settings,
@@ -106,8 +114,8 @@ class Inspan(TerminalApp, inherit_bindings=False):
             frames=self.frames,
             notices=self.notices,
             notifier=self.notifier,
-            tasks=self.tasks,
-            is_covered=lambda: bool(self.dialogs.current) or self.terminal.runs_program,
+            background=self.background,
+            is_covered=lambda: bool(self.dialogs.current or self.screens.current) or self.terminal.runs_program,
         )
         self.editor_area = EditorArea(
             view=self.session_view,
@@ -128,21 +136,23 @@ class Inspan(TerminalApp, inherit_bindings=False):
             notifier=self.notifier,
             notices=self.notices,
             dialogs=self.dialogs,
+            screens=self.screens,
             questions=self.questions,
             editor=self.editor,
             transcript=self.transcript,
             frames=self.frames,
-            tasks=self.tasks,
+            background=self.background,
         )
         self.key_router = KeyRouter(
             view=self.session_view,
             settings=self.settings,
             dialogs=self.dialogs,
             dialog_field=self.dialog_field,
+            screens=self.screens,
             questions=self.questions,
             editor=self.editor,
             completion=self.completion,
-            tasks=self.tasks,
+            background=self.background,
             runner=self.actions,
             paste_into_editor=self._insert_paste,
         )
@@ -157,28 +167,32 @@ class Inspan(TerminalApp, inherit_bindings=False):
         self._apply_settings()
         self.app_resume_signal.subscribe(self, self._repaint)
         self.set_interval(0.5, self._watch_connection)
-        self.tasks.spawn(self._start())
+        self.set_timer(_FOLLOW_TASKS_AFTER_SECONDS, self._follow_tasks)
+        self.background.spawn(self._start())
         if not self.is_headless:
             self.terminal.exit_on_signals()
 
     def on_unmount(self) -> None:
-        self.tasks.cancel_all()
+        self.background.cancel_all()
 
     def on_background_colour(self, message: BackgroundColour) -> None:
         self.themes.background = message.colour
         self.themes.apply()
 
     def on_app_focus(self) -> None:
-        self.tasks.spawn(self.session_view.refresh_workspace())  # someone may have changed the git branch
+        self.background.spawn(self.session_view.refresh_workspace())  # someone may have changed the git branch
 
     async def on_event(self, event: events.Event) -> None:
         """Routes keys and pastes at once. Passed from widget to widget, a later one could overtake."""
         if isinstance(event, events.Key):
             self.key_history.record(event.key)
             self.transcript.deselect()
+            self.notices.latest = None
             self.key_router.press(event)
         elif isinstance(event, events.Paste):
             self.key_router.paste(event.text)
+        elif isinstance(event, (*_WHEEL, events.MouseDown)) and (screen := self.screens.current):
+            self._point_at(screen, event)
         elif isinstance(event, _WHEEL) and event.screen_y >= self.transcript.size.height:
             if under := self.dialogs.current or self.questions.review:
                 under.scroll(1 if isinstance(event, events.MouseScrollDown) else -1)
@@ -189,6 +203,12 @@ class Inspan(TerminalApp, inherit_bindings=False):
         self.frames.now()
         await asyncio.sleep(0)  # what the key began takes its first step before the next key
 
+    def _point_at(self, screen: FullScreen, event: events.MouseEvent) -> None:
+        if not isinstance(event, events.MouseDown):
+            (self.dialogs.current or screen).scroll(1 if isinstance(event, events.MouseScrollDown) else -1)
+        elif not self.dialogs.current:
+            screen.click(event.screen_x, event.screen_y)
+
     # The session's events: the app is its view's `ViewListener`
 
     def redraw_soon(self) -> None:
@@ -198,7 +218,7 @@ class Inspan(TerminalApp, inherit_bindings=False):
         self.frames.paced()
 
     def spawn(self, work: Awaitable[object]) -> object:
-        return self.tasks.spawn(work)
+        return self.background.spawn(work)
 
     def alert(self, text: str) -> None:
         self.notifier.alert(text)
@@ -240,10 +260,16 @@ class Inspan(TerminalApp, inherit_bindings=False):
             self.transcript.deselect()
         self.questions.follow()
         self.viewport.question = self.questions.current.message if self.questions.current else None
-        self.frames.note_scroll(self.transcript.update())
-        self._read_ahead()
+        screen = self.screens.current
+        if screen and self._screen_panel:
+            self._screen_panel.draw(screen)
+        else:
+            self.frames.note_scroll(self.transcript.update())
+            self._read_ahead()
         if dialog := self.dialogs.current:
             self.editor_area.draw_around_dialog(self.size, dialog)
+        elif screen:
+            self.editor_area.draw_under_screen(self.size, screen, connected=self._connected)
         else:
             self.editor_area.draw_around_editor(self.size, connected=self._connected)
         self.terminal.set_title(status.window_title(view))
@@ -252,17 +278,19 @@ class Inspan(TerminalApp, inherit_bindings=False):
     def _read_ahead(self) -> None:
         """Reads another page of history when the view comes near the start of what has been read."""
         view = self.session_view
+        if not self.transcript.size:
+            return
         start = view.timeline.indexes.start
         first_in_view = self.transcript.rows[0].position.block if self.transcript.rows else start
         if view.timeline.earlier and not view.is_paging and first_in_view - start < _READ_AHEAD:
-            self.tasks.spawn(view.read_earlier())
+            self.background.spawn(view.read_earlier())
 
     def _schedule_next_frame(self) -> None:
-        """Asks for a frame for what changes with time alone: the spinner, a question's timer and a flash."""
+        """Asks for a frame for what changes with time alone: the spinner, timers, ages and a flash."""
         state = self.session_view.session.state
         if (state.busy and not state.questions) or not self._connected:
             self.frames.paced(status.SPIN_MS / 1000)
-        if state.questions:
+        if state.questions or self.screens.current:
             self.frames.at(time.monotonic() + 1)
         if self.notices.flash_until > time.monotonic():
             self.frames.at(self.notices.flash_until)
@@ -277,6 +305,8 @@ class Inspan(TerminalApp, inherit_bindings=False):
         area = self.editor_area
         for part in (self.transcript, area.above, area.marker, area.below, self.editor, self.dialog_field):
             part.apply_theme(theme)
+        if self._screen_panel:
+            self._screen_panel.apply_theme(theme)
         for widget in (self.input_row, self.editor, self.dialog_field):
             widget.styles.background = theme.background or "ansi_default"
             widget.styles.color = theme.foreground or "ansi_default"
@@ -287,21 +317,38 @@ class Inspan(TerminalApp, inherit_bindings=False):
             return
         field = self.dialog_field
         self.completion.close()
-        self.editor.display = not dialog
+        self.editor.display = not (dialog or self.screens.current)
         field.display = bool(dialog and dialog.field == "text")
         field.load_text("")
         if dialog:
             field.placeholder = dialog.placeholder
             field.put(printable(dialog.text))
             if search := dialog.typed(field.text):
-                self.tasks.spawn(search)
+                self.background.spawn(search)
         self.screen.set_focus(field if dialog else self.editor, scroll_visible=False)
+        self.frames.now()
+
+    def _show_screen(self) -> None:
+        """Puts the current full screen in place of the transcript and the editor, or brings those back."""
+        if not self.is_running:
+            return
+        if not self._screen_panel:
+            from inspan.frontends.tui.screens.panel import ScreenPanel
+
+            self._screen_panel = ScreenPanel(self.frames.now)
+            self.mount(self._screen_panel, before=self.transcript)
+            self.themes.apply()
+        is_open = bool(self.screens.current)
+        self._screen_panel.display = is_open
+        self.transcript.display = not is_open
+        if not self.dialogs.current:
+            self._show_dialog(None)
         self.frames.now()
 
     def _banner(self, session: Session) -> Banner | None:
         if self.settings.preferences.quiet_startup:
             return None
-        keys = {"app.palette": "palette", "app.fleet": "sessions", "app.exit": "quit"}
+        keys = {"app.palette": "palette", "app.board": "tasks", "app.exit": "quit"}
         named = ((self.settings.keymap.name(action), what) for action, what in keys.items())
         hints = (("/", "commands"), ("@", "files"), ("!", "shell"), *named)
         return Banner(VERSION, hints, loaded_resources(session.catalog, session.state.config.cwd))
@@ -321,8 +368,11 @@ class Inspan(TerminalApp, inherit_bindings=False):
         self.viewport.expand_key = self.settings.keymap.name("app.tools.expand")
         self.themes.apply()
 
+    def _follow_tasks(self) -> None:
+        self.actions.task_alerts.follow()
+
     def _read_earlier_prompts(self) -> None:
-        self.tasks.spawn(self.actions.prompt.recall_earlier())
+        self.background.spawn(self.actions.prompt.recall_earlier())
 
     def _copy_selection(self, text: str) -> None:
         self.actions.clipboard.copy(text)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from inspan.bus.model.conversation import View, lines_of
 from inspan.common.errors import InspanError
+from inspan.frontends.shared.spans import Span
 from inspan.frontends.shared.transcript.blocks import Block, ExtensionEntry, Note
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.terminal.frame_scheduler import FrameScheduler
@@ -23,6 +24,8 @@ class Notices:
         self._frames = frames
         self._flash = ""
         self.flash_until = 0.0
+        self.latest: Note | None = None  # until the next key; a full screen shows it, as it hides the transcript
+        self.task_counts: list[Span] = []  # for the footer
 
     @property
     def flashing(self) -> str:
@@ -31,7 +34,8 @@ class Notices:
 
     def say(self, text: str, role: str = "muted", mark: str = "·") -> None:
         """Adds a note to the transcript, and scrolls to it."""
-        self._append(Note(text, role, mark))
+        self.latest = Note(text, role, mark)
+        self._append(self.latest)
 
     def show(self, view: View) -> None:
         """Adds styled lines to the transcript, and scrolls to them."""

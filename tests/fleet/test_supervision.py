@@ -103,6 +103,7 @@ def test_the_demo_leaves_nothing_behind(own_harness):
     own_harness.env["TMPDIR"] = str(own_harness.project)
     output = own_harness.run("demo").stdout
     assert "scripted" in output and output.index("FAILED") < output.index("  OK") < output.index("and passes")
+    assert "app.json has a merge conflict" in output and output.count("Committed") == 3
     assert (
         not own_harness.pids()
         and not list(own_harness.project.iterdir())

@@ -193,7 +193,7 @@ def test_a_dialog_that_another_replaces_freezes_nothing(harness):
     @drive(harness)
     async def _(me):
         for title in "abc":
-            me.app.tasks.spawn(me.app.dialogs.ask(Dialog(title)))
+            me.app.background.spawn(me.app.dialogs.ask(Dialog(title)))
         await me.see("─ c")
         me.press("escape")
         await me.see(without=["─ c"])
@@ -207,7 +207,7 @@ def test_the_fleet_view_lists_attaches_and_stops(harness):
 
     @drive(harness)
     async def _(me):
-        me.press("f2")
+        me.send("/fleet")
         await me.see("● working night job", "executor", "1 running")
         me.press("enter")
         await me.see("● bash", "Working")

@@ -163,8 +163,12 @@ def test_the_wheel_scrolls(harness, tmux):
 
 
 def test_the_demo_plays_in_the_app(tmux):
-    window = tmux.inspan("demo", size=(100, 70))
-    window.see("replies are scripted", "+ async def load_config", "and passes", without=["esc stops"])
+    window = tmux.inspan("demo", size=(100, 80))
+    window.see("─ Tasks · 3 ready", "Your turn")
+    window.type("c")
+    window.see("Committed", "2 ready")
+    window.press("Escape")
+    window.see("replies are scripted", "+ async def load_config", "and passes")
     window.press("C-d")
     window.see("status 0", without=["inspan attach"])
 

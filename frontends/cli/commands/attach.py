@@ -1,4 +1,4 @@
-"""`inspan attach`: opens an existing session in the terminal UI."""
+"""`inspan attach` and `inspan board`: the terminal UI on an existing session, and on the tasks."""
 
 import os
 
@@ -22,7 +22,7 @@ def attach(session: str | None) -> int:
     """Open a session in the terminal UI, even if it is open elsewhere. Attaching changes nothing about it.
 
     With no SESSION, it is the active one in this folder, or else the folder's latest. If that is
-    ambiguous, every session is listed.
+    ambiguous, the board is shown.
 
     \b
       inspan attach
@@ -38,11 +38,33 @@ def attach(session: str | None) -> int:
 
     async def list_if_ambiguous(ui: StartupUi) -> None:
         if not found:
-            ui.show_fleet()
+            ui.show_board()
 
-    if not (os.isatty(0) and os.isatty(1)):
-        raise InspanError("Attaching needs a terminal; `inspan tail -f` follows a session without one.")
+    _require_terminal("Attaching needs a terminal; `inspan tail -f` follows a session without one.")
     return run(AgentDir(), open_session, first=list_if_ambiguous)
+
+
+@click.command()
+def board() -> int:
+    """Open the terminal UI on the board, to start, answer, review and apply tasks.
+
+    \b
+      inspan board
+    """
+
+    async def open_session(connection: Connection) -> Session:
+        return await Session.open(connection, new_header(Config(current_folder())))
+
+    async def show(ui: StartupUi) -> None:
+        ui.show_board()
+
+    _require_terminal("The board needs a terminal; `inspan ps` lists the tasks without one.")
+    return run(AgentDir(), open_session, first=show)
+
+
+def _require_terminal(problem: str) -> None:
+    if not (os.isatty(0) and os.isatty(1)):
+        raise InspanError(problem)
 
 
 async def _default_session(connection: Connection) -> str | None:

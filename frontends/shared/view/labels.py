@@ -7,6 +7,12 @@ from inspan.bus.model.models import Model
 from inspan.bus.model.placement import PinnedFolder, SyncedCopy
 from inspan.bus.model.state import SessionState
 from inspan.frontends.shared.formatting import count, short_path
+from inspan.store.projections.tasks import has_own_workspace
+
+
+def shown_name(state: SessionState) -> str | None:
+    """What to call the session beside its transcript: its name or, for a task, its title."""
+    return state.title if has_own_workspace(state) and not state.blank else state.name
 
 
 def describe_placement(state: SessionState) -> str:

@@ -7,7 +7,7 @@ from inspan.common.text import one_line
 from inspan.frontends.shared.formatting import count, dollars, duration, short_path
 from inspan.frontends.shared.spans import Span
 from inspan.frontends.shared.typed_prompt import collapse_skill
-from inspan.frontends.shared.view.labels import describe_placement
+from inspan.frontends.shared.view.labels import describe_placement, shown_name
 from inspan.frontends.shared.view.session_view import SessionView
 
 _LONGEST_PATH = 40
@@ -64,7 +64,7 @@ def folder(view: SessionView) -> list[Span]:
 
 def name(view: SessionView) -> list[Span]:
     state = view.session.state
-    shown = "not saved" if state.header.ephemeral else state.name
+    shown = "not saved" if state.header.ephemeral else shown_name(state)
     return [(shown, "")] if shown else []
 
 

@@ -1,8 +1,9 @@
 """What slash commands and keys do: a class for each feature, which holds only the parts of the app that it uses.
 
-`registry` says which method each command and key calls, and imports a feature when it is first used.
+`command_handlers` says which method each command and key calls, and imports a feature when it is first used.
 """
 
+from collections.abc import Callable
 from typing import Protocol
 
 
@@ -13,3 +14,4 @@ class ActionRunner(Protocol):
     def handles_key_action(self, action: str) -> bool: ...
     def run_key_action(self, action: str) -> None: ...
     def run_shortcut(self, key: str) -> None: ...
+    def run(self, handler: Callable[[], object]) -> None: ...

@@ -14,9 +14,9 @@ from inspan.frontends.client import actions
 from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.shared.prompt_input import read_messages
 from inspan.frontends.shared.view.session_view import SessionView
+from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.notices import Notices
-from inspan.frontends.tui.tasks import Tasks
 from inspan.frontends.tui.terminal import clipboard
 from inspan.frontends.tui.terminal.control import Terminal
 
@@ -31,7 +31,7 @@ class ClipboardActions:
     terminal: Terminal
     notices: Notices
     editor: Editor
-    tasks: Tasks
+    background: BackgroundWork
 
     def copy(self, text: str) -> None:
         """Copies through the terminal, which works over ssh, and through the desktop, as some terminals refuse."""
@@ -39,7 +39,7 @@ class ClipboardActions:
         self.terminal.copy(text)
         self.notices.flash(f"Copied {pluralise(len(text), 'character')}")
         if programs := clipboard.find_programs():
-            self.tasks.spawn(clipboard.run(programs.copy, text.encode()))
+            self.background.spawn(clipboard.run(programs.copy, text.encode()))
 
     async def copy_answer(self) -> None:
         answer = actions.last_answer(await self.view.session.branch())

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from inspan.frontends.shared.view.session_view import SessionView
+from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.dialogs.questions import Questions
 from inspan.frontends.tui.input.editor import Editor
@@ -13,13 +14,14 @@ from inspan.frontends.tui.input.keymap import ACTIONS, KeyHistory
 from inspan.frontends.tui.notices import Notices
 from inspan.frontends.tui.preferences import UiSettings
 from inspan.frontends.tui.render.theme_manager import ThemeManager
-from inspan.frontends.tui.tasks import Tasks
+from inspan.frontends.tui.screens.base import ScreenStack
 from inspan.frontends.tui.terminal.control import Terminal
 from inspan.frontends.tui.terminal.frame_scheduler import FrameScheduler
 from inspan.frontends.tui.terminal.notifier import Notifier
 from inspan.frontends.tui.transcript.widget import TranscriptView
 
 if TYPE_CHECKING:
+    from inspan.frontends.tui.actions.board import BoardActions
     from inspan.frontends.tui.actions.clipboard import ClipboardActions
     from inspan.frontends.tui.actions.fleet import FleetActions
     from inspan.frontends.tui.actions.help import HelpActions
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
     from inspan.frontends.tui.actions.search import SearchActions
     from inspan.frontends.tui.actions.sessions import SessionActions
     from inspan.frontends.tui.actions.settings import SettingsActions
+    from inspan.frontends.tui.actions.task_alerts import TaskAlerts
+    from inspan.frontends.tui.actions.task_commands import TaskCommands
     from inspan.frontends.tui.actions.tree import TreeActions
     from inspan.frontends.tui.actions.trust import TrustActions
 
@@ -55,6 +59,9 @@ COMMAND_HANDLERS: dict[str, Callable[["Actions", str], object]] = {
     "init": lambda actions, text: actions.prompt.write_instructions(text),
     "compact": lambda actions, text: actions.prompt.compact(text),
     "continue": lambda actions, _: actions.prompt.continue_run(),
+    "board": lambda actions, _: actions.board.show_board(),
+    "task": lambda actions, text: actions.task_commands.start_from_editor(text),
+    "diff": lambda actions, _: actions.board.show_diff(),
     "fleet": lambda actions, _: actions.fleet.show(),
     "children": lambda actions, _: actions.fleet.show_children(),
     "parent": lambda actions, _: actions.sessions.go_to_parent(),
@@ -109,14 +116,15 @@ class Actions:
     notifier: Notifier
     notices: Notices
     dialogs: DialogManager
+    screens: ScreenStack
     questions: Questions
     editor: Editor
     transcript: TranscriptView
     frames: FrameScheduler
-    tasks: Tasks
+    background: BackgroundWork
 
     def run_command(self, name: str, argument: str = "") -> None:
-        self._run(lambda: COMMAND_HANDLERS[name](self, argument))
+        self.run(lambda: COMMAND_HANDLERS[name](self, argument))
 
     def handles_key_action(self, action: str) -> bool:
         return action in KEY_HANDLERS or bool(ACTIONS[action].command)
@@ -125,17 +133,17 @@ class Actions:
         if command := ACTIONS[action].command:
             self.run_command(command)
         else:
-            self._run(lambda: KEY_HANDLERS[action](self))
+            self.run(lambda: KEY_HANDLERS[action](self))
 
     def run_shortcut(self, key: str) -> None:
-        self.tasks.spawn(self.prompt.invoke_shortcut(key))
+        self.background.spawn(self.prompt.invoke_shortcut(key))
 
-    def _run(self, handler: Callable[[], object]) -> None:
+    def run(self, handler: Callable[[], object]) -> None:
         """Calls a handler and reports its error. One that has to wait goes on beside the keys."""
         with self.notices.reporting():
             result = handler()
             if isinstance(result, Awaitable):
-                self.tasks.spawn(result)
+                self.background.spawn(result)
 
     @cached_property
     def prompt(self) -> "PromptActions":
@@ -149,7 +157,7 @@ class Actions:
             notices=self.notices,
             editor=self.editor,
             viewport=self.transcript.viewport,
-            tasks=self.tasks,
+            background=self.background,
             runner=self,
         )
 
@@ -163,7 +171,7 @@ class Actions:
             notices=self.notices,
             dialogs=self.dialogs,
             editor=self.editor,
-            tasks=self.tasks,
+            background=self.background,
             runner=self,
             trust=self.trust,
             load_login=lambda: self.login,
@@ -174,7 +182,7 @@ class Actions:
     def trust(self) -> "TrustActions":
         from inspan.frontends.tui.actions.trust import TrustActions
 
-        return TrustActions(view=self.view, notices=self.notices, questions=self.questions, tasks=self.tasks)
+        return TrustActions(view=self.view, notices=self.notices, questions=self.questions, background=self.background)
 
     @cached_property
     def scroll(self) -> "ScrollActions":
@@ -187,7 +195,11 @@ class Actions:
         from inspan.frontends.tui.actions.search import SearchActions
 
         return SearchActions(
-            view=self.view, dialogs=self.dialogs, transcript=self.transcript, frames=self.frames, tasks=self.tasks
+            view=self.view,
+            dialogs=self.dialogs,
+            transcript=self.transcript,
+            frames=self.frames,
+            background=self.background,
         )
 
     @cached_property
@@ -195,7 +207,7 @@ class Actions:
         from inspan.frontends.tui.actions.clipboard import ClipboardActions
 
         return ClipboardActions(
-            view=self.view, terminal=self.terminal, notices=self.notices, editor=self.editor, tasks=self.tasks
+            view=self.view, terminal=self.terminal, notices=self.notices, editor=self.editor, background=self.background
         )
 
     @cached_property
@@ -243,15 +255,58 @@ class Actions:
         return RewindActions(view=self.view, dialogs=self.dialogs, editor=self.editor)
 
     @cached_property
+    def task_alerts(self) -> "TaskAlerts":
+        from inspan.frontends.tui.actions.task_alerts import TaskAlerts
+
+        return TaskAlerts(
+            view=self.view,
+            notifier=self.notifier,
+            notices=self.notices,
+            screens=self.screens,
+            frames=self.frames,
+            background=self.background,
+        )
+
+    @cached_property
+    def task_commands(self) -> "TaskCommands":
+        from inspan.frontends.tui.actions.task_commands import TaskCommands
+
+        return TaskCommands(
+            view=self.view,
+            settings=self.ui_settings,
+            notices=self.notices,
+            dialogs=self.dialogs,
+            editor=self.editor,
+            monitor=self.task_alerts.follow(),
+        )
+
+    @cached_property
+    def board(self) -> "BoardActions":
+        from inspan.frontends.tui.actions.board import BoardActions
+
+        return BoardActions(
+            view=self.view,
+            settings=self.ui_settings,
+            notices=self.notices,
+            dialogs=self.dialogs,
+            screens=self.screens,
+            frames=self.frames,
+            background=self.background,
+            runner=self,
+            monitor=self.task_alerts.follow(),
+            commands=self.task_commands,
+            session_actions=self.sessions,
+        )
+
+    @cached_property
     def fleet(self) -> "FleetActions":
         from inspan.frontends.tui.actions.fleet import FleetActions
 
         return FleetActions(
             view=self.view,
-            notifier=self.notifier,
             dialogs=self.dialogs,
             frames=self.frames,
-            tasks=self.tasks,
+            background=self.background,
             session_actions=self.sessions,
         )
 
@@ -265,7 +320,7 @@ class Actions:
             themes=self.themes,
             notices=self.notices,
             dialogs=self.dialogs,
-            tasks=self.tasks,
+            background=self.background,
         )
 
     @cached_property

@@ -4,24 +4,23 @@ import asyncio
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from inspan.bus.messages.commands import Abort, Command, DescribeFleet
+from inspan.bus.messages.commands import DescribeFleet
 from inspan.bus.messages.store import ListSessions
 from inspan.bus.messages.workers import Process
 from inspan.bus.model.state import SessionState
 from inspan.bus.model.tasks import SessionPresence
 from inspan.common.ids import short_id
 from inspan.frontends.client.fleet import list_processes
-from inspan.frontends.client.session import new_id
+from inspan.frontends.client.tasks import control
 from inspan.frontends.shared.formatting import ago, dollars
 from inspan.frontends.shared.view.labels import describe_placement
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.actions.sessions import SessionActions
+from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import CONFIRM, Picker, has_words
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.render.lines import Span, fit, width_of
-from inspan.frontends.tui.tasks import Tasks
 from inspan.frontends.tui.terminal.frame_scheduler import FrameScheduler
-from inspan.frontends.tui.terminal.notifier import Notifier
 
 _STOP = "app.session.stop"
 _REFRESH_SECONDS = 1
@@ -55,10 +54,9 @@ class FleetActions:
     """`/fleet` and `/children`."""
 
     view: SessionView
-    notifier: Notifier
     dialogs: DialogManager
     frames: FrameScheduler
-    tasks: Tasks
+    background: BackgroundWork
     session_actions: SessionActions
 
     async def show_children(self) -> None:
@@ -74,7 +72,6 @@ class FleetActions:
             return sorted(found, key=lambda row: list(_STATES).index(row.state))
 
         async def refresh() -> None:
-            before = dict(sessions)
             presences = (await connection.coordinator.ask(DescribeFleet())).sessions
             states = await connection.store.ask(ListSessions())
             actors = [] if parent else await list_processes(connection)
@@ -85,10 +82,6 @@ class FleetActions:
             ]
             sessions.clear()
             sessions.update((row.id, row) for row in rows)
-            for row in rows:
-                was_working = before.get(row.id, row).state == "working"
-                if was_working and row.state != "working" and row.id != self.view.session.id:
-                    self.notifier.alert(row.reason or row.session.last_line)
             picker.below = [[], *_draw_actors(actors)]
             under_cursor = picker.item.id if picker.item else self.view.session.id
             picker.start = lambda row: row.id == under_cursor
@@ -107,14 +100,12 @@ class FleetActions:
             title, find, lambda row, width: _draw_row(row, width, self.view.session.id), keys=keys, empty=empty
         )
         await refresh()
-        refreshing = self.tasks.spawn(keep_fresh())
+        refreshing = self.background.spawn(keep_fresh())
         try:
             while (action := await self.dialogs.ask(picker)) == _STOP:
                 if row := picker.item:
                     picker.start = row.__eq__
-                    for abort in (Abort(), Abort("shell")):
-                        command = Command(row.id, new_id(), connection.caller, abort)
-                        self.tasks.spawn(connection.coordinator.ask(command))
+                    self.background.spawn(control.stop(connection, row.id))
         finally:
             refreshing.cancel()
         if action and picker.item:
@@ -126,7 +117,7 @@ def _search_text(row: FleetRow) -> str:
     words = (
         row.state,
         short_id(row.id),
-        state.name or "",
+        state.title,
         state.config.cwd,
         describe_placement(state),
         state.last_line,
@@ -138,7 +129,7 @@ def _draw_row(row: FleetRow, width: int, current: str) -> list[Span]:
     state = row.session
     mark, role = _STATES[row.state]
     size = min(28, width // 4)
-    title = "↳ " * bool(state.header.parent_session) + (state.name or state.config.cwd.rpartition("/")[2])
+    title = "↳ " * bool(state.header.parent_session) + state.title
     name = fit([(title, "accent" if row.id == current else "")], size).spans
     more = [(f"{short_id(row.id):8}  {','.join(row.presence.frontends):11} ", "muted")] if width > 110 else []
     placement = describe_placement(state)

@@ -14,11 +14,11 @@ from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui import StartupStep
 from inspan.frontends.tui.actions import ActionRunner
 from inspan.frontends.tui.actions.trust import TrustActions
+from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import Option, option_picker
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.notices import Notices
-from inspan.frontends.tui.tasks import Tasks
 from inspan.frontends.tui.terminal.control import Terminal
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class LifecycleActions:
     notices: Notices
     dialogs: DialogManager
     editor: Editor
-    tasks: Tasks
+    background: BackgroundWork
     runner: ActionRunner
     trust: TrustActions
     load_login: Callable[[], "LoginActions"]  # few launches need these two
@@ -83,7 +83,7 @@ class LifecycleActions:
         if problem := self.session.opened.problem:
             if problem.code != "no_model":
                 raise InspanError(problem.message)
-            self.tasks.spawn(self.load_login().welcome())
+            self.background.spawn(self.load_login().welcome())
             return
         while unsent and not self.terminal.is_exiting:
             await self.session.send(prompt_action(unsent[0], detach=self.view.detach))
@@ -106,10 +106,10 @@ class LifecycleActions:
         self.notices.say(text, role, mark)
 
     def spawn(self, work: Awaitable[object]) -> object:
-        return self.tasks.spawn(work)
+        return self.background.spawn(work)
 
-    def show_fleet(self) -> None:
-        self.runner.run_command("fleet")
+    def show_board(self) -> None:
+        self.runner.run_command("board")
 
     async def choose_session(self) -> str | None:
         return await self.load_sessions().choose_session()

@@ -17,11 +17,11 @@ from inspan.frontends.shared.view.draft_meaning import BuiltInCommand, read_draf
 from inspan.frontends.shared.view.prompt_history import earlier_prompts
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.actions import ActionRunner
+from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.input.keymap import KeyHistory
 from inspan.frontends.tui.notices import Notices
 from inspan.frontends.tui.preferences import UiSettings
-from inspan.frontends.tui.tasks import Tasks
 from inspan.frontends.tui.terminal.control import Terminal
 from inspan.frontends.tui.transcript.viewport import Viewport
 
@@ -37,7 +37,7 @@ class PromptActions:
     notices: Notices
     editor: Editor
     viewport: Viewport
-    tasks: Tasks
+    background: BackgroundWork
     runner: ActionRunner
 
     def __post_init__(self) -> None:
@@ -54,7 +54,7 @@ class PromptActions:
     def write_instructions(self, wishes: str) -> None:
         """`/init`."""
         message = user_message(f"{INIT_PROMPT}\n\n{wishes}".strip())
-        self.tasks.spawn(self.view.session.send(prompt_action(message, detach=self.view.detach)))
+        self.background.spawn(self.view.session.send(prompt_action(message, detach=self.view.detach)))
 
     def steer(self) -> None:
         if self.editor.continues:
@@ -141,5 +141,5 @@ class PromptActions:
                 self.editor.give_back(typed)
                 raise
 
-        self.tasks.spawn(send())
+        self.background.spawn(send())
         self.viewport.top = None

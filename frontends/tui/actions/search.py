@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from inspan.frontends.shared.view.session_view import SessionView
+from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import CANCEL, CONFIRM, Dialog
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.render.lines import Line
-from inspan.frontends.tui.tasks import Tasks
 from inspan.frontends.tui.terminal.frame_scheduler import FrameScheduler
 from inspan.frontends.tui.transcript.viewport import Position
 from inspan.frontends.tui.transcript.widget import TranscriptView
@@ -31,13 +31,18 @@ class SearchDialog(Dialog):
     """`/search`: moves the transcript from match to match as the user types, and counts them."""
 
     def __init__(
-        self, text: str, view: SessionView, transcript: TranscriptView, tasks: Tasks, frames: FrameScheduler
+        self,
+        text: str,
+        view: SessionView,
+        transcript: TranscriptView,
+        background: BackgroundWork,
+        frames: FrameScheduler,
     ) -> None:
         super().__init__("Search", text=text, placeholder="Type to search the transcript")
         self.keys = {CONFIRM: "earlier", "tui.select.down": "later", CANCEL: "close"}
         self._view = view
         self._transcript = transcript
-        self._tasks = tasks
+        self._background = background
         self._frames = frames
         self._scanning = asyncio.Lock()
         self._matches: list[Match] = []  # latest first
@@ -59,7 +64,7 @@ class SearchDialog(Dialog):
             return super().act(action)
         self._current = max(0, self._current + _STEPS[action])
         self._transcript.found = None
-        self._tasks.spawn(self._scan())
+        self._background.spawn(self._scan())
         return True
 
     async def _scan(self) -> None:
@@ -126,8 +131,8 @@ class SearchActions:
     dialogs: DialogManager
     transcript: TranscriptView
     frames: FrameScheduler
-    tasks: Tasks
+    background: BackgroundWork
 
     async def search(self, text: str) -> None:
-        await self.dialogs.ask(SearchDialog(text, self.view, self.transcript, self.tasks, self.frames))
+        await self.dialogs.ask(SearchDialog(text, self.view, self.transcript, self.background, self.frames))
         self.transcript.pattern = self.transcript.found = None

@@ -11,6 +11,7 @@ from inspan.bus.model.entries import SessionInfoEntry
 from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
 from inspan.common.ids import short_id
+from inspan.common.text import one_line
 from inspan.frontends.client import actions, transfer
 from inspan.frontends.client.session import Session, new_id
 from inspan.frontends.export.formats import export_session
@@ -60,7 +61,7 @@ class SessionActions:
         old = self.view.session
         await (self.view.open(to) if isinstance(to, str) else self.view.show(to))
         if old is not self.view.session and old.state.busy and not old.state.header.ephemeral:
-            self.notices.say(f"{short_id(old.id)} is still at work; /fleet shows it.")
+            self.notices.say(f"“{one_line(old.state.title, 50)}” is still at work; /board shows it.")
         if problem := self.view.session.opened.problem:
             self.notices.error(problem.message)
 

@@ -12,6 +12,7 @@ from inspan.bus.model.settings import DrainMode
 from inspan.common.fuzzy import best_first
 from inspan.frontends.client import actions, extensions
 from inspan.frontends.shared.view.session_view import SessionView
+from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import CANCEL, CONFIRM, Option, Picker, option_picker
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.input.keymap import Keymap
@@ -20,7 +21,6 @@ from inspan.frontends.tui.preferences import TreeFilter, UiSettings, read_prefer
 from inspan.frontends.tui.render.lines import Span
 from inspan.frontends.tui.render.theme import THEMES, theme_names
 from inspan.frontends.tui.render.theme_manager import ThemeManager
-from inspan.frontends.tui.tasks import Tasks
 from inspan.runtime.settings_files import read_settings
 
 
@@ -60,7 +60,7 @@ class SettingsActions:
     themes: ThemeManager
     notices: Notices
     dialogs: DialogManager
-    tasks: Tasks
+    background: BackgroundWork
 
     async def edit(self) -> None:
         def draw(setting: Setting, _: int) -> list[Span]:
@@ -76,7 +76,7 @@ class SettingsActions:
             index = choices.index(values[path]) if values[path] in choices else -1
             values[path] = choices[(index + 1) % len(choices)]
             picker.start = chosen.__eq__
-            self.tasks.spawn(self._save(path, values[path]))
+            self.background.spawn(self._save(path, values[path]))
 
     async def choose_theme(self) -> None:
         options = [Option(name, value=name) for name in theme_names(self.view.session.catalog.themes)]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from inspan.frontends.client.extensions import decide_trust
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.shared.view.trust import trust_question
+from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.questions import Questions
 from inspan.frontends.tui.notices import Notices
-from inspan.frontends.tui.tasks import Tasks
 
 
 @dataclass(kw_only=True)
@@ -18,7 +18,7 @@ class TrustActions:
     view: SessionView
     notices: Notices
     questions: Questions
-    tasks: Tasks
+    background: BackgroundWork
 
     def __post_init__(self) -> None:
         self._asked_in: set[str] = set()  # sessions
@@ -29,7 +29,7 @@ class TrustActions:
         session = self.view.session
         if session.catalog.undecided and session.id not in self._asked_in:
             self._asked_in.add(session.id)
-            self._asking = self.tasks.spawn(self.ask())
+            self._asking = self.background.spawn(self.ask())
 
     async def decided(self) -> None:
         """Waits until the question of `ask_if_undecided`, if there was one, has ended."""

@@ -6,6 +6,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from inspan.common.callbacks import do_nothing
 from inspan.common.fuzzy import best_first
+from inspan.frontends.shared.view.attachments import Attachments
 from inspan.frontends.tui.render.lines import BLANK, MARGIN, Line, Span, fit
 
 T = TypeVar("T")
@@ -36,6 +37,8 @@ class Dialog:
         self.placeholder = placeholder
         self.field = field
         self.keys = {CONFIRM: "confirm", **(keys or {}), CANCEL: "cancel"}
+        self.attachments: Attachments | None = None  # with these, the field takes several lines and long pastes
+        self.on_typed: Callable[[str], object] = do_nothing
         self.ended: asyncio.Future[str] = asyncio.Future()
 
     def lines(self, width: int, height: int) -> list[Line]:
@@ -44,6 +47,7 @@ class Dialog:
     def typed(self, text: str) -> Awaitable[object] | None:
         """Takes the field's new text. Returns work to run in the background, if there is any."""
         self.text = text
+        self.on_typed(text)
         return None
 
     def scroll(self, step: int) -> None:

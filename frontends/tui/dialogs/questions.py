@@ -17,6 +17,7 @@ from inspan.frontends.client import extensions
 from inspan.frontends.client.session import Session
 from inspan.frontends.shared.formatting import duration
 from inspan.frontends.shared.view.session_view import SessionView
+from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import CANCEL, CONFIRM, Option
 from inspan.frontends.tui.dialogs.question_text import draw_message
 from inspan.frontends.tui.dialogs.review import Review
@@ -26,7 +27,6 @@ from inspan.frontends.tui.layout import status
 from inspan.frontends.tui.notices import Notices
 from inspan.frontends.tui.preferences import UiSettings
 from inspan.frontends.tui.render.lines import MARGIN, Line, Span, indent, joined, wrap
-from inspan.frontends.tui.tasks import Tasks
 from inspan.frontends.tui.terminal.frame_scheduler import FrameScheduler
 from inspan.frontends.tui.terminal.notifier import Notifier
 
@@ -47,7 +47,7 @@ class Questions:
     frames: FrameScheduler
     notices: Notices
     notifier: Notifier
-    tasks: Tasks
+    background: BackgroundWork
     is_covered: Callable[[], bool]  # by a dialog or another program
 
     def __post_init__(self) -> None:
@@ -208,5 +208,5 @@ class Questions:
             self._own.pop(question).set_result(value)
         else:
             self._answered.add(question.id)
-            self.tasks.spawn(send(self._session))
+            self.background.spawn(send(self._session))
         self.follow()

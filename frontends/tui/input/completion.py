@@ -15,10 +15,10 @@ from inspan.frontends.shared.view.completion import (
     suggest_paths,
 )
 from inspan.frontends.shared.view.session_view import SessionView
+from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import draw_list
 from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.render.lines import Line
-from inspan.frontends.tui.tasks import Tasks
 
 _PATH = re.compile(r'(?<!\S)"[^"]*\Z|[^\s!=]*\Z')
 _SHOWN = 8
@@ -27,10 +27,10 @@ _SHOWN = 8
 class Completion:
     """The list of suggestions under the editor."""
 
-    def __init__(self, editor: Editor, view: SessionView, tasks: Tasks) -> None:
+    def __init__(self, editor: Editor, view: SessionView, background: BackgroundWork) -> None:
         self._editor = editor
         self._view = view
-        self._tasks = tasks
+        self._background = background
         self.suggestions: list[Suggestion] = []
         self._word = ""
         self._chosen = 0
@@ -113,7 +113,7 @@ class Completion:
 
         self._word = word
         self._awaited_search = search
-        self._tasks.spawn(run())
+        self._background.spawn(run())
 
     def _search_arguments(self, command: str, word: str) -> None:
         search = next(self._searches)
@@ -138,7 +138,7 @@ class Completion:
         else:
             self.suggestions = []
             self._awaited_search = search
-            self._tasks.spawn(fetch())
+            self._background.spawn(fetch())
 
     def _show(self, word: str, suggestions: list[Suggestion]) -> None:
         self._enter_accepts = True

@@ -109,6 +109,7 @@ class Editor(TextField):
         """
         super().__init__("editor")
         self.attachments = Attachments()
+        self.last_taken = ""
         self._prompts = prompts
         self._on_history_end = on_history_end
         self._other_prompts: list[str] = []  # of other sessions, latest first
@@ -146,7 +147,7 @@ class Editor(TextField):
 
     def take(self) -> str:
         """Empties the editor and returns its text, which can be recalled."""
-        text = self.text
+        text = self.last_taken = self.text
         self._depth = 0
         if text.strip():
             whole = self.attachments.opened(text)[0]

@@ -12,7 +12,7 @@ from inspan.common.config_file import read_config
 class KeyAction(NamedTuple):
     """Something that a key can do, with its standard keys.
 
-    Dialogs and the editor know their own actions by id; `actions.registry` has the handlers of the rest.
+    Dialogs and the editor know their own actions by id; `actions.command_handlers` has the handlers of the rest.
     """
 
     keys: str  # with spaces between
@@ -30,7 +30,8 @@ ACTIONS: dict[str, KeyAction] = {
     "app.question.focus": KeyAction("f3 alt+a", "Turn to an open question, and keep the draft"),
     "app.suspend": KeyAction("ctrl+z", "Suspend"),
     "app.palette": KeyAction("f1 alt+p", "Open the command palette", command="help"),
-    "app.fleet": KeyAction("f2 alt+s", "Show every session and actor", command="fleet"),
+    "app.board": KeyAction("f2 alt+s", "Show the board of tasks", command="board"),
+    "app.fleet": KeyAction("", "Show every session and actor", command="fleet"),
     "app.model.select": KeyAction("ctrl+l", "Choose a model", command="model"),
     "app.model.cycleForward": KeyAction("ctrl+p", "Next model"),
     "app.model.cycleBackward": KeyAction("ctrl+shift+p", "Previous model"),
@@ -83,6 +84,30 @@ ACTIONS: dict[str, KeyAction] = {
     "app.tree.fold": KeyAction("ctrl+t", "In /tree: fold or unfold what follows an entry"),
     "app.models.toggle": KeyAction("tab", "In /scoped-models: take a model in or out"),
     "app.tree.editLabel": KeyAction("ctrl+l", "In /tree: label an entry"),
+    "app.screen.up": KeyAction("k", "On the board and in a review: up"),
+    "app.screen.down": KeyAction("j", "On the board and in a review: down"),
+    "app.screen.first": KeyAction("home", "On the board and in a review: to the start"),
+    "app.screen.last": KeyAction("end", "On the board and in a review: to the end"),
+    "app.screen.close": KeyAction("q", "On the board and in a review: back"),
+    "app.screen.left": KeyAction("left h", "In a comparison: the previous task"),
+    "app.screen.right": KeyAction("right l", "In a comparison: the next task"),
+    "app.board.new": KeyAction("n", "On the board: start a task"),
+    "app.board.filter": KeyAction("/", "On the board: filter the tasks"),
+    "app.board.home": KeyAction("backspace", "On the board: return to the session that you left for a task"),
+    "app.task.answer": KeyAction("y", "On the board: answer a task's question"),
+    "app.task.review": KeyAction("v", "On the board: review a task's changes"),
+    "app.task.compare": KeyAction("b", "On the board: compare the tasks of a best-of"),
+    "app.task.apply": KeyAction("a", "On the board: apply a task's changes"),
+    "app.task.commit": KeyAction("c", "On the board: apply a task's changes and commit them"),
+    "app.task.resolve": KeyAction("r", "On the board: have a task resolve its merge conflict"),
+    "app.task.message": KeyAction("m", "On the board: steer a task, or send it a message"),
+    "app.task.stop": KeyAction("s", "On the board: stop a task"),
+    "app.task.resume": KeyAction("g", "On the board: go on with a paused or failed task"),
+    "app.task.attach": KeyAction("o", "On the board: open a task's conversation"),
+    "app.task.discard": KeyAction("d", "On the board: discard a task"),
+    "app.review.send": KeyAction("s", "In a review: send the comments"),
+    "app.review.nextFile": KeyAction("tab ]", "In a review: the next file"),
+    "app.review.previousFile": KeyAction("shift+tab [", "In a review: the previous file"),
 }
 _TWICE_SECONDS = 0.6
 _ALIASES = {"esc": "escape", "return": "enter", "minus": "-", "underscore": "_", "control": "ctrl", "option": "alt"}
@@ -119,7 +144,8 @@ class Keymap:
 
     def name(self, action: str) -> str:
         """The action's first key, or nothing if it has none."""
-        return next(iter(self.keys[action]), "").replace("escape", "esc")
+        key = next(iter(self.keys[action]), "")
+        return "/" if key == "slash" else key.replace("escape", "esc")
 
 
 class KeyHistory:

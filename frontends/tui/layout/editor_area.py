@@ -16,8 +16,9 @@ from inspan.frontends.tui.layout import extension_widgets, status
 from inspan.frontends.tui.layout.footer import footer
 from inspan.frontends.tui.notices import Notices
 from inspan.frontends.tui.preferences import UiSettings
-from inspan.frontends.tui.render.lines import BLANK, Line, Span
+from inspan.frontends.tui.render.lines import BLANK, MARGIN, Line, Span, fit
 from inspan.frontends.tui.render.panel import Panel
+from inspan.frontends.tui.screens.base import FullScreen
 from inspan.frontends.tui.transcript.viewport import Viewport
 
 _EDITOR_AND_FOOTER = 7  # lines
@@ -60,9 +61,22 @@ class EditorArea:
         self.marker.fill([Line((("›", "shell" if is_shell else "accent bold"),))])
         bottom = self.completion.lines(width)
         if not bottom:
-            bottom = [*under, *footer(view, width), *extension_widgets.statuses(display, width)]
+            bottom = [
+                *under,
+                *footer(view, width),
+                *self._task_counts(width),
+                *extension_widgets.statuses(display, width),
+            ]
         self.below.fill([status.rule(width, role), *bottom])
         self.editor.placeholder = self.questions.placeholder or self._placeholder()
+
+    def draw_under_screen(self, size: Size, screen: FullScreen, *, connected: bool) -> None:
+        from inspan.frontends.tui.screens.panel import draw_keys
+
+        flash = self.notices.flashing if connected else "The connection to the fleet is lost; reconnecting"
+        self.above.fill([])
+        self.marker.fill([])
+        self.below.fill(draw_keys(screen, self.settings.keymap, self.notices.latest, flash, size.width))
 
     def draw_around_dialog(self, size: Size, dialog: Dialog) -> None:
         width, height = size
@@ -79,6 +93,11 @@ class EditorArea:
         if usage := self._command_usage():
             return [(one_line(usage, width // 2), "muted")]
         return status.hint(self.settings.keymap, "app.transcript.bottom", "↓") if self.viewport.top else []
+
+    def _task_counts(self, width: int) -> list[Line]:
+        counts = self.notices.task_counts
+        key = status.hint(self.settings.keymap, "app.board", "shows them")
+        return [fit([MARGIN, ("Tasks: ", "muted"), *counts], width - 1, key)] if counts else []
 
     def _command_usage(self) -> str:
         """What a command takes, once its name has been typed."""

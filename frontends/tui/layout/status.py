@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from inspan.common.text import one_line
+from inspan.frontends.shared.view.labels import shown_name
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.shared.view.status import describe_activity, queued_messages
 from inspan.frontends.tui.dialogs.base import Dialog
 from inspan.frontends.tui.input.keymap import Keymap
 from inspan.frontends.tui.render.lines import MARGIN, Line, Span, fit, indent, joined, width_of, wrap
-from inspan.store.projections.tasks import has_own_workspace
 
 SPIN_MS = 120
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -46,8 +46,7 @@ def activity(view: SessionView, keymap: Keymap, now: int, *, connected: bool) ->
 
 def window_title(view: SessionView) -> str:
     state = view.session.state
-    title = state.title if has_own_workspace(state) else state.name
-    name = view.session.display.title or f"{title or state.config.cwd.rpartition('/')[2]} - inspan"
+    name = view.session.display.title or f"{shown_name(state) or state.config.cwd.rpartition('/')[2]} - inspan"
     mark = "◆ " if state.questions else "● " if state.busy else ""
     return one_line(mark + name, 80)
 

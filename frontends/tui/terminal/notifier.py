@@ -21,8 +21,10 @@ class Notifier:
 
     def alert(self, text: str) -> None:
         """Rings, unless someone is plainly watching."""
-        if self._terminal.has_focus and time.monotonic() - self._keys.pressed_at <= _WATCHING_SECONDS:
-            return
+        if not self._terminal.has_focus or time.monotonic() - self._keys.pressed_at > _WATCHING_SECONDS:
+            self.ring(text)
+
+    def ring(self, text: str) -> None:
         method = self._settings.preferences.notify
         if method == "desktop":
             self._terminal.write(_desktop_notification(one_line(text, 120)))

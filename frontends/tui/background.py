@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 
-class Tasks:
-    """The app's running tasks."""
+class BackgroundWork:
+    """The app's running asyncio tasks."""
 
     def __init__(self, on_done: Callable[[asyncio.Future[object]], object]) -> None:
         self._on_done = on_done
