@@ -13,7 +13,7 @@ from support.simulation import simulate
 
 def failure_of(seed):
     try:
-        simulate(random.Random(seed))
+        simulate(random.Random(seed), is_costly=seed % 5 == 0)
     except Exception as error:
         return f"seed {seed}: {error!r:.200}"
     return None

@@ -12,7 +12,7 @@ from inspan.actors.actor import Actor
 from inspan.actors.compactor.writer import SummaryWriter
 from inspan.bus.messages.compactor import SummariseBranch, Summarised, SummariseHistory, SummaryOptions
 from inspan.bus.messages.workers import Cancel
-from inspan.bus.model.records import Summary
+from inspan.bus.model.records import Summary, SummaryKind
 from inspan.bus.transport.sockets import Routes
 from inspan.common.errors import InspanError
 
@@ -21,17 +21,17 @@ async def serve(actor: Actor) -> None:
     jobs: dict[str, asyncio.Task[object] | None] = {}
 
     async def summarise(
-        options: SummaryOptions, write: Callable[[SummaryWriter], Awaitable[Summary | None]]
+        options: SummaryOptions, kind: SummaryKind, write: Callable[[SummaryWriter], Awaitable[Summary | None]]
     ) -> Summarised:
-        writer = SummaryWriter(link, options)
+        writer = SummaryWriter(link, options, kind)
         task = asyncio.current_task()
         jobs[options.work] = task
         try:
             return Summarised(await write(writer), usage=writer.usage)
         except InspanError as error:
-            return Summarised(None, str(error), writer.usage)
+            return Summarised(None, str(error), writer.spent)
         except asyncio.CancelledError:
-            return Summarised(None, "It was cancelled.", writer.usage)
+            return Summarised(None, "It was cancelled.", writer.spent)
         finally:
             if jobs.get(options.work) is task:
                 del jobs[options.work]
@@ -41,8 +41,13 @@ async def serve(actor: Actor) -> None:
             task.cancel()
 
     routes = Routes()
-    routes.on(SummariseHistory, lambda _, asked: summarise(asked.options, lambda writer: writer.history(asked)))
-    routes.on(SummariseBranch, lambda _, asked: summarise(asked.options, lambda writer: writer.branch(asked)))
+    routes.on(
+        SummariseHistory, lambda _, asked: summarise(asked.options, "compaction", lambda writer: writer.history(asked))
+    )
+    routes.on(
+        SummariseBranch,
+        lambda _, asked: summarise(asked.options, "branch_summary", lambda writer: writer.branch(asked)),
+    )
     routes.on(Cancel, lambda _, notification: asyncio.get_running_loop().call_soon(cancel, notification.work))
     actor.busy = lambda: bool(jobs)
     link = actor.join("compactor", routes, lambda _: cancel(*jobs))

@@ -31,6 +31,11 @@ _UPDATE = (
     "The previous summary covers what came before this conversation, and your notes will replace it. "
     "Keep all of it that still holds, add what is new, move finished work to its place, and renew the next steps."
 )
+_STOP = (
+    "This message is from inspan, not from the user. Stop your work and call no tool. You are about to lose all but "
+    "the end of this conversation, so reply only with hand-over notes from which you could go on. They also replace "
+    "any earlier summary: keep all of it that still holds."
+)
 SPLIT = "\n\n---\n\n**The task that was under way at the cut:**\n\n"
 
 
@@ -38,10 +43,21 @@ def request(conversation: str, previous: str | None, instructions: str, focus: s
     parts = [f"<conversation>\n{conversation}\n</conversation>"]
     if previous:
         parts += [f"<previous-summary>\n{previous}\n</previous-summary>", _UPDATE]
-    parts.append(instructions)
-    if focus:
-        parts.append(f"The user asks you to attend to this: {focus}")
-    return "\n\n".join(parts)
+    return "\n\n".join((*parts, instructions, *_focus(focus)))
+
+
+def closing_request(focus: str | None) -> str:
+    """The last message of a conversation that the model is to summarise as it stands."""
+    return "\n\n".join((_STOP, HISTORY, *_focus(focus)))
+
+
+def is_summary(text: str) -> bool:
+    """Whether a reply to `closing_request` is the notes, and not the model going on with its work."""
+    return all(heading in text for heading in ("## Goal", "## Next Steps"))
+
+
+def _focus(focus: str | None) -> list[str]:
+    return [f"The user asks you to attend to this: {focus}"] if focus else []
 
 
 def as_text(messages: Iterable[Message]) -> str:

@@ -21,7 +21,7 @@ from inspan.bus.messages.commands import (
     Opened,
     Receipt,
 )
-from inspan.bus.messages.compactor import Retrying
+from inspan.bus.messages.compactor import SummaryProgress
 from inspan.bus.messages.gateway import (
     BeginSignIn,
     FinishSignIn,
@@ -55,7 +55,7 @@ class CoordinatorRoutes:
         routes.on(Hello, self._hello)
         routes.on(OfferWorkers, lambda peer, offer: self._workers.on_offer(peer, offer.context))
         routes.on(Progress, self._workers.on_progress)
-        routes.on(Retrying, self._workers.on_progress)
+        routes.on(SummaryProgress, self._workers.on_progress)
         routes.on(Open, self._open)
         routes.on(Attach, self._attach)
         routes.on(Detach, self._detach)

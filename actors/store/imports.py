@@ -126,7 +126,9 @@ class Imports:
         source = head.state
         ephemeral = fork.ephemeral or source.header.ephemeral
         config = replace(source.config, cwd=fork.cwd or source.config.cwd)
-        header = Created(fork.new, iso_time(now), config, parent_session=source.id, ephemeral=ephemeral)
+        header = Created(
+            fork.new, iso_time(now), config, parent_session=source.id, forked_from=source.cache_key, ephemeral=ephemeral
+        )
         importer = Importer.into_new(header, now, now)
         leaf = source.leaf if fork.whole else fork.leaf
         seqs = await databases.read(

@@ -5,9 +5,9 @@ from typing import Any
 from inspan.bus.codec import JsonStruct
 from inspan.bus.messages.gateway import GatewayOverrides
 from inspan.bus.model.caller import Caller
-from inspan.bus.model.conversation import Message, ThinkingLevel, Usage
+from inspan.bus.model.conversation import Message, ModelMessage, ThinkingLevel, Usage
 from inspan.bus.model.models import Model
-from inspan.bus.model.records import JobRetried, Summary
+from inspan.bus.model.records import JobRetried, Summary, SummarySpent
 from inspan.bus.model.retry_policy import Retry
 from inspan.bus.transport.wire import Notification, Request
 
@@ -34,6 +34,15 @@ class SummaryInput(JsonStruct, frozen=True):
     files: tuple[tuple[str, str], ...] = ()  # the tool and the path of each call that has one, pruned or not
 
 
+class CachedConversation(JsonStruct, frozen=True):
+    """The session's context as its provider has it cached."""
+
+    messages: tuple[ModelMessage, ...]
+    tokens: int
+    cache_key: str
+    cache_points: tuple[int, ...] = ()
+
+
 class Summarised(JsonStruct, frozen=True):
     """A summary, or why there is none. A failure is an answer too, since it may have cost something."""
 
@@ -48,6 +57,7 @@ class SummariseHistory(Request[Summarised], frozen=True):
     options: SummaryOptions
     summary_input: SummaryInput
     focus: str | None = None
+    cached: CachedConversation | None = None  # if asking at its end is cheaper than sending `summary_input`
 
 
 class SummariseBranch(Request[Summarised], frozen=True):
@@ -59,8 +69,8 @@ class SummariseBranch(Request[Summarised], frozen=True):
     focus: str | None = None
 
 
-class Retrying(Notification, frozen=True):
-    """Tells the coordinator of a summary's retry, for it to log."""
+class SummaryProgress(Notification, frozen=True):
+    """Tells the coordinator of a summary's retry or of its cost so far, for it to log."""
 
     work: str
-    fact: JobRetried
+    fact: JobRetried | SummarySpent

@@ -61,7 +61,7 @@ class Generate(Request[AssistantMessage], frozen=True):
     model: ModelRef
     messages: tuple[ModelMessage, ...]
     thinking: ThinkingLevel = "off"
-    conversation: str | None = None  # None: a one-off request that writes to no prompt cache
+    conversation: str | None = None  # None: a one-off request, which uses no prompt cache without a `cache_key`
     keep: int = 0
     context_tokens: int = 0  # an estimate, to fit the output limit into the window
     live: bool = False  # send `Progress`

@@ -111,6 +111,7 @@ class Created(_Fact, frozen=True, tag="created"):
     child: bool = False  # an extension started it, to work for its parent
     background: bool = False  # a task that was sent off to a workspace of its own, by a batch or by --detach
     group: str | None = None  # shared by the tasks of one `--best-of`
+    forked_from: str | None = None  # for a fork, the first session in its line of forks
 
 
 class Configured(_Fact, frozen=True, tag="configured"):
@@ -412,6 +413,21 @@ class JobEnded(_Fact, frozen=True, tag="job_ended"):
     futile: bool = False  # the context is still over the threshold
 
 
+SummaryKind = Literal["compaction", "branch_summary"]  # of the `UsageEntry` for a summary that no entry holds
+
+
+class SummarySpent(_Fact, frozen=True, tag="summary_spent"):
+    """What the summary under way has cost so far, with an estimate for the input of its open requests.
+
+    If it is aborted or cut by a restart, nothing more will be heard of it, and this is what is counted.
+    """
+
+    work: str
+    attempt: str  # new each time that the compactor is asked
+    kind: SummaryKind
+    usage: Usage
+
+
 class BackgroundSummaryStarted(_Fact, frozen=True, tag="draft_started"):
     """A summary of everything before `first_kept` was started ahead of need."""
 
@@ -557,6 +573,7 @@ Fact = (
     | JobStarted
     | JobRetried
     | JobEnded
+    | SummarySpent
     | BackgroundSummaryStarted
     | BackgroundSummaryEnded
     | ShellStarted

@@ -26,6 +26,7 @@ from inspan.bus.model.records import (
     Settled,
     ShellFinished,
     ShellStarted,
+    SummarySpent,
     TreeJob,
     WaitStarted,
     WorkspaceLeased,
@@ -175,6 +176,7 @@ class SessionState(JsonStruct, frozen=True):
     job: TreeJob | None = None
     # The one attempt before the next compaction
     background_summary: BackgroundSummary | None = field(default=None, name="draft")
+    summary_spent: SummarySpent | None = None  # until an entry has that cost
     registrations: tuple[Registered, ...] = field(default=(), name="lenders")
     shells: tuple[UserShell, ...] = ()
     invocations: tuple[Invoked, ...] = ()
@@ -204,6 +206,11 @@ class SessionState(JsonStruct, frozen=True):
     def failure(self) -> str | None:
         """Why the latest run's work is not done, if it was neither paused nor aborted."""
         return self.reply_problem or (self.check.problem if self.check else None)
+
+    @property
+    def cache_key(self) -> str:
+        """What providers route its requests by. Forks share it, as they begin with the same prompt."""
+        return self.header.forked_from or self.id
 
     @property
     def folder(self) -> str:

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from inspan.bus.model import records as facts
-from inspan.bus.model.conversation import AssistantMessage, BashMessage, ToolResultMessage, UserMessage, text_of
+from inspan.bus.model.conversation import AssistantMessage, BashMessage, ToolResultMessage, Usage, UserMessage, text_of
 from inspan.bus.model.entries import (
+    BranchSummaryEntry,
     CompactionEntry,
     Entry,
     MessageEntry,
     ModelChangeEntry,
     SessionInfoEntry,
     ThinkingLevelEntry,
+    UsageEntry,
     usage_of,
 )
 from inspan.bus.model.models import ModelRef
@@ -98,6 +100,8 @@ def fold(state: SessionState | None, record: Record) -> SessionState:
             return replace(state, job=fact.job)
         case facts.JobEnded():
             return replace(state, job=None)
+        case facts.SummarySpent():
+            return replace(state, summary_spent=fact if fact.usage != Usage() else None)
         case facts.BackgroundSummaryStarted():
             return replace(state, background_summary=BackgroundSummary(fact))
         case facts.BackgroundSummaryEnded() if state.background_summary:
@@ -159,6 +163,8 @@ def with_entries(state: SessionState, entries: Sequence[Entry]) -> SessionState:
 
 
 def _with_bookkeeping(state: SessionState, entry: Entry) -> SessionState:
+    if state.summary_spent and _holds_cost_of(state.summary_spent, entry):
+        state = replace(state, summary_spent=None)
     match entry:
         case ModelChangeEntry():
             return replace(state, model=ModelRef(entry.provider, entry.model_id))
@@ -183,6 +189,12 @@ def _started(fact: facts.RunStarted, seq: int, last_run: LastRun | None) -> Run:
 def _ended(run: Run, fact: facts.Settled, seq: int) -> LastRun:
     can_wake = not (fact.aborted or fact.paused)
     return LastRun(seq, run.detached, Spent(run.turns, run.cost), run.unattended_since, can_wake)
+
+
+def _holds_cost_of(spent: facts.SummarySpent, entry: Entry) -> bool:
+    if isinstance(entry, UsageEntry):
+        return entry.kind == spent.kind
+    return isinstance(entry, CompactionEntry | BranchSummaryEntry) and entry.usage is not None
 
 
 def _fold_run(run: Run, fact: Fact, at: int) -> Run:

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from inspan.actors.gateway.apis import adapter
 from inspan.actors.gateway.http.sse import EventSplitter
-from inspan.actors.gateway.response.cost import priced
 from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.actors.gateway.response.reply import ProviderReply
 from inspan.bus.model.conversation import AssistantMessage, Text, Thinking
+from inspan.bus.model.cost import priced
 from inspan.bus.model.models import Prices
 from inspan.frontends.testing.scripted_model import Response
 from support.gateway import assistant, result, says, user

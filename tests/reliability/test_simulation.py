@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inspan.actors.coordinator.core.pruning import selection
 from inspan.actors.coordinator.core.transitions import (
     checks,
     commands,
@@ -43,6 +44,22 @@ def test_seeded_schedules_reach_the_hard_cases():
     assert {(True, False), ("listed", False), (None, False), (None, True)} <= answers
 
 
+def costly_schedules():
+    return [record.fact for seed in range(15) for record in simulate(random.Random(seed), 300, is_costly=True)]
+
+
+def test_schedules_with_a_costly_model_reach_pruning_and_refreshes():
+    entries = [fact.entry for fact in costly_schedules() if isinstance(fact, facts.Added)]
+    assert {bool(entry.replacement) for entry in entries if getattr(entry, "pruned", None)} == {True, False}
+    assert {"cache_warm", "compaction"} <= {getattr(entry, "kind", None) for entry in entries}
+
+
+def test_a_planted_bug_in_pruning_is_caught(monkeypatch):
+    plant(monkeypatch, selection, "max(_RECENT_RESULTS, ", "max(1, ")
+    with pytest.raises(AssertionError, match="a recent result was pruned"):
+        costly_schedules()
+
+
 def plant(monkeypatch, module, right, wrong):
     """Swaps the code inside each function, so that it also changes where it was imported by name."""
     source = inspect.getsource(module)
@@ -73,6 +90,7 @@ BUGS = {
     "extension command ran twice": (extension_commands, "invoked.worker,", "machine.world.extension_host,"),
     "reported as done": (extension_commands, "InvocationEnded(invoked.work, error)", "InvocationEnded(invoked.work)"),
     "outlived its extension host": (extension_commands, "asked.asker != machine.world.extension_host", "False"),
+    "not counted once": (compaction, "state.summary_spent.attempt != progress.fact.attempt", "False"),
     "never expire": (extension_commands, "machine.wait_until(question.expires)", "False"),
     "waits for a script": (extension_commands, "elif machine.world.scripted and", "elif False and"),
     "a check ran twice": (checks, "started.work, started.worker,", "started.work, machine.executor,"),

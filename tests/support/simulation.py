@@ -37,7 +37,7 @@ from inspan.bus.model.conversation import (
     text_of,
 )
 from inspan.bus.model.entries import CompactionEntry, ContextEditEntry
-from inspan.bus.model.models import Model
+from inspan.bus.model.models import Model, Prices, PromptCache
 from inspan.bus.model.placement import Checkpoint, SyncedCopy, is_move_note
 from inspan.bus.model.records import Record
 from inspan.bus.model.settings import Compaction, Settings
@@ -52,6 +52,8 @@ from inspan.store.projections.messages import message_in
 from inspan.store.projections.repair import TargetModel, repair
 
 MODEL = Model("p", "m", "m", "api", "", context_window=1500, max_tokens=200)
+# With this one the context is large enough to be pruned and refreshed, and the cache expires in a moment.
+COSTLY = replace(MODEL, context_window=300_000, cost=Prices(4, 20, 0.2, 5), prompt_cache=PromptCache(2))
 ANYTHING = {"type": "object"}
 TOOLS = (Tool(ToolDeclaration("look", "", ANYTHING), read_only=True), Tool(ToolDeclaration("change", "", ANYTHING)))
 STEPS = {"progress": 70, "save": 16, "command": 13, "repeat": 2, "late": 2, "wait": 3}
@@ -63,7 +65,7 @@ NO_ANSWER = object()  # the worker is away
 class Simulation:
     """One session, and a world around it."""
 
-    def __init__(self, chance):
+    def __init__(self, chance, is_costly=False):
         self.chance = chance
         self.numbers = count()
         self.now = 1000
@@ -77,7 +79,9 @@ class Simulation:
             follow_up_mode=mode,
             compaction=Compaction(reserve_tokens=600, keep_recent_tokens=100),
         )
-        self.run_context = RunContext(settings, MODEL, discovery=Discovery(TOOLS), caller=Caller(b""))
+        self.is_costly = is_costly
+        model = COSTLY if self.is_costly else MODEL
+        self.run_context = RunContext(settings, model, discovery=Discovery(TOOLS), caller=Caller(b""))
         self.is_synced_copy = chance.random() < 0.35
         base = Checkpoint("base", None)
         place = SyncedCopy("any", "/", "", base, base) if self.is_synced_copy else None
@@ -305,6 +309,9 @@ class Simulation:
             case effects.AskModel():
                 self.check_request()
                 return Failed("gone", lost=True) if fails else self.reply()
+            case effects.RefreshCache():
+                usage = Usage(cache_read=chance.choice((0, 60_000, 60_000)), output=1)
+                return Failed("gone", lost=True) if fails else replace(self.reply(), content=(), usage=usage)
             case _ if status == "away":
                 return NO_ANSWER
             case _ if status == "lost":
@@ -326,7 +333,8 @@ class Simulation:
                 if call.name == "change":
                     self.execute(effect, call.id, "a call")
                     self.files.setdefault(self.state.folder, set()).add(call.id)
-                return ToolResult.text(f"result of {call.id} " + "x" * chance.choice((0, 500, 700, 900, 2500)))
+                size = chance.choice((0, 500, 700, 900, 2500)) * (10 if self.is_costly else 1)
+                return ToolResult.text(f"result of {call.id} " + "x" * size)
             case effects.RunUserShell(command="check"):
                 self.execute(effect, effect.work, "a check")
                 return ShellResult("output", False, False, chance.choice((0, 1)))
@@ -338,7 +346,8 @@ class Simulation:
             case effects.CallHook():
                 return Failed("broken") if fails else effect.question.result
             case effects.Summarise() | effects.SummariseAbandoned():
-                return Summarised(None, "failed") if fails else Summarised(facts.Summary("summary"))
+                usage = self.spend_on_summary(effect)
+                return Summarised(None, "failed", usage) if fails else Summarised(facts.Summary("summary"), None, usage)
             case effects.FetchPath():
                 return self.path(effect.leaf) if effect.leaf in (None, *self.entries) else Failed("no such entry")
             case effects.Timer():
@@ -346,6 +355,13 @@ class Simulation:
             case effects.AwaitSnapshots():
                 return ""
         return None
+
+    def spend_on_summary(self, effect):
+        """Each time is a new attempt, as after a restart of the compactor. No other request has `reasoning` tokens."""
+        kind = "compaction" if isinstance(effect, effects.Summarise) else "branch_summary"
+        spent = facts.SummarySpent(effect.work, self.new_name("attempt"), kind, Usage(1, reasoning=1))
+        self.report(events.SummaryProgressed(effect.work, spent))
+        return spent.usage
 
     def execute(self, effect, name, what):
         """As a worker does, whose ledger turns a repeat into the first result."""
@@ -375,13 +391,12 @@ class Simulation:
         chance = self.chance
         endings = {("stop", None): 12, ("length", None): 1, ("error", "transient"): 2, ("error", "overflow"): 1}
         stop, kind = ("stop", None) if self.calm else chance.choices(list(endings), list(endings.values()))[0]
-        names = (
-            [] if self.calm else chance.choices(("look", "change", "change", "sleep", "unknown"), k=chance.randrange(4))
-        )
+        tools = ("look", "change", "change", "sleep", "unknown") + ("look",) * 20 * self.is_costly
+        names = [] if self.calm else chance.choices(tools, k=chance.randrange(12 if self.is_costly else 4))
         calls = [ToolCall(self.new_name("call"), name, {"bad": chance.random() < 0.2, "seconds": 2}) for name in names]
         is_hooked = bool(self.core.state.registrations)
         self.forbidden |= {call.id for call in calls if stop != "stop" or (is_hooked and call.arguments["bad"])}
-        usage = Usage(self.core.branch.estimated, 5)
+        usage = Usage(self.core.branch.estimated * (10 if self.is_costly else 1), 5)
         return AssistantMessage((Text("words"), *calls), "api", "p", "m", usage, stop, None, kind, timestamp=0)
 
     # The invariants
@@ -395,6 +410,7 @@ class Simulation:
         self.questions = {}
         self.changes = set()  # the calls that the model was told have changed files
         self.move_notes = ""
+        self.summary_attempts = 0
 
     def replay(self, records):
         """As a follower has them: through JSON, and knowing nothing but the log."""
@@ -425,6 +441,8 @@ class Simulation:
                 if before.config.check and before.run.replied and not (fact.aborted or fact.paused or before.failure):
                     assert before.run.checked and before.check.passed, "a run was done without passing its check"
                 assert fact.aborted or fact.paused or not before.unsynced, "a run ended before it had synced back"
+            case facts.SummarySpent():
+                self.summary_attempts += 1
             case facts.Asked():
                 self.questions[fact.question.id] = fact.question
             case facts.Answered():
@@ -458,10 +476,19 @@ class Simulation:
         elif isinstance(message, UserMessage) or getattr(message, "custom_type", None) == "note":
             self.delivered[message.content] += 1
             assert self.delivered[message.content] == 1, "an input was delivered twice"
+        elif isinstance(entry, ContextEditEntry) and entry.pruned:
+            self.check_pruning(entry, before)
         elif isinstance(entry, CompactionEntry):
             kept = self.entries.get(entry.first_kept_entry_id)
             assert kept in self.path(entry.id), "a summary was installed on another branch"
             assert not isinstance(message_in(kept), ToolResultMessage), "a cut parted a call from its result"
+
+    def check_pruning(self, edit, before):
+        assert not (before.job or before.run.calls), "the context was pruned while it was in use"
+        results = [entry.id for entry in self.path(edit.id) if isinstance(message_in(entry), ToolResultMessage)]
+        assert edit.target_id not in results[-10:], "a recent result was pruned"
+        target = message_in(self.entries[edit.target_id])
+        assert isinstance(target, AssistantMessage | ToolResultMessage), "someone's words were pruned"
 
     def check(self):
         core = self.core
@@ -470,6 +497,11 @@ class Simulation:
         is_away = self.world().lease_status == "away"
         assert not state.busy or self.running or is_away, "a busy session waits for nothing"
         assert sum(isinstance(effect, effects.Summarise) for effect in core.wanted) <= 1, "two summaries at once"
+        assert sum(isinstance(effect, effects.RefreshCache) for effect in core.wanted) <= 1, "two refreshes at once"
+        assert not core.branch.is_pruned or "recall" in core.active_tools.active, "what was pruned cannot be recalled"
+        counted = state.totals.usage.reasoning + bool(state.summary_spent)
+        assert counted == self.summary_attempts, "a summary was not counted once"
+        assert not state.summary_spent or state.job or state.background_summary, "a summary's cost was left open"
         known = {queued.id for queued in state.queue} | self.delivered.keys() | self.taken_back
         inputs = (
             command for command, action in self.acknowledged.items() if isinstance(action, asked.Submit | asked.Wake)
@@ -533,7 +565,7 @@ class Simulation:
             assert kinds[start] == kinds[end], f"{start.__name__} has no end"
 
 
-def simulate(chance, steps=150):
-    simulation = Simulation(chance)
+def simulate(chance, steps=150, is_costly=False):
+    simulation = Simulation(chance, is_costly)
     simulation.run(steps)
     return simulation.log

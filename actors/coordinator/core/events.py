@@ -11,7 +11,15 @@ from inspan.bus.messages.commands import Action, Receipt
 from inspan.bus.model.conversation import ThinkingLevel
 from inspan.bus.model.models import Model
 from inspan.bus.model.placement import Checkpoint, ExecutorStatus
-from inspan.bus.model.records import Config, JobRetried, LandingFact, Question, Registered, WorkspaceLeased
+from inspan.bus.model.records import (
+    Config,
+    JobRetried,
+    LandingFact,
+    Question,
+    Registered,
+    SummarySpent,
+    WorkspaceLeased,
+)
 
 AbortScope = Literal["retry", "shell"] | None  # as in `Abort.only`
 
@@ -54,11 +62,11 @@ class EffectFinished(Struct, frozen=True):
     answer: object
 
 
-class SummaryRetried(Struct, frozen=True):
-    """The compactor is repeating a request that failed."""
+class SummaryProgressed(Struct, frozen=True):
+    """The compactor is repeating a request that failed, or has spent more."""
 
     work: str
-    retry: JobRetried
+    fact: JobRetried | SummarySpent
 
 
 class QuestionAsked(Struct, frozen=True):
@@ -134,7 +142,7 @@ Event = (
     WorldChanged
     | CommandReceived
     | EffectFinished
-    | SummaryRetried
+    | SummaryProgressed
     | QuestionAsked
     | ExtensionHostCrashed
     | FrontendsLeft

@@ -146,8 +146,8 @@ def _apply(machine: SessionMachine, event: Event) -> Receipt | None:
             return Receipt(machine.state.seq, disposition)
         case events.FrontendsLeft():
             commands.abort_if_unattended(machine)
-        case events.SummaryRetried():
-            compaction.log_retry(machine, event)
+        case events.SummaryProgressed():
+            compaction.log_progress(machine, event)
         case events.QuestionAsked():
             extension_commands.ask(machine, event.question)
         case events.ExtensionHostCrashed():

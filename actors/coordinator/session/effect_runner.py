@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from inspan.actors.coordinator.core import effects
 from inspan.actors.coordinator.core.effects import Effect, Failed
-from inspan.actors.coordinator.core.events import EffectFinished, Report, SummaryRetried
+from inspan.actors.coordinator.core.events import EffectFinished, Report, SummaryProgressed
 from inspan.actors.coordinator.core.session_core import SessionCore
 from inspan.actors.coordinator.deps import CoordinatorDeps
 from inspan.actors.coordinator.extensions.manager import ExtensionHostManager
@@ -20,7 +20,13 @@ from inspan.actors.coordinator.session.progress_buffer import ProgressBuffer
 from inspan.actors.coordinator.workers.resend import ask_again_if_gone
 from inspan.actors.coordinator.workspace.router import WorkspaceRouter
 from inspan.actors.coordinator.workspace.snapshots import SnapshotTracker, restore
-from inspan.bus.messages.compactor import Retrying, SummariseBranch, Summarised, SummariseHistory, SummaryOptions
+from inspan.bus.messages.compactor import (
+    SummariseBranch,
+    Summarised,
+    SummariseHistory,
+    SummaryOptions,
+    SummaryProgress,
+)
 from inspan.bus.messages.executor import FinishSnapshots, FitImages, Release, RunShell, RunTool
 from inspan.bus.messages.extensions import RunCommand
 from inspan.bus.messages.store import ReadAbandoned, Recall
@@ -38,6 +44,7 @@ from inspan.common.json_values import refuse_deep
 from inspan.runtime.branch_reader import read_branch
 from inspan.store.projections.branch import abandoned_messages
 from inspan.store.projections.cut_points import abridged, summary_input_before
+from inspan.store.projections.messages import estimate_tokens
 
 if TYPE_CHECKING:
     from inspan.actors.coordinator.workspace.sync import WorkspaceSync
@@ -221,15 +228,17 @@ class EffectRunner:
     async def _summarise_history(self, effect: effects.Summarise) -> Summarised:
         whole = summary_input_before(self._core.branch, effect.first_kept)
         summary_input = replace(whole, history=abridged(whole.history), prefix=abridged(whole.prefix))
-        request = SummariseHistory(self._summary_options(effect.work), summary_input, effect.focus)
-        return await self._workers.ask("compactor", request, effect.work, self._on_summary_retry)
+        transcript_tokens = sum(map(estimate_tokens, (*summary_input.history, *summary_input.prefix)))
+        cached = self._model.cached_conversation(transcript_tokens)
+        request = SummariseHistory(self._summary_options(effect.work), summary_input, effect.focus, cached)
+        return await self._workers.ask("compactor", request, effect.work, self._on_summary_progress)
 
     async def _summarise_abandoned(self, effect: effects.SummariseAbandoned) -> Summarised:
         abandoned = await self._store.ask(ReadAbandoned(self._session, self._core.state.leaf, effect.leaf))
         reserve = self._core.run_context.settings.branch_summary.reserve_tokens
         messages = abridged(abandoned_messages([read_entry(raw) for raw in abandoned]))
         request = SummariseBranch(self._summary_options(effect.work), messages, reserve, effect.focus)
-        return await self._workers.ask("compactor", request, effect.work, self._on_summary_retry)
+        return await self._workers.ask("compactor", request, effect.work, self._on_summary_progress)
 
     def _summary_options(self, work: str) -> SummaryOptions:
         run_context = self._core.run_context
@@ -253,5 +262,5 @@ class EffectRunner:
         self._progress.publish_reply(progress)
         self._snapshots.prewarm(self._caller, progress)
 
-    def _on_summary_retry(self, retrying: Retrying) -> None:
-        self._report(SummaryRetried(retrying.work, retrying.fact))
+    def _on_summary_progress(self, progress: SummaryProgress) -> None:
+        self._report(SummaryProgressed(progress.work, progress.fact))

@@ -6,15 +6,18 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from inspan.actors.coordinator.core.effects import AskModel, Failed, RefreshCache, Stop
+from inspan.actors.coordinator.core.provider_cache import is_cheaper_from_cache
 from inspan.actors.coordinator.core.session_core import SessionCore
 from inspan.actors.coordinator.workers.registry import WorkerRegistry
 from inspan.bus.codec import encode
+from inspan.bus.messages.compactor import CachedConversation
 from inspan.bus.messages.gateway import ForgetConversation, Generate, Remember
 from inspan.bus.messages.workers import Progress
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.conversation import AssistantMessage, ModelMessage
 from inspan.bus.transport.sockets import Peer
 from inspan.common.errors import InspanError
+from inspan.common.ids import now_ms
 
 _PIECE_BYTES = 2 << 20
 _NOT_MADE = Failed("The request was not made.")
@@ -62,6 +65,7 @@ class ModelClient:
             live=True,
             must_call=effect.must_call,
             overrides=core.run_context.overrides,
+            cache_key=core.state.cache_key,
             cache_points=() if effect.messages else core.branch.cache_points,
         )
         self._latest = _Asked(request, history, len(history))
@@ -73,6 +77,17 @@ class ModelClient:
             return _NOT_MADE
         request = replace(latest.request, work=effect.work, live=False, max_tokens=1, refresh=True)
         return await self._generate(request, latest)
+
+    def cached_conversation(self, transcript_tokens: int) -> CachedConversation | None:
+        """The context, if a summary costs less when asked for at its end than with a transcript of that size."""
+        state = self._core.state
+        branch = self._core.branch
+        context = self._core.run_context
+        if any("context" in registered.hooks for registered in state.registrations):  # the provider has its version
+            return None
+        if not is_cheaper_from_cache(branch, context.model, context.settings, now_ms(), transcript_tokens):
+            return None
+        return CachedConversation(tuple(branch.model_messages), branch.tokens, state.cache_key, branch.cache_points)
 
     async def _generate(self, request: Generate, asked: _Asked) -> AssistantMessage | Failed:
         """Send the request with what the gateway lacks of its history, unless it is stopped or overtaken first."""

@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from inspan.actors.coordinator.workers.resend import ask_again_if_gone
-from inspan.bus.messages.compactor import Retrying
+from inspan.bus.messages.compactor import SummaryProgress
 from inspan.bus.messages.workers import Cancel, Hello, KeepWorkers, Process, Progress, StartWorkers
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.placement import ExecutorStatus, RemoteMachine, is_remote
@@ -266,7 +266,7 @@ class WorkerRegistry:
         if assignment := self._assigned.get(work):
             assignment[0].send(Cancel(work))
 
-    def on_progress(self, sender: Peer, progress: Progress | Retrying) -> None:
+    def on_progress(self, sender: Peer, progress: Progress | SummaryProgress) -> None:
         if assignment := self._assigned.get(progress.work):
             worker, listener = assignment
             if worker is sender:

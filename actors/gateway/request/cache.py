@@ -20,7 +20,12 @@ from inspan.actors.gateway.apis.schemas import declarable
 from inspan.actors.gateway.models.specs import ConfiguredModel
 from inspan.actors.gateway.request.alternation import alternating
 from inspan.actors.gateway.request.fallbacks import Fallbacks
-from inspan.actors.gateway.request.mid_conversation import ConversationSetup, as_user_message, rewritten_until
+from inspan.actors.gateway.request.mid_conversation import (
+    ConversationSetup,
+    as_user_message,
+    first_prompt_end,
+    rewritten_until,
+)
 from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.bus.codec import encode
 from inspan.bus.model.conversation import AssistantMessage, ModelMessage, SystemMessage, ThinkingLevel, ToolDeclaration
@@ -81,17 +86,17 @@ class RequestCache:
             self._read_prompt()
 
     def _read_prompt(self) -> None:
-        patches = [message for message in self.messages if isinstance(message, SystemMessage)]
-        leading = leading_system_messages(self.messages)
-        first = SystemPrompt.of(patches[:leading])
+        self._first_end = first_prompt_end(self.messages)
+        first = SystemPrompt.of(self.messages[: self._first_end])
         self._first_prompt = first
         self._rewritten_until = rewritten_until(self.messages)
         self._rewritten_prompt = SystemPrompt.of(self.messages[: self._rewritten_until])
-        latest = SystemPrompt.of(patches)
+        latest = SystemPrompt.of(self.messages)
         self._first_tools = [declarable(tool) for tool in first.tools.values()]
         self._tools = [declarable(tool) for tool in latest.tools.values()]
         self.tool_names = {tool.name: real for tool, real in zip(self._tools, latest.tools, strict=True)}
-        added = (tool for patch in patches[leading:] for tool in patch.tools_added)
+        later = (message for message in self.messages[self._first_end :] if isinstance(message, SystemMessage))
+        added = (tool for patch in later for tool in patch.tools_added)
         self._redefines_tool = any(first.tools.get(tool.name, tool) != tool for tool in added)
 
     def switch_to(self, model: ModelRef) -> None:
@@ -237,7 +242,7 @@ class RequestCache:
         repaired = repair_exchange(self.messages, span, encoding.target_model, used_ids)
         exchange: list[ModelMessage] = [message for message in repaired if not isinstance(message, SystemMessage)]
         in_place = spec.compat.supports_mid_convo_system_messages
-        untold = self.messages[span.start if in_place else max(span.start, self._rewritten_until) : span.stop]
+        untold = self.messages[max(span.start, self._first_end if in_place else self._rewritten_until) : span.stop]
         setup, changes = before.after([each for each in untold if isinstance(each, SystemMessage)], level, options)
         if changes.instructions and not in_place:
             exchange.append(as_user_message(changes.instructions))

@@ -15,12 +15,12 @@ from inspan.actors.gateway.models.provider_view import ProviderView
 from inspan.actors.gateway.models.specs import ConfiguredModel
 from inspan.actors.gateway.request.cache import RequestCache
 from inspan.actors.gateway.request.extension_bridge import ExtensionBridge, add_progress
-from inspan.actors.gateway.response.cost import priced
 from inspan.actors.gateway.response.failures import ProviderFailure, http_failure, presentable, with_advice
 from inspan.actors.gateway.response.reply import ProviderReply
 from inspan.bus.messages.gateway import Generate
 from inspan.bus.messages.workers import Progress
 from inspan.bus.model.conversation import AssistantMessage, ReplyBlock, StopReason
+from inspan.bus.model.cost import priced
 from inspan.bus.model.models import Model, Prices
 from inspan.bus.transport.sockets import Peer
 from inspan.common.callbacks import do_nothing
@@ -253,7 +253,7 @@ class Generation:
     def _options_for(self, view: ProviderView, target: ConfiguredModel, model: Model) -> RequestOptions:
         request = self._request
         settings = view.settings
-        caching: Caching = settings.cache_retention if request.conversation else "none"
+        caching: Caching = settings.cache_retention if request.cache_key or request.conversation else "none"
         if caching == "long" and not target.spec.compat.supports_long_cache_retention:
             caching = "short"
         tools = self._cache.tools(target)

@@ -23,7 +23,7 @@ from inspan.bus.model.conversation import (
     ThinkingLevel,
     UserMessage,
 )
-from inspan.store.projections.repair import tool_name
+from inspan.store.projections.repair import leading_system_messages, tool_name
 from inspan.store.projections.system_prompt_patches import SystemPrompt
 
 _WORTH_KEEPING_TOKENS = 4096
@@ -51,6 +51,13 @@ class ConversationSetup(Struct, frozen=True):
             if self.level:
                 changes = replace(changes, effort=replace(options, thinking=level).effort)
         return setup, changes
+
+
+def first_prompt_end(messages: Sequence[ModelMessage]) -> int:
+    """Where the system messages of the first request end. A note or a `!` command may have come before them."""
+    first = next((at for at, message in enumerate(messages) if not isinstance(message, UserMessage)), len(messages))
+    count = leading_system_messages(messages[first:])
+    return first + count if count else 0
 
 
 def rewritten_until(messages: Sequence[ModelMessage]) -> int:

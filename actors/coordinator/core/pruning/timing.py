@@ -8,21 +8,20 @@ stale tokens has cost as much as the rewrite will.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from inspan.actors.coordinator.core.cache_rates import CacheRates, cache_rates
+from inspan.actors.coordinator.core.provider_cache import CacheRates, cache_rates, is_cold
 from inspan.actors.coordinator.core.pruning.batch import Batch, batch_for
 from inspan.actors.coordinator.core.pruning.selection import Protected, Step, recent_count, select
 from inspan.bus.model.conversation import AssistantMessage, Thinking, UserMessage
-from inspan.bus.model.entries import CACHE_WARM, ContextEditEntry, UsageEntry, reply_in
+from inspan.bus.model.entries import ContextEditEntry, reply_in
 from inspan.bus.model.models import Model
 from inspan.bus.model.settings import Settings
 from inspan.store.projections.branch import Branch
-from inspan.store.projections.messages import entry_time, text_tokens
+from inspan.store.projections.messages import text_tokens
 
 MIN_CONTEXT_TOKENS = 50_000
 MAX_STAKE = 0.1  # of what the session has cost. It is the most that is lost if the session ends just after a batch
 _MIN_BATCH_TOKENS = 10_000
 _INSTEAD_OF_SUMMARY = 0.5  # of the compaction threshold: a batch must leave no more to stand in for a compaction
-_LONGEST_LIFETIME_MS = 24 * 3600 * 1000  # of any provider's cache
 
 
 class Situation(NamedTuple):
@@ -42,10 +41,10 @@ def edits_due(branch: Branch, situation: Situation) -> list[ContextEditEntry]:
     if branch.tokens < MIN_CONTEXT_TOKENS:
         return []
     rates = cache_rates(situation.model, situation.settings, branch.tokens)
-    is_cold = _is_cold(branch, situation)
-    if not (is_cold or rates.hit):
+    cold = is_cold(branch, situation.model, situation.settings, situation.now)
+    if not (cold or rates.hit):
         return []
-    start = 0 if is_cold else branch.stable_items
+    start = 0 if cold else branch.stable_items
     steps = select(branch, start, situation.protected)
     if not (batch := batch_for(steps)):
         return []
@@ -54,29 +53,10 @@ def edits_due(branch: Branch, situation: Situation) -> list[ContextEditEntry]:
     elif _would_cut_a_thought(branch, situation):
         is_due = False
     else:
-        is_due = is_cold or _pays(branch, start, steps, batch, rates, situation)
+        is_due = cold or _pays(branch, start, steps, batch, rates, situation)
     if not is_due:
         return []
     return batch.entries(_thinking_left(branch, batch) if situation.model.binds_thinking else None)
-
-
-def _is_cold(branch: Branch, situation: Situation) -> bool:
-    """Whether the provider has none of this context in its cache: it has expired, or this model never saw it."""
-    model = situation.model
-    lifetime = situation.settings.cache_lifetime_ms(model) or _LONGEST_LIFETIME_MS
-    for entry in reversed(branch.entries):
-        reply = reply_in(entry)
-        if entry is branch.compaction:
-            return True
-        if isinstance(entry, UsageEntry) and entry.kind == CACHE_WARM and entry.model == model.id:
-            return situation.now > entry_time(entry) + lifetime
-        if reply and (reply.provider, reply.model) == (model.provider, model.id) and _reached_model(reply):
-            return situation.now > reply.timestamp + lifetime
-    return True
-
-
-def _reached_model(reply: AssistantMessage) -> bool:
-    return not reply.failed or reply.usage.prompt_tokens > 0
 
 
 def _spares_a_summary(branch: Branch, batch: Batch, situation: Situation) -> bool:

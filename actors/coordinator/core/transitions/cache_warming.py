@@ -7,8 +7,8 @@ that opening or attaching to a session spends nothing.
 
 from msgspec.structs import replace
 
-from inspan.actors.coordinator.core.cache_rates import cache_rates
 from inspan.actors.coordinator.core.effects import AskModel, Failed, RefreshCache
+from inspan.actors.coordinator.core.provider_cache import cache_rates
 from inspan.actors.coordinator.core.transitions import cost_limit
 from inspan.actors.coordinator.core.transitions.state_machine import CachedPrompt, SessionMachine
 from inspan.bus.model.entries import CACHE_WARM

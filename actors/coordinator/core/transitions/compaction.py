@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from inspan.actors.coordinator.core.effects import Failed, Summarise
-from inspan.actors.coordinator.core.events import SummaryRetried
+from inspan.actors.coordinator.core.events import SummaryProgressed
 from inspan.actors.coordinator.core.transitions import hooks, pruning
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.messages.compactor import Summarised
@@ -23,6 +23,7 @@ from inspan.bus.model.records import (
     JobStarted,
     Notified,
     Summary,
+    SummarySpent,
     TreeJob,
 )
 from inspan.common.errors import InspanError
@@ -36,6 +37,8 @@ _ADVICE = "Use a model with a larger window, shorten the instruction files, or s
 
 
 def advance(machine: SessionMachine) -> None:
+    if (spent := machine.state.summary_spent) and not _is_under_way(machine, spent.work):
+        machine.count_usage(spent.kind, spent.usage)
     background_summary = machine.state.background_summary
     job = machine.state.job
     if background_summary and not background_summary.ended:
@@ -117,11 +120,22 @@ def drop_background_summary(machine: SessionMachine, *, even_if_done: bool = Fal
         machine.log(BackgroundSummaryEnded(None))
 
 
-def log_retry(machine: SessionMachine, retried: SummaryRetried) -> None:
-    """Log the retry of a summary that the session is waiting for. That of a background summary is not shown."""
+def log_progress(machine: SessionMachine, progress: SummaryProgressed) -> None:
+    """Log what a summary has spent, or the retry of one that the session is waiting for."""
+    state = machine.state
+    if isinstance(progress.fact, SummarySpent) and _is_under_way(machine, progress.work):
+        if state.summary_spent and state.summary_spent.attempt != progress.fact.attempt:
+            machine.count_usage(state.summary_spent.kind, state.summary_spent.usage)
+        machine.log(progress.fact)
+    elif state.job and state.job.work == progress.work:
+        machine.log(progress.fact)
+
+
+def _is_under_way(machine: SessionMachine, work: str) -> bool:
     job = machine.state.job
-    if job and job.work == retried.work:
-        machine.log(retried.retry)
+    background = machine.state.background_summary
+    is_awaited = job is not None and job.work == work
+    return is_awaited or (background is not None and background.started.work == work and not background.ended)
 
 
 def as_summarised(answer: Summarised | Failed) -> Summarised:
