@@ -3,6 +3,7 @@ import signal
 import pytest
 
 from support.fleet import Harness
+from support.hosted import Hosted
 from support.strict_model import StrictModel
 
 # Under nohup or in the background these are ignored, and so they would be by every process that a test signals.
@@ -24,6 +25,13 @@ def harness(_shared_harness):
     yield _shared_harness
     _shared_harness.leave()
     _shared_harness.run("stop", "--all")
+
+
+@pytest.fixture
+def hosted(tmp_path):
+    """Hosted services under their real names, on loopback."""
+    with Hosted(tmp_path) as hosted:
+        yield hosted
 
 
 @pytest.fixture

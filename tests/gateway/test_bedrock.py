@@ -14,18 +14,12 @@ from inspan.bus.model.conversation import SystemMessage, Text, Thinking, ToolCal
 from inspan.frontends.testing.scripted_model import Response
 from support.clouds import BEARER, Bedrock, Vertex, converse, delta, frame
 from support.gateway import PICTURE, assistant, caller, random_history, result, user
-from support.hosted import Hosted, answer
+from support.hosted import answer
 
 API = "bedrock-converse-stream"
 CLAUDE = "amazon-bedrock/us.anthropic.claude-sonnet-4-6"
 RECORDINGS = Path(__file__).parents[3] / "shared/cloud-recordings"
 recorded = pytest.mark.skipif(not RECORDINGS.is_dir(), reason="the recordings are not in this repository")
-
-
-@pytest.fixture
-def hosted(tmp_path):
-    with Hosted(tmp_path) as hosted:
-        yield hosted
 
 
 @pytest.fixture

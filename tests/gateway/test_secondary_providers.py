@@ -3,7 +3,6 @@
 import pytest
 
 from support.gateway import APIS, KEY, caller, says
-from support.hosted import Hosted
 
 CLOUDFLARE = {"CLOUDFLARE_API_KEY": KEY, "CLOUDFLARE_ACCOUNT_ID": "acct", "CLOUDFLARE_GATEWAY_ID": "gw"}
 CHAT, RESPONSES, MESSAGES, GEMINI = APIS
@@ -24,10 +23,9 @@ CHAT, RESPONSES, MESSAGES, GEMINI = APIS
         ),
     ],
 )
-def test_a_gateway_has_an_address_for_each_api(gateway, tmp_path, model, api, address, header):
-    with Hosted(tmp_path) as hosted:
-        hosted.services[address.partition("/")[0]] = lambda _: says(api)
-        reply = gateway.generate(model=model, caller=caller(OPENCODE_API_KEY=KEY, **CLOUDFLARE, **hosted.variables))
+def test_a_gateway_has_an_address_for_each_api(gateway, hosted, model, api, address, header):
+    hosted.services[address.partition("/")[0]] = lambda _: says(api)
+    reply = gateway.generate(model=model, caller=caller(OPENCODE_API_KEY=KEY, **CLOUDFLARE, **hosted.variables))
     (request,) = hosted.requests
     assert not reply.failed and (request.headers["host"] + request.path).startswith(address) and request.headers[header]
     if header == "cf-aig-authorization":  # any other header would be passed on to the model's maker

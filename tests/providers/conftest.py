@@ -1,19 +1,12 @@
 import pytest
 
 from support.gateway import Server
-from support.hosted import Hosted
 
 
 @pytest.fixture
 def server():
     with Server() as server:
         yield server
-
-
-@pytest.fixture
-def hosted(tmp_path):
-    with Hosted(tmp_path) as hosted:
-        yield hosted
 
 
 @pytest.fixture

@@ -144,6 +144,16 @@ def test_what_does_not_stop_the_work_is_only_a_note(harness):
     assert "OAuth" in found["anthropic"]["detail"]
 
 
+def test_odd_entries_are_named_once_by_a_prompt_and_by_the_doctor(harness):
+    providers = {"test": harness.model.provider(), "radius": {}, "mine": {"baseURL": "https://mine.invalid"}}
+    harness.agent_dir.models.write_text(json.dumps({"providers": providers}))
+    harness.agent_dir.auth.write_text(json.dumps({"groq": KEY}))
+    done = harness.run("-p", "hi")
+    assert done.stdout == "ok\n"
+    for said in (done.stderr, harness.run("doctor").stdout):
+        assert [said.count(f'"{name}" is skipped') for name in ("radius", "mine", "groq")] == [1, 1, 1]
+
+
 def test_the_doctor_finds_real_problems(harness):
     harness.configure(defaultProvider="openai", defaultModel="gpt-5", shellPath="/no/such/shell")
     harness.agent_dir.auth.write_text(json.dumps({"groq": {"key": "!exit 3"}}))

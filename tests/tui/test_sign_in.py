@@ -6,16 +6,14 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from support.hosted import Hosted
 from support.sign_ins import ChatGpt, OpenRouter
 from support.tui import drive
 
 
 @pytest.fixture
-def hosted(own_harness, tmp_path):
-    with Hosted(tmp_path) as hosted:
-        own_harness.env |= hosted.variables
-        yield hosted
+def hosted(hosted, own_harness):
+    own_harness.env |= hosted.variables
+    return hosted
 
 
 @pytest.fixture

@@ -100,7 +100,7 @@ class CommandHandler:
             model=run_context.model if run_context.model.id else None,
             problem=run_context.problem,
             catalog=self._clients.catalog,
-            warnings=(*map(Notified, run_context.discovery.warnings), *self._host.warnings),
+            warnings=(*map(Notified, run_context.warnings), *self._host.warnings),
         )
 
     async def adopt(self, caller: Caller) -> None:

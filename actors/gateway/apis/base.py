@@ -2,15 +2,28 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from inspan.actors.gateway.apis.reading import StreamReader
 from inspan.actors.gateway.http.sse import EventSplitter, Splitter
 from inspan.actors.gateway.models.specs import ModelSpec
-from inspan.bus.model.conversation import Image, ModelMessage, ReplyBlock, Thinking, ThinkingLevel, ToolDeclaration
+from inspan.bus.model.conversation import (
+    AssistantMessage,
+    Image,
+    ModelMessage,
+    ReplyBlock,
+    Text,
+    Thinking,
+    ThinkingLevel,
+    ToolDeclaration,
+    ToolResultMessage,
+    UserMessage,
+    as_blocks,
+)
 from inspan.common.json_values import JsonObject
 
 T = TypeVar("T")
@@ -107,6 +120,31 @@ class Api(ABC):
     def cache_write_factor(self, options: RequestOptions) -> float | None:
         """The price of writing to the cache as a multiple of the input price, where it is not the listed one."""
         return 2 if options.caching == "long" and "claude" in options.spec.id else None
+
+
+class Turns(NamedTuple):
+    """An exchange as Claude takes it: a reply, and then one user message that starts with the results."""
+
+    replies: list[list[ReplyBlock]]  # the first exchange has none
+    results: list[ToolResultMessage]
+    user_blocks: list[Text | Image]
+
+
+def as_turns(exchange: Sequence[ModelMessage]) -> Turns:
+    """An error may hold only text, so its images are moved behind the results."""
+    turns = Turns([], [], [])
+    for message in exchange:
+        if isinstance(message, AssistantMessage):
+            turns.replies.append(without_trailing_thinking(message.content))
+        elif isinstance(message, ToolResultMessage) and message.is_error:
+            texts = tuple(block for block in message.content if isinstance(block, Text))
+            turns.results.append(replace(message, content=texts or (Text("(an image)"),)))
+            turns.user_blocks.extend(block for block in message.content if isinstance(block, Image))
+        elif isinstance(message, ToolResultMessage):
+            turns.results.append(message)
+        elif isinstance(message, UserMessage):
+            turns.user_blocks.extend(as_blocks(message.content))
+    return turns
 
 
 def cache_marker(caching: Caching) -> JsonObject:

@@ -92,7 +92,8 @@ async def _check_fleet(connection: Connection, *, about_models: bool) -> list[Ch
     if about_models:
         try:
             checks += await _check_providers(connection)
-            checks += await _check_model(connection)
+            said = {check.detail for check in checks}
+            checks += [check for check in await _check_model(connection) if check.detail not in said]
         except InspanError as error:
             checks.append(Check("model", "problem", str(error)))
     return checks

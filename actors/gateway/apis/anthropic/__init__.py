@@ -9,13 +9,12 @@ from inspan.actors.gateway.apis.base import (
     Caching,
     Changes,
     RequestOptions,
+    as_turns,
     cache_marker,
-    without_trailing_thinking,
 )
 from inspan.actors.gateway.apis.schemas import strict
 from inspan.actors.gateway.models.specs import Compat, ModelSpec
 from inspan.bus.model.conversation import (
-    AssistantMessage,
     Image,
     ModelMessage,
     ReplyBlock,
@@ -23,8 +22,6 @@ from inspan.bus.model.conversation import (
     Thinking,
     ToolDeclaration,
     ToolResultMessage,
-    UserMessage,
-    as_blocks,
 )
 from inspan.common.json_values import JsonObject
 
@@ -64,20 +61,9 @@ class AnthropicMessages(Api):
         return body | options.sampling(allowed=thinking["type"] == "disabled")
 
     def encode(self, exchange: Sequence[ModelMessage], spec: ModelSpec, caching: Caching) -> list[JsonObject]:
-        replies: list[JsonObject] = []
-        results: list[JsonObject] = []
-        user_parts: list[JsonObject] = []
-        for message in exchange:
-            if isinstance(message, AssistantMessage):
-                blocks = without_trailing_thinking(message.content)
-                replies.append({"role": "assistant", "content": [_block(block) for block in blocks]})
-            elif isinstance(message, ToolResultMessage):
-                results.append(_result(message))
-                if message.is_error:
-                    user_parts += [_block(block) for block in message.content if isinstance(block, Image)]
-            elif isinstance(message, UserMessage):
-                user_parts += map(_block, as_blocks(message.content))
-        content = results + user_parts
+        turns = as_turns(exchange)
+        replies = [{"role": "assistant", "content": [_block(block) for block in reply]} for reply in turns.replies]
+        content = [*map(_result, turns.results), *map(_block, turns.user_blocks)]
         content[-1] |= cache_marker(caching)
         return [*replies, {"role": "user", "content": content}]
 
@@ -143,12 +129,10 @@ def _tool(tool: ToolDeclaration, compat: Compat, *, may_be_strict: bool) -> Json
 
 
 def _result(result: ToolResultMessage) -> JsonObject:
-    """A tool result block. An error may hold only text, so its images follow the results."""
-    content = [_block(block) for block in result.content if isinstance(block, Text) or not result.is_error]
     return {
         "type": "tool_result",
         "tool_use_id": result.tool_call_id,
-        "content": content or "(an image)",
+        "content": [_block(block) for block in result.content],
         "is_error": result.is_error,
     }
 

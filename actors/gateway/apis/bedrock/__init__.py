@@ -5,13 +5,12 @@ from typing import Any
 from urllib.parse import quote
 
 from inspan.actors.gateway.apis.anthropic import AnthropicMessages, betas, output_config, thinking_field
-from inspan.actors.gateway.apis.base import Api, Caching, Changes, RequestOptions, without_trailing_thinking
+from inspan.actors.gateway.apis.base import Api, Caching, Changes, RequestOptions, as_turns
 from inspan.actors.gateway.apis.bedrock.stream import ConverseReader
 from inspan.actors.gateway.apis.schemas import strict
 from inspan.actors.gateway.http.event_stream import FrameSplitter
 from inspan.actors.gateway.models.specs import Compat, ModelSpec
 from inspan.bus.model.conversation import (
-    AssistantMessage,
     Image,
     ModelMessage,
     ReplyBlock,
@@ -19,8 +18,6 @@ from inspan.bus.model.conversation import (
     Thinking,
     ToolDeclaration,
     ToolResultMessage,
-    UserMessage,
-    as_blocks,
 )
 from inspan.common.json_values import JsonObject
 
@@ -59,21 +56,13 @@ class ConverseStream(Api):
         return body | ({"additionalModelRequestFields": own_fields} if own_fields else {})
 
     def encode(self, exchange: Sequence[ModelMessage], spec: ModelSpec, caching: Caching) -> list[JsonObject]:
-        replies: list[JsonObject] = []
-        results: list[JsonObject] = []
-        user_parts: list[JsonObject] = []
-        for message in exchange:
-            if isinstance(message, AssistantMessage):
-                blocks = without_trailing_thinking(message.content)
-                sent = [block for block in blocks if _is_replayed(block, spec.compat)]
-                replies.append({"role": "assistant", "content": [_block(block) for block in sent]})
-            elif isinstance(message, ToolResultMessage):
-                results.append(_result(message))
-                if message.is_error:
-                    user_parts += [_block(block) for block in message.content if isinstance(block, Image)]
-            elif isinstance(message, UserMessage):
-                user_parts += map(_block, as_blocks(message.content))
-        return [*replies, {"role": "user", "content": [*results, *user_parts, *_cache_point(spec.compat, caching)]}]
+        turns = as_turns(exchange)
+        replies = [
+            {"role": "assistant", "content": [_block(block) for block in reply if _is_replayed(block, spec.compat)]}
+            for reply in turns.replies
+        ]
+        content = [*map(_result, turns.results), *map(_block, turns.user_blocks), *_cache_point(spec.compat, caching)]
+        return [*replies, {"role": "user", "content": content}]
 
     def encode_changes(self, changes: Changes, options: RequestOptions) -> list[JsonObject]:
         return [{"role": "system", "content": [{"text": changes.instructions}]}]
@@ -129,16 +118,9 @@ def _tool(tool: ToolDeclaration, compat: Compat) -> JsonObject:
 
 
 def _result(result: ToolResultMessage) -> JsonObject:
-    """A tool result block. Claude takes only text in an error, so its images follow the results."""
-    content = [_block(block) for block in result.content if isinstance(block, Text) or not result.is_error]
+    content = [_block(block) for block in result.content]
     status = "error" if result.is_error else "success"
-    return {
-        "toolResult": {
-            "toolUseId": result.tool_call_id,
-            "content": content or [{"text": "(an image)"}],
-            "status": status,
-        }
-    }
+    return {"toolResult": {"toolUseId": result.tool_call_id, "content": content, "status": status}}
 
 
 def _is_replayed(block: ReplyBlock, compat: Compat) -> bool:
