@@ -55,7 +55,8 @@ def read_logins(agent_dir: AgentDir) -> Logins:
             logins.entries[provider] = _parsed(provider, entry)
         except InspanError as error:
             logins.skipped[provider] = f"{agent_dir.auth}: {error}"
-            if isinstance(entry, dict) and entry.get("type") == "oauth":  # a key must not take a plan's place
+            is_sign_in = isinstance(entry, dict) and (entry.get("type") == "oauth" or "refresh" in entry)
+            if is_sign_in and provider == CHATGPT_PROVIDER:  # a key must not take the plan's place
                 logins.entries[provider] = Login("oauth", app=APP_NAME)
     return logins
 

@@ -153,6 +153,12 @@ def test_each_family_is_told_to_think_in_its_own_words(ask, bedrock, gateway, mo
     assert request.json.get("additionalModelRequestFields") == fields and region in request.headers["host"]
 
 
+def test_a_damaged_config_file_does_not_send_prompts_to_another_region(ask, gateway, tmp_path):
+    (config := tmp_path / "config").write_text("[default\nregion = eu-west-1\n")
+    assert "Cannot read the region" in ask(env={"AWS_CONFIG_FILE": str(config)}).error_message
+    assert gateway.ask(ListModels(caller(AWS_CONFIG_FILE=str(config), AWS_BEARER_TOKEN_BEDROCK=BEARER), "bedrock"))
+
+
 def test_a_region_offers_its_own_profiles_and_cannot_name_another_host(gateway, ask):
     shell = caller(AWS_BEARER_TOKEN_BEDROCK=BEARER, AWS_REGION="eu-west-1")
     offered = {model.id for model in gateway.ask(ListModels(shell, "bedrock claude-opus-5-5"))}

@@ -126,7 +126,10 @@ class Simulation:
     def load_context(self):
         executor = self.world().executor
         address = WorkspaceAddress(executor, self.state.folder) if executor and self.is_synced_copy else None
+        token = f"a-token-renewed-at-{self.now}"  # after the context's model was resolved
+        self.report(events.SecretsAdded((token,)))
         self.report(events.ContextLoaded(replace(self.run_context, address=address)))
+        assert token in self.core.run_context.secrets
 
     def world(self):
         lease = self.state.lease

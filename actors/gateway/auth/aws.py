@@ -16,6 +16,7 @@ from inspan.actors.gateway.http.base_urls import host_label
 from inspan.actors.gateway.models.specs import ModelSpec
 from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.common.agent_dir import AgentDir
+from inspan.common.errors import InspanError
 
 _KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 BEFORE_PROFILE = (*_KEY_VARIABLES, "AWS_DEFAULT_PROFILE")  # botocore prefers these to AWS_PROFILE
@@ -79,7 +80,9 @@ class AwsCredential(CloudCredential):
 
     def offered(self, models: list[str]) -> list[str]:
         """Leaves out other regions' inference profiles, and a bare id that has a profile: most refuse to be called."""
-        region = self._region or "us-east-1"
+        region = "us-east-1"
+        with suppress(InspanError):  # a request reports it
+            region = self._region or region
         profiles = {model: model.partition(".") for model in models if model.partition(".")[0] in _GEOGRAPHIES}
         near = {model: bare for model, (prefix, _, bare) in profiles.items() if region.startswith(_GEOGRAPHIES[prefix])}
         replaced = set(near.values())
@@ -135,8 +138,11 @@ class AwsCredential(CloudCredential):
 
         profile = self._first("AWS_DEFAULT_PROFILE", "AWS_PROFILE") or "default"
         parser = configparser.RawConfigParser(strict=False)
-        with suppress(configparser.Error, UnicodeError):  # botocore says what is wrong, if it needs the file
-            parser.read(filter(os.path.isfile, self._files), "utf-8-sig")
+        for path in filter(os.path.isfile, self._files):
+            try:
+                parser.read(path, "utf-8-sig")
+            except (configparser.Error, UnicodeError):  # their text quotes the line, which may be a key
+                raise InspanError(f"Cannot read the region in {path}; correct the file, or set AWS_REGION.") from None
         regions = (parser.get(section, "region", fallback="") for section in (profile, f"profile {profile}"))
         return next(filter(None, regions), "")
 
