@@ -23,6 +23,8 @@ def read_settings(agent_dir: AgentDir, project: JsonObject | None = None) -> Set
 
 def merged_settings(agent_dir: AgentDir, project: JsonObject) -> JsonObject:
     allowed = {name: value for name, value in project.items() if name not in _USER_ONLY}
+    if isinstance(worktree := allowed.get("worktree"), dict):
+        allowed["worktree"] = {name: value for name, value in worktree.items() if name != "copyToMachines"}
     return overlay(read_config(agent_dir.settings, JsonObject), allowed)
 
 

@@ -30,6 +30,7 @@ from inspan.bus.messages.workspace_queries import (
     WorkspaceInfo,
     WorkspaceQuery,
 )
+from inspan.bus.model.caller import Caller
 
 
 def _discover_resources(request: DiscoverResources) -> Discovery:
@@ -70,3 +71,13 @@ def answer_in_workspace(request: WorkspaceQuery) -> Eventually[Raw]:
     else:
         query = replace(query, caller=workspace.caller)
     return query_folder(workspace.cwd, lambda: Raw(encode(_ANSWERS[kind](query))))
+
+
+def describe_original(folder: str, caller: Caller) -> Eventually[Raw]:
+    """Stands in for a wrapped `DescribeEnvironment` of a copy that does not have its files yet."""
+
+    def describe() -> Raw:
+        facts = describe_environment(DescribeEnvironment("", folder, caller))
+        return Raw(encode(("In the user's checkout, which yours is a copy of:", *facts)))
+
+    return query_folder(folder, describe)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
@@ -25,7 +26,8 @@ from inspan.bus.messages import executor, workspace_sync
 from inspan.bus.messages.deletion import DeleteSessionFiles
 from inspan.bus.messages.executor import ExpectCommand
 from inspan.bus.messages.workers import Progress
-from inspan.bus.messages.workspace_queries import WorkspaceQuery
+from inspan.bus.messages.workspace_queries import DescribeEnvironment, DescribeWorkspace, WorkspaceQuery
+from inspan.bus.model.caller import Caller
 from inspan.bus.model.changes import Diff
 from inspan.bus.model.placement import Sandbox
 from inspan.bus.model.snapshots import Restoration
@@ -63,13 +65,13 @@ class ExecutorRoutes:
         routes = Routes()
         self.ledger.listen(routes)
         routes.on(executor.Release, self._release)
-        routes.on(executor.RunTool, lambda _, request: self._tool(self._localised(request)))
-        routes.on(executor.RunShell, lambda _, request: self._shell(self._localised(request)))
-        routes.on(WorkspaceQuery, lambda _, request: self._query(self._localised(request)))
-        routes.on(executor.Restore, lambda _, request: self._restore(self._localised(request)))
-        routes.on(executor.DiffTurns, lambda _, request: self._diff_turns(self._localised(request)))
+        routes.on(executor.RunTool, partial(self._in_workspace, self._tool))
+        routes.on(executor.RunShell, partial(self._in_workspace, self._shell))
+        routes.on(WorkspaceQuery, self._route_query)
+        routes.on(executor.Restore, partial(self._in_workspace, self._restore))
+        routes.on(executor.DiffTurns, partial(self._in_workspace, self._diff_turns))
         routes.on(executor.FinishSnapshots, lambda _, request: self._recorder.finish(request.session))
-        routes.on(ExpectCommand, self._expect_command)
+        routes.on(ExpectCommand, lambda _, notice: self._when_filled(notice.cwd, partial(self._expect_command, notice)))
         for query_type in queries.QUERY_TYPES:
             routes.on(query_type, lambda _, query: queries.answer(query))
         routes.on(executor.FitImages, lambda _, fit: asyncio.to_thread(fit_content, fit.content, fit.limits))
@@ -151,6 +153,15 @@ class ExecutorRoutes:
 
         return self.ledger.run(request, start if request.ends_with_connection else start_counted, unstarted=UNSTARTED)
 
+    def _route_query(self, peer: Peer, request: WorkspaceQuery) -> object:
+        """What the first request to the model needs is answered even while a copy's files are being written."""
+        filling = self._sync_if_loaded and self._sync.copies.filling_at(request.workspace.cwd)
+        if filling and request.kind == DescribeWorkspace.__name__:
+            return self._query(request)
+        if filling and request.kind == DescribeEnvironment.__name__:
+            return queries.describe_original(filling.original_folder, request.workspace.caller)
+        return self._in_workspace(self._query, peer, request)
+
     def _query(self, request: WorkspaceQuery) -> object:
         return self._sandboxes.ask(request) if request.workspace.sandbox else queries.answer_in_workspace(request)
 
@@ -185,7 +196,7 @@ class ExecutorRoutes:
         except OSError as error:
             raise InspanError(f"The snapshots cannot be used: {explain(error)}.") from error
 
-    def _expect_command(self, _: Peer, notice: ExpectCommand) -> None:
+    def _expect_command(self, notice: ExpectCommand) -> None:
         def prewarm() -> None:
 
             if not notice.early or checkout_top(notice.cwd):  # any other folder waits until a command is certain
@@ -207,6 +218,19 @@ class ExecutorRoutes:
     def _release(self, _: Peer, release: executor.Release) -> None:
         self._tethered.difference_update(release.works)
         self.ledger.release(*release.works)
+
+    def _in_workspace(self, handler: Callable[[R], object], _: Peer, request: R) -> object:
+        return self._when_filled(request.workspace.cwd, lambda: handler(self._with_ports(self._localised(request))))
+
+    def _when_filled(self, cwd: str, handle: Callable[[], object]) -> object:
+        return self._sync.admission.when_filled(cwd, handle) if self._sync_if_loaded else handle()
+
+    def _with_ports(self, request: R) -> R:
+        workspace = request.workspace
+        if not (self._sync_if_loaded and (ports := self._sync.copies.port_variables_at(workspace.cwd))):
+            return request
+        caller = replace(workspace.caller, environ=Caller.of({**workspace.caller.variables, **ports}).environ)
+        return replace(request, workspace=replace(workspace, caller=caller))
 
     def _localised(self, request: R) -> R:
         """The request with the environment and sandbox that it gets on this executor.

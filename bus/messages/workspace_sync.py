@@ -66,6 +66,9 @@ class ExportedOrigin(JsonStruct, frozen=True):
     objects: str | None = None  # the origin's own, for a copy on its machine
     hidden: tuple[bytes, ...] = ()  # files that are not as committed only because of a sparse checkout or a filter
     settings: dict[str, str] = {}  # those that git needs to judge the files as it does at the origin
+    extra_files: tuple[bytes, ...] = ()  # the ignored paths that are to be copied too
+    extra_archive: Pack | None = None  # has those, for another machine
+    is_large: bool = False  # so a copy on this machine takes a noticeable time to fill
 
 
 class ExportOrigin(Request[ExportedOrigin], _AtOrigin, frozen=True):
@@ -73,6 +76,7 @@ class ExportOrigin(Request[ExportedOrigin], _AtOrigin, frozen=True):
 
     known_commits: tuple[str, ...] | None  # commits that the other side has; None if it is this machine
     sandboxed: bool = False
+    extra_patterns: tuple[str, ...] = ()  # as in the setting `worktree.copy`
 
 
 class ImportedChanges(JsonStruct, frozen=True):
@@ -171,7 +175,10 @@ class ReuseCopy(Request[tuple[str, ...] | str], frozen=True):
 
 
 class CreateCopy(Request[str], frozen=True):
-    """Makes a synced copy at its latest checkpoint. The answer is the session's folder."""
+    """Makes a synced copy at its latest checkpoint. The answer is the session's folder.
+
+    A large one may still be filling then. Calls to it wait, but the model can be asked meanwhile.
+    """
 
     session: str
     name: str
@@ -179,6 +186,19 @@ class CreateCopy(Request[str], frozen=True):
     exported_origin: ExportedOrigin
     caller: Caller | None = None  # only for a worktree
     sandboxed: bool = False
+    has_rewind: bool = False  # the session's changes will be recorded in snapshots
+
+
+class IsSetUp(Request[bool], frozen=True):
+    """Asks whether the setup command has succeeded in the session's copy."""
+
+    session: str
+
+
+class MarkSetUp(Request[None], frozen=True):
+    """Says that the setup command has succeeded. The ignored files that it made are not the model's."""
+
+    session: str
 
 
 class ExportedChanges(JsonStruct, frozen=True):
@@ -221,4 +241,5 @@ MESSAGES: tuple[Any, ...] = (
     *(SnapshotOrigin, ExportOrigin, ImportChanges, PackSkills),
     *(DiffCopy, ApplyToOrigin, MergeWithOrigin, RenewCopy, CloseTask),
     *(UnpackSkills, ReuseCopy, CreateCopy, ExportChanges, ChangesImported, ReleaseCopy, RemoveCopy),
+    *(IsSetUp, MarkSetUp),
 )

@@ -56,8 +56,9 @@ class SyncedCopy(JsonStruct, frozen=True, tag="travelling"):
     subfolder: str = field(name="within")  # the session's folder, relative to that
     base: Checkpoint  # the checkout when the copy was made
     latest: Checkpoint  # the copy when it was last synced back
-    # What has become of all of `latest`. After the last two, the next run starts from the checkout as it is then
-    closed: Literal["applied", "committed", "discarded"] | None = None
+    # What has become of all of `latest`; `unused` if the setup failed before there were any changes. Unless it is
+    # `applied`, the next run starts from the checkout as it is then
+    closed: Literal["applied", "committed", "discarded", "unused"] | None = None
 
 
 class SharedCopy(JsonStruct, frozen=True, tag="shared"):

@@ -76,6 +76,17 @@ class SandboxSettings(JsonStruct, frozen=True):
     readable: tuple[str, ...] = ()  # more paths to show, such as a toolchain in the home folder
 
 
+class WorktreeSettings(JsonStruct, frozen=True):
+    """What each new synced copy needs to run the project."""
+
+    copy: tuple[str, ...] = ()  # patterns of ignored files to bring along, written as in `.gitignore`
+    copy_to_machines: bool = False  # they also go to other machines. Only the user can say so
+    setup: str | None = None  # a command that runs once in each
+
+    def patterns_for(self, *, is_remote: bool) -> tuple[str, ...]:
+        return () if is_remote and not self.copy_to_machines else self.copy
+
+
 class Settings(JsonStruct, frozen=True):
     """All the settings. `docs/settings.md` describes each."""
 
@@ -99,6 +110,7 @@ class Settings(JsonStruct, frozen=True):
     fleet_idle_seconds: Count = 600
     executor_lost_seconds: Count = 30
     sandbox: SandboxSettings = SandboxSettings()
+    worktree: WorktreeSettings = WorktreeSettings()
     snapshots: SnapshotSettings = SnapshotSettings()
     retry: Retry = Retry()
     compaction: Compaction = Compaction()

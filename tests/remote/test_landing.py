@@ -36,6 +36,10 @@ def resolving(harness, *scripts):
     harness.model.follow(answer)
 
 
+def listed(harness):
+    return [row for row in harness.json("ps") if row["cwd"] == str(harness.project)]
+
+
 def leftovers(harness):
     """The branches, refs, copies and locks that the project's tasks still have, on any machine."""
     found = sh(harness, "git for-each-ref refs/inspan refs/heads/inspan").split()
@@ -96,7 +100,7 @@ def test_a_commit_has_the_tasks_changes_and_leaves_the_users_as_they_were(harnes
     assert "MINE" not in sh(harness, "git log -p") and sh(harness, "git ls-tree HEAD tool").startswith("100755")
     assert sh(harness, "git status --short") == "A  later\n M moved\nMM text\n?? notes\n"
     assert sh(harness, "git show :text") == LINES.replace("line 10", "ten").replace("line 1\n", "staged\n")
-    assert not leftovers(harness) and not harness.json("ps")
+    assert not leftovers(harness) and not listed(harness)
     assert "applied before" in harness.run("apply", "--commit").stdout
     assert sh(harness, "git rev-list --count HEAD") == "3\n"
 
@@ -219,7 +223,7 @@ def test_discard_drops_the_workspace_and_keeps_the_conversation(harness):
     session = task(harness, "a", "echo unwanted > new; git branch side; echo x > x.secret")
     assert "give --yes" in harness.refused("discard", session) and leftovers(harness)
     harness.run("discard", session, "--yes")
-    assert not leftovers(harness) and not harness.json("ps")
+    assert not leftovers(harness) and not listed(harness)
     assert "was discarded" in harness.refused("apply", session)
     assert harness.run("--session", session, "-p", "ls; touch wanted").stdout.split() == [
         "CHANGELOG.md",
@@ -235,7 +239,7 @@ def test_discard_drops_the_workspace_and_keeps_the_conversation(harness):
 def test_discard_dismisses_a_paused_run(harness):
     harness.run("--max-turns", "1", "--session-id", harness.project.name, "-p", "touch one\ntouch two", status=3)
     assert "Dismissed" in harness.run("discard", harness.project.name).stdout
-    assert not harness.json("ps") and (harness.project / "one").exists()
+    assert not listed(harness) and (harness.project / "one").exists()
     assert "no paused run" in harness.refused("discard", harness.project.name)
 
 

@@ -26,7 +26,8 @@ _COPY = (
     "You work in {copy}, a copy of the user's checkout {original}. A path under the latter means the same file in "
     "the copy: never change or run the original. Your changes and commits go back to the user, who reviews and applies "
     "them. Uncommitted changes that you find are the user's own, so leave them in place. Files that git ignores, such "
-    "as build output and node_modules, are not copied in either direction. Submodules are plain folders here."
+    "as build output and node_modules, may be missing, and are not applied. Submodules are plain folders here. "
+    "Other copies run beside yours, so give servers the ports in $INSPAN_PORTS."
 )
 _HABITS = ("Report only what your tool calls did and showed", "Keep answers short")
 

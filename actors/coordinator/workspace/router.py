@@ -25,6 +25,7 @@ from inspan.bus.model.records import Config, WorkspaceLeased
 from inspan.bus.transport.sockets import Peer
 from inspan.bus.transport.wire import Answer, Request, answer_type
 from inspan.common.errors import InspanError
+from inspan.common.text import one_line
 
 NO_CALLER = Caller(b"")
 _LOGIN_VARIABLES = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "INSPAN_DIR", "INSPAN_OFFLINE")
@@ -52,6 +53,7 @@ class WorkspaceRouter:
         self._core = core
         self._session = core.state.id
         self._pinned_to: str | None = None
+        self.setup_command: str | None = None  # while it runs in a new synced copy
 
     def executor(self, config: Config | None = None) -> str | None:
         """The executor that can take a call now."""
@@ -91,6 +93,8 @@ class WorkspaceRouter:
         state = self._core.state
         place = state.config.placement
         lease = state.lease
+        if self.setup_command:
+            return f"It is setting up its workspace: {one_line(self.setup_command, 200)}"
         if isinstance(place, PinnedFolder) and not self.executor():
             return f"It is waiting for the executor on {place.machine}, which has its folder {place.path}."
         if lease and self.lease_status == "away":

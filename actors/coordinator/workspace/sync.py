@@ -7,14 +7,16 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
+from inspan.actors.coordinator.core.redaction import masked
 from inspan.actors.coordinator.core.session_core import SessionCore
 from inspan.actors.coordinator.deps import CoordinatorDeps
 from inspan.actors.coordinator.workers.resend import ask_again_if_gone
 from inspan.actors.coordinator.workspace.router import WorkspaceRouter
+from inspan.actors.coordinator.workspace.setup_command import describe_failure, set_up
 from inspan.bus.messages import workspace_sync
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.placement import FLEET, SyncedCopy
-from inspan.bus.model.records import WorkspaceLeased
+from inspan.bus.model.records import SetupFailed, WorkspaceLeased
 from inspan.bus.transport.sockets import Peer
 from inspan.bus.transport.wire import Answer, Request
 from inspan.common.errors import InspanError
@@ -30,6 +32,8 @@ class WorkspaceSync:
     def __init__(self, deps: CoordinatorDeps, core: SessionCore, router: WorkspaceRouter, caller: Caller) -> None:
         state = core.state
         assert isinstance(state.config.placement, SyncedCopy)
+        self._deps = deps
+        self._run_context = core.run_context
         self._workers = deps.workers
         self._scheduler = deps.scheduler
         self._router = router
@@ -42,17 +46,18 @@ class WorkspaceSync:
         """The copy that a run starts from, now that the last one's work was applied or discarded."""
         return await self._ask_origin(workspace_sync.RenewCopy(self._state.branch_name, self._place, self._caller))
 
-    async def acquire(self, only: str | None) -> WorkspaceLeased:
-        """Wait for a slot on an executor, and put the copy there. `only` is the executor that has it already."""
+    async def acquire(self, only: str | None) -> WorkspaceLeased | SetupFailed:
+        """Wait for a slot on an executor, put the copy there and set it up. `only` is the one that has it already."""
 
         async def choose() -> str:
             if self._place.label:
                 return await self._scheduler.claim_slot(self._session, self._place.label, only)
             return only or await self._workers.await_executor(self._session)
 
-        async def lease(worker: str) -> WorkspaceLeased:
+        async def lease(worker: str) -> WorkspaceLeased | SetupFailed:
             machine = self._workers.remote_executors().get(worker)
-            return WorkspaceLeased(worker, machine.name if machine else FLEET, await self._copy_to(worker))
+            leased = WorkspaceLeased(worker, machine.name if machine else FLEET, await self._copy_to(worker))
+            return await self._set_up(leased) or leased
 
         return await ask_again_if_gone(choose, lease, pause=self._workers.changed)
 
@@ -88,6 +93,20 @@ class WorkspaceSync:
         self._workers.tell(worker, workspace_sync.ChangesImported(self._session))
         return exported
 
+    async def _set_up(self, lease: WorkspaceLeased) -> SetupFailed | None:
+        if not (command := self._run_context.settings.worktree.setup):
+            return None
+        self._router.setup_command = command
+        is_ready = False
+        try:
+            failed = await set_up(self._deps, lease, self._router.workspace(self._caller), command)
+            is_ready = not failed
+        finally:
+            self._router.setup_command = None
+            if not is_ready:  # no lease is logged, so nothing else would release it
+                self._workers.tell(lease.worker, workspace_sync.ReleaseCopy(self._session))
+        return describe_failure(command, masked(failed, self._run_context.secrets)) if failed else None
+
     async def _copy_to(self, worker: str) -> str:
         """Have the executor reuse or create the copy. Returns its folder."""
 
@@ -98,6 +117,7 @@ class WorkspaceSync:
 
         place = self._place
         name = self._state.branch_name
+        settings = self._run_context.settings
         caller = None if place.label else self._caller  # another machine gets nothing of the caller's
         sandboxed = bool(self._state.config.sandbox)
         reuse = workspace_sync.ReuseCopy(self._session, place, bool(self._state.unsynced), caller, sandboxed)
@@ -105,11 +125,14 @@ class WorkspaceSync:
             held = await ask_worker(reuse)
             if isinstance(held, str):
                 return held
-            export = workspace_sync.ExportOrigin(name, place, self._caller, held if place.label else None, sandboxed)
+            patterns = settings.worktree.patterns_for(is_remote=bool(place.label))
+            known = held if place.label else None
+            export = workspace_sync.ExportOrigin(name, place, self._caller, known, sandboxed, patterns)
             exported = await self._ask_origin(export)
-            for pack in (exported.history, exported.changes):
+            for pack in (exported.history, exported.changes, exported.extra_archive):
                 await _copy_pack(pack, self._ask_origin, ask_worker)
-            create = workspace_sync.CreateCopy(self._session, name, place, exported, caller, sandboxed)
+            has_rewind = settings.snapshots.enabled and not self._state.header.ephemeral
+            create = workspace_sync.CreateCopy(self._session, name, place, exported, caller, sandboxed, has_rewind)
             if exported.history:
                 return await ask_worker(create)
         return await ask_worker(create)

@@ -19,7 +19,7 @@ from inspan.common.errors import InspanError
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store")
 _SECRETS = ("/etc/shadow", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private")  # root could read them
-_VARIABLES = ("PATH", "LANG", "LANGUAGE", "TZ", "TERM", "USER", "LOGNAME", "NO_COLOR")
+_VARIABLES = ("PATH", "LANG", "LANGUAGE", "TZ", "TERM", "USER", "LOGNAME", "NO_COLOR", "INSPAN_PORT", "INSPAN_PORTS")
 _PREFIXES = ("LC_", "GIT_AUTHOR_", "GIT_COMMITTER_")
 # A split index could not be checked, and automatic upkeep is left to the git outside, which sees every ref at once.
 _GIT_SETTINGS = {"GIT_CONFIG_PARAMETERS": "'core.splitIndex=false' 'gc.auto=0' 'maintenance.auto=false'"}

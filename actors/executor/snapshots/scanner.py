@@ -4,13 +4,21 @@ import os
 import stat
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 
 from inspan.actors.executor.fs.no_follow import join, open_folder, read_regular
 from inspan.actors.executor.git.config import global_ignore_rules
 from inspan.actors.executor.snapshots.objects import ObjectStore
-from inspan.actors.executor.snapshots.versions import LINK_MODE, Change, SkipReason, Tree, Version, skipped_version
+from inspan.actors.executor.snapshots.versions import (
+    LINK_MODE,
+    Change,
+    SkipReason,
+    Tree,
+    Version,
+    blob_id,
+    skipped_version,
+)
 from inspan.actors.executor.snapshots.walk import (
     IndexEntry,
     ScanIndex,
@@ -56,10 +64,29 @@ class Scanner:
         walk = self._walk(limits, frozenset(also), full)
         self._save(walk, limits)
         changes = self._changes(walk)
-        self.updates = walk.updates
-        self.index.update(walk.updates, began_ns)
-        self._scope = walk.scope
+        self._finish(walk, began_ns)
         return changes
+
+    def refresh(
+        self,
+        limits: SnapshotSettings,
+        *,
+        also: Collection[bytes] = (),
+        stored: Container[str] = (),
+        just_written: Tree | None = None,
+    ) -> None:
+        """Like `scan`, for a caller that wants only the index.
+
+        The content in `stored` is not saved again. Files in `just_written` are not even read: the caller has written
+        them from the store, and nobody else has had the folder since.
+        """
+        began_ns = time.time_ns()
+        walk = self._walk(limits, frozenset(also), False)
+        for path, version in (just_written or {}).items():
+            if version.is_file and (status := walk.unread.pop(path, None)):
+                walk.record(path, entry_of(Version(status.st_mode, version.blob), status, walk.began_ns))
+        self._save(walk, limits, stored)
+        self._finish(walk, began_ns)
 
     @property
     def is_watching(self) -> bool:
@@ -82,6 +109,11 @@ class Scanner:
             self._watcher.close()
         self._watcher = None
         self._scope = None
+
+    def _finish(self, walk: Walk, began_ns: int) -> None:
+        self.updates = walk.updates
+        self.index.update(walk.updates, began_ns)
+        self._scope = walk.scope
 
     def _walk(self, limits: SnapshotSettings, also: frozenset[bytes], full: bool) -> Walk:
         previous = self._scope
@@ -116,14 +148,20 @@ class Scanner:
             excluded.append(user_home)
         return frozenset(folder.removeprefix(prefix) for folder in excluded if folder.startswith(prefix))
 
-    def _save(self, walk: Walk, limits: SnapshotSettings) -> None:
+    def _save(self, walk: Walk, limits: SnapshotSettings, stored: Container[str] = ()) -> None:
         """Reads the files that the walk found changed. It has counted them first, so a huge folder is not begun."""
         by_folder: dict[bytes, list[bytes]] = defaultdict(list)
         for path in walk.unread:
             folder, _, name = path.rpartition(b"/")
             by_folder[folder].append(name)
         many = len(walk.unread) > _PACK_FILES
-        with self._objects.put_many() if many else nullcontext(self._objects.put) as put:
+        with self._objects.put_many() if many else nullcontext(self._objects.put) as save:
+
+            def put_unless_stored(data: bytes) -> str:
+                blob = blob_id(data, self._objects.object_format)
+                return blob if blob in stored else save(data)
+
+            put = put_unless_stored if stored else save
             for folder, names in by_folder.items():
                 try:
                     with open_folder(self._root, folder) as descriptor:

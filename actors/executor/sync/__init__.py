@@ -5,5 +5,6 @@ origin/      the side of the user's checkout
 copies/      the side where the tools run
 checkpoints  a folder's files as a commit, over `trees` and `stores`
 packs        git packs in transit, a chunk at a time
+extra_files  the ignored files that the user wants in each copy
 skills       the user's skills, for a workspace that cannot see them
 """

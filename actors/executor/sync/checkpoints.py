@@ -4,7 +4,7 @@ Such a commit is never on a branch. One from version 0.1.0 has no manifest, and 
 """
 
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Annotated
 
 import msgspec
@@ -89,6 +89,14 @@ def read_files(store: ObjectStore, commit: str, manifest: CheckpointManifest, um
 def scanned_files(scanner: Scanner) -> Tree:
     """The files, links and folders that the last scan saved."""
     return {path: entry.version for path, entry in scanner.index.entries.items() if not entry.version.skipped}
+
+
+def without_if_empty(files: Tree, folders: Set[bytes]) -> Tree:
+    """The files without those of `folders` that hold nothing else."""
+    if not folders:
+        return files
+    occupied = {folder for path in files.keys() - folders for folder in parents(path)}
+    return {path: version for path, version in files.items() if path in occupied or path not in folders or version.blob}
 
 
 def unsaved_paths(scanner: Scanner) -> set[bytes]:

@@ -1,7 +1,8 @@
 """Git packs on their way in or out. Each is a file until its last piece is read, or it is opened."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from inspan.actors.executor.git.command import Git, output_of
@@ -21,9 +22,18 @@ class PackFiles:
 
     def pack(self, git: Git, commits: Iterable[str], held: Iterable[str]) -> Pack | None:
         """What `commits` reach and `held` do not, or None if that is nothing."""
+        return self.offer(lambda path: write_pack(git, path, commits, held))
+
+    def offer(self, write: Callable[[Path], object]) -> Pack | None:
+        """Whatever file `write` makes at the path that it is given, to be sent like a pack. None if it makes none."""
         name = os.urandom(8).hex()
         path = self._path(name, "out")
-        if not write_pack(git, path, commits, held):
+        try:
+            write(path)
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise
+        if not path.exists():
             return None
         if (size := path.stat().st_size) > MAX_PACK_BYTES:
             path.unlink()
@@ -33,13 +43,19 @@ class PackFiles:
 
     def open(self, pack: Pack | None, *targets: Git) -> None:
         if pack:
-            self.write(WritePack(pack.id, 0, pack.start))
-            path = self._path(pack.id, "in")
-            try:
+            with self.received(pack) as path:
                 for git in targets:
                     read_pack(git, path)
-            finally:
-                path.unlink()
+
+    @contextmanager
+    def received(self, pack: Pack) -> Iterator[Path]:
+        """The file that has come in, which is removed afterwards."""
+        self.write(WritePack(pack.id, 0, pack.start))
+        path = self._path(pack.id, "in")
+        try:
+            yield path
+        finally:
+            path.unlink()
 
     def read(self, request: ReadPack) -> bytes:
         path = self._path(request.id, "out")

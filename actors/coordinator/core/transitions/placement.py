@@ -20,7 +20,7 @@ from inspan.actors.coordinator.core.run_context import WorkspaceAddress
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.model.changes import ChangeSize
 from inspan.bus.model.conversation import CustomMessage
-from inspan.bus.model.placement import SharedCopy, SyncedCopy, is_move_note, move_note_id
+from inspan.bus.model.placement import SharedCopy, SyncedCopy, is_move_note, is_remote, move_note_id
 from inspan.bus.model.records import (
     Configured,
     FilesRecorded,
@@ -28,6 +28,7 @@ from inspan.bus.model.records import (
     LeaseLost,
     Notified,
     Queued,
+    SetupFailed,
     SyncedBack,
     WorkspaceLeased,
     WorkspaceUpdated,
@@ -36,6 +37,7 @@ from inspan.bus.model.state import Run
 
 _MOVED = "Not run: the workspace moved to another machine after you wrote this call. Read the note that follows."
 _RENEWED = "The user has {} your earlier changes. Your workspace is now a new copy of their checkout as it is today."
+_NOT_COPIED = "The files of worktree.copy stay on this machine, as worktree.copyToMachines is not set."
 _STEPS: dict[type, str] = {
     RenewWorkspace: "made anew",
     AcquireWorkspace: "sent to an executor",
@@ -117,7 +119,9 @@ def refusal(machine: SessionMachine) -> str | None:
 
 
 def sync_failure(machine: SessionMachine) -> str | None:
-    """Why the workspace could not be copied to an executor, or synced back."""
+    """Why the workspace could not be copied to an executor, set up, or synced back."""
+    if machine.state.landing.setup_failure:
+        return machine.state.landing.setup_failure
     if isinstance(machine.state.config.placement, SharedCopy) and machine.lease_status == "lost":
         return "The machine that had its parent session's workspace is gone."
     for effect, answer in machine.answers.items():
@@ -178,7 +182,12 @@ def _acquire_lease(machine: SessionMachine) -> None:
         return
     lease = machine.state.lease
     leased = machine.request_effect(AcquireWorkspace(str(machine.run.since), lease.worker if lease else None))
-    if isinstance(leased, WorkspaceLeased):
+    if isinstance(leased, SetupFailed) and not machine.state.landing.setup_failure:
+        machine.log(leased)
+    elif isinstance(leased, WorkspaceLeased):
+        worktree = machine.run_context.settings.worktree
+        if not lease and worktree.patterns_for(is_remote=is_remote(leased.worker)) != worktree.copy:
+            machine.log(Notified(_NOT_COPIED))
         machine.log(leased)
         machine.leased_in_step = True
 
@@ -188,11 +197,14 @@ def _await_renewal(machine: SessionMachine) -> bool:
     place = machine.state.config.placement
     if not (isinstance(place, SyncedCopy) and place.closed):
         return True
+    if machine.state.landing.setup_failure:  # the run is about to pause
+        return False
     renewed = machine.request_effect(RenewWorkspace(str(machine.run.since)))
     if isinstance(renewed, SyncedCopy) and renewed != place and not machine.state.job:
         note = CustomMessage("workspace", _RENEWED.format(place.closed), display=True, timestamp=machine.world.now)
         machine.log(WorkspaceUpdated(renewed, ChangeSize()))
-        machine.append_message(note)
+        if place.closed != "unused":
+            machine.append_message(note)
     return renewed == place
 
 

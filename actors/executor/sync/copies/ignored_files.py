@@ -7,12 +7,12 @@ installed packages, and folders with very many files.
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Set
 
-from inspan.actors.executor.fs.no_follow import parents, status_of
+from inspan.actors.executor.fs.no_follow import parents
 from inspan.actors.executor.snapshots.objects import ObjectStore
 from inspan.actors.executor.snapshots.reading import read_version
-from inspan.actors.executor.snapshots.versions import Change, Tree, Version, skipped_version
+from inspan.actors.executor.snapshots.versions import Change, Tree, Version
 from inspan.actors.executor.snapshots.walk import PACKAGE_FOLDERS, IndexEntry, ScanIndex
 from inspan.actors.executor.snapshots.writer import write_changes
 from inspan.actors.executor.sync import checkpoints, trees
@@ -37,11 +37,12 @@ class IgnoredFiles:
         self._files: Tree = {}
         self._commit: IgnoredCommit | None = None  # which has `_files`
 
-    def leave_out(self, paths: Iterable[bytes]) -> None:
-        """Notes files that were copied in from the user's checkout. They are the model's only once it changes them."""
-        for path in paths:
-            if status := status_of(self._root, path):
-                self._supplied[path] = skipped_version(status, "ignored")
+    def leave_out(self, index: ScanIndex, models_own: Set[bytes]) -> None:
+        """Notes the ignored files that were copied in or set up. They are the model's only once it changes them."""
+        for path, entry in index.entries.items():
+            is_models = path in self._files or path in models_own or trees.is_within(path, models_own)
+            if entry.version.skipped == "ignored" and not is_models:
+                self._supplied[path] = entry.version
 
     def restore(self, kept: IgnoredCommit) -> None:
         manifest = checkpoints.read_manifest(self._store.git, kept.commit)

@@ -6,17 +6,22 @@ session   whose copy it is
 """
 
 import os
+from collections import Counter
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from inspan.actors.executor.fs.no_follow import parents
 from inspan.actors.executor.git.command import Git, create_directory, joined
 from inspan.actors.executor.git.config import format_config
+from inspan.actors.executor.git.index import checked_path
+from inspan.actors.executor.rewind.seeding import seed_history
 from inspan.actors.executor.snapshots.scanner import Scanner
 from inspan.actors.executor.snapshots.versions import Tree
 from inspan.actors.executor.snapshots.walk import TooLarge
-from inspan.actors.executor.sync import checkpoints, trees
+from inspan.actors.executor.sync import checkpoints, extra_files, trees
 from inspan.actors.executor.sync.copies.environment import WorktreeEnvironment
 from inspan.actors.executor.sync.copies.git_refs import ModelRefs, read_model_refs, restore_model_refs
 from inspan.actors.executor.sync.copies.ignored_files import IgnoredFiles
@@ -28,6 +33,16 @@ from inspan.bus.model.placement import Checkpoint, SyncedCopy
 from inspan.common.errors import InspanError
 
 _NO_CONVERSIONS = "* -text -eol -filter -ident -working-tree-encoding\n"
+_WORKERS = max(1, min(8, (os.cpu_count() or 1) // 2))
+_CHECKING_OUT = ("-c", "core.protectNTFS=false", "-c", f"checkout.workers={_WORKERS}", "read-tree", "--reset", "-u")
+_SEEDED_FILES = 500  # fewer are copied for rewind in no time
+
+
+class Inheritance(NamedTuple):
+    """The model's ignored files that only the copy before this one has, such as the packages that it installed."""
+
+    work: Path
+    paths: tuple[bytes, ...]
 
 
 class WorkingCopy:
@@ -38,12 +53,17 @@ class WorkingCopy:
         self.folder = folder
         self.work = folder / "work"
         self.environment: WorktreeEnvironment | None = None
+        self.is_set_up = False
+        self._root = os.fsencode(self.work)
         self._request = request
         self._caller = caller
         self._agent_dir = agent_dir
         self._links: dict[str, str] = {}  # the blobs of links that were led into the copy, with the ones they had
         self._initial_files: frozenset[bytes] = frozenset()
+        self._initial_folders: frozenset[bytes] = frozenset()
+        self._supplied_folders: set[bytes] = set()  # those that are there only for ignored files that were supplied
         self._origin_notes: tuple[str, ...] = ()
+        self._not_kept: set[bytes] = set()  # the model's ignored paths that no checkpoint has
         shallow = request.exported_origin.shallow
         object_format = trees.object_format(request.copy.base.commit)
         directory = self.work / ".git"
@@ -56,35 +76,61 @@ class WorkingCopy:
         )
         self._models_git = self._git_on(directory)
         self._scanner = Scanner(str(self.work), self._store, caller.variables)
-        self._ignored = IgnoredFiles(os.fsencode(self.work), self._store, caller.umask)
+        self._ignored = IgnoredFiles(self._root, self._store, caller.umask)
 
-    def check_out(self, packs: PackFiles) -> None:
-        """Fills the copy, so that its files are as on the user's disk and `git status` shows the same."""
+    def create_repository(self, packs: PackFiles) -> None:
+        """Gives the copy its git history, settings and refs, which is quick. `fill` then writes the files."""
         request = self._request
         latest = request.copy.latest
         # Ours first: it would skip what it can borrow from the model's, who may prune that.
         packs.open(request.exported_origin.changes, self._store.git, self._models_git)
         manifest = checkpoints.read_manifest(self._store.git, latest.commit)
         self._origin_notes = checkpoints.read_manifest(self._store.git, request.copy.base.commit).notes
+        self._configure(request.exported_origin.settings)
+        restore_model_refs(self._models_git, request.name, ModelRefs(latest.head, manifest.branch, manifest.refs))
+
+    def fill(self, packs: PackFiles, inherited: Inheritance | None) -> None:
+        """Writes the files, so that they are as on the user's disk and `git status` shows the same."""
+        request = self._request
+        latest = request.copy.latest
+        manifest = checkpoints.read_manifest(self._store.git, latest.commit)
         files = checkpoints.read_files(self._store, latest.commit, manifest, self._caller.umask)
         self._initial_files = frozenset(path for path, version in files.items() if version.blob)
+        self._initial_folders = frozenset(files.keys() - self._initial_files)
         (self._store.directory / "info/attributes").write_text(_NO_CONVERSIONS)
-        self._git_on(self._store.directory).run(
-            "-c", "core.protectNTFS=false", "read-tree", "--reset", "-u", latest.commit
-        )
+        self._git_on(self._store.directory).run(*_CHECKING_OUT, latest.commit)
         for path in (*manifest.empty_folders, os.fsencode(request.copy.subfolder)):
             self._make_folders(path, files)
         relinked = self._redirect_links_into_copy(files)
-        self._configure(request.exported_origin.settings)
-        restore_model_refs(self._models_git, request.name, ModelRefs(latest.head, manifest.branch, manifest.refs))
         if latest.head:
-            self._models_git.run("read-tree", latest.head)
+            # With the times in our index, the model's first `git status` need not read every file.
+            (self._store.directory / "index").replace(self.work / ".git/index")
+            self._models_git.run("read-tree", "--reset", latest.head)
             self._hide([*request.exported_origin.hidden, *relinked])
         if manifest.ignored:
             self._ignored.restore(manifest.ignored)
+        if inherited:
+            self._not_kept = set(extra_files.with_room(self._root, inherited.paths))
+            extra_files.move(bytes(inherited.work), self._root, sorted(self._not_kept))
+        self._add_extra_files(packs)
         for path, _ in sorted(manifest.permissions, reverse=True):
             if path in files and not files[path].is_link:
                 self._path(path).chmod(files[path].mode & 0o777)
+        self._note_supplied_files(just_written=_unambiguous(files))
+        if request.has_rewind and len(files) >= _SEEDED_FILES:
+            root = os.path.realpath(self.work)
+            seed_history(
+                self._agent_dir, root, self._caller.variables, request.session, self._scanner.index, self._store
+            )
+
+    def mark_set_up(self) -> None:
+        self._note_supplied_files()
+        self.is_set_up = True
+
+    def set_aside(self) -> Inheritance:
+        """Frees the copy's folder for its successor."""
+        moved = self.folder.rename(self.folder.with_suffix(".old"))
+        return Inheritance(moved / "work", tuple(sorted(self._not_kept)))
 
     def prepare_for(self, caller: Caller, *, sandboxed: bool) -> None:
         """Prepares a worktree's environment before a run. A sandbox needs none: it cannot see the main checkout."""
@@ -99,16 +145,14 @@ class WorkingCopy:
         """A new checkpoint, if anything differs from `place.latest`."""
         git = self._store.git
         previous = checkpoints.read_manifest(git, place.latest.commit)
-        try:
-            self._scanner.scan(checkpoints.LIMITS, also=self._initial_files)
-        except TooLarge as error:
-            raise InspanError(f"The workspace's changes are too large to send back: {error}.") from error
-        files = self._with_links_to_origin(checkpoints.scanned_files(self._scanner))
+        self._scan()
+        files = checkpoints.without_if_empty(checkpoints.scanned_files(self._scanner), self._supplied_folders)
+        files = self._with_links_to_origin(files)
         if unsaved := checkpoints.unsaved_paths(self._scanner):  # they keep the version that they had
             old = checkpoints.read_files(self._store, place.latest.commit, previous, self._caller.umask)
             files |= {path: each for path, each in old.items() if path in unsaved or trees.is_within(path, unsaved)}
-        ignored, not_kept = self._ignored.save(self._scanner.index, self._overlays())
-        notes = [*self._origin_notes, *self._describe_unsynced(unsaved, not_kept)]
+        ignored, self._not_kept = self._ignored.save(self._scanner.index, self._overlays())
+        notes = [*self._origin_notes, *self._describe_unsynced(unsaved, self._not_kept)]
         refs = ModelRefs(place.latest.head, previous.branch, previous.refs)
         found = read_model_refs(self._models_git, self._request.name, place.base.head)
         if found and (found == refs or self._is_whole(found, place)):
@@ -128,6 +172,36 @@ class WorkingCopy:
         sent = [f"{each}^{{tree}}" for each in (place.latest.commit, *previous.ignored_commits)]
         pack = packs.pack(git, [commit], [place.latest.commit, place.base.commit, *sent])
         return ExportedChanges(Checkpoint(commit, refs.head), pack)
+
+    def _scan(self, just_written: Tree | None = None) -> None:
+        try:
+            self._scanner.refresh(checkpoints.LIMITS, also=self._initial_files, just_written=just_written)
+        except TooLarge as error:
+            raise InspanError(f"The workspace's changes are too large to send back: {error}.") from error
+
+    def _note_supplied_files(self, just_written: Tree | None = None) -> None:
+        self._scan(just_written)
+        self._ignored.leave_out(self._scanner.index, self._not_kept)
+        holders = {folder for path in self._scanner.skipped() for folder in parents(path)}
+        self._supplied_folders = holders - self._initial_folders
+
+    def _add_extra_files(self, packs: PackFiles) -> None:
+        """Brings the user's ignored files that `worktree.copy` names, except where the model has its own."""
+        exported = self._request.exported_origin
+        paths = extra_files.with_room(self._root, [checked_path(path) for path in exported.extra_files])
+        if exported.extra_archive:
+            with packs.received(exported.extra_archive) as archive, TemporaryDirectory(dir=self.folder) as unpacked:
+                extra_files.unpack(archive, Path(unpacked))
+                extra_files.move(os.fsencode(unpacked), self._root, paths)
+        else:
+            extra_files.copy(os.fsencode(self._request.copy.origin), self._root, paths)
+        (self.work / ".git/info/exclude").write_bytes(extra_files.as_ignore_rules(exported.extra_files))
+        for path in extra_files.links_among(self._root, paths):
+            leads_to = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(bytes(self._path(path)))))
+            if leads_to.startswith(b"../"):  # out of the checkout, as to a shared `.env`
+                self._relink(path, Path(self._request.copy.origin, os.fsdecode(leads_to)))
+            else:
+                self._redirect_link(path)
 
     def _git_on(self, directory: Path) -> Git:
         git = Git.private(directory, str(self.work), self._caller.variables)
@@ -157,18 +231,24 @@ class WorkingCopy:
 
     def _redirect_links_into_copy(self, files: Tree) -> list[bytes]:
         """Points links with an absolute path into the main checkout at the copy instead. Returns their paths."""
-        origin = self._request.copy.origin
         relinked = []
         for path, version in files.items():
-            target = os.readlink(self._path(path)) if version.is_link else ""
-            spellings = (Path(target), *Path(target).parents) if os.path.isabs(target) else ()
-            if top := next((each for each in spellings if os.path.realpath(each) == origin), None):
-                moved = self.work / Path(target).relative_to(top)
-                self._path(path).unlink()
-                self._path(path).symlink_to(moved)
+            if version.is_link and (moved := self._redirect_link(path)):
                 self._links[self._store.put(bytes(moved))] = version.blob
                 relinked.append(path)
         return relinked
+
+    def _redirect_link(self, path: bytes) -> Path | None:
+        """Does that for one link. Returns its new target, if it has one."""
+        target = self._path(path).readlink()
+        spellings = (target, *target.parents) if target.is_absolute() else ()
+        top = next((each for each in spellings if os.path.realpath(each) == self._request.copy.origin), None)
+        return top and self._relink(path, self.work / target.relative_to(top))
+
+    def _relink(self, path: bytes, target: Path) -> Path:
+        self._path(path).unlink()
+        self._path(path).symlink_to(target)
+        return target
 
     def _with_links_to_origin(self, files: Tree) -> Tree:
         """The files, with each link into the copy pointed at the origin, as the copy's path means nothing there."""
@@ -209,3 +289,9 @@ class WorkingCopy:
         return not self._store.git.attempt(
             "rev-list", "--quiet", "--objects", "--missing=allow-any", "--stdin", feed=wanted.encode()
         )[0]
+
+
+def _unambiguous(files: Tree) -> Tree:
+    """The files whose names no disk could take for another's, by ignoring case or Unicode normalisation."""
+    spellings = Counter(path.lower() for path in files)
+    return {path: version for path, version in files.items() if path.isascii() and spellings[path.lower()] == 1}

@@ -1,6 +1,6 @@
 """The origin of a synced copy: the user's checkout.
 
-transfer    takes the first checkpoint, sends it out, and takes each later one in
+transfer    takes the first checkpoint by `scanning`, sends it out, and takes each later one in
 branch      makes commits of the session's work alone, with nothing that `private_text` finds
 pending     finds what of that work is not applied yet, and shows it as a diff
 apply       applies it, through `merging`, `text_merge` and `transaction`

@@ -5,9 +5,11 @@ refs/inspan/NAME/removed/ID   a base with uncommitted work of the user's that `a
 """
 
 import time
+from contextlib import suppress
 
 from inspan.actors.executor.sync.origin.repository import Repository
 from inspan.bus.model.placement import SyncedCopy
+from inspan.common.errors import InspanError
 
 KEEP_DAYS = 30
 
@@ -34,9 +36,12 @@ def delete_refs(repository: Repository, own: str) -> None:
 
 
 def delete_expired_refs(repository: Repository) -> None:
+    """A ref that is locked is left for the next time, as this is done in passing."""
     for name, commit in repository.read_refs("refs/inspan/*/closed/*").items():
         own, _, seconds = name.rpartition("/closed/")
-        if seconds.isdecimal() and int(seconds) < time.time() - KEEP_DAYS * 86_400:
+        if not seconds.isdecimal() or int(seconds) >= time.time() - KEEP_DAYS * 86_400:
+            continue
+        with suppress(InspanError):
             if repository.refs.resolve(f"{own}/files") in (commit, None):
                 delete_refs(repository, own)
             else:  # the task has gone on

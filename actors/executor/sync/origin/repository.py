@@ -16,7 +16,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from inspan.actors.executor.fs.no_follow import read_or_empty
-from inspan.actors.executor.git.command import AUTHOR, Git, require_minimum_version, split, without_programs_in
+from inspan.actors.executor.git.command import AUTHOR, Git, joined, require_minimum_version, split, without_programs_in
 from inspan.actors.executor.git.config import MAX_RULES_BYTES, list_settings, read_user_rules
 from inspan.actors.executor.git.index import add_to_index
 from inspan.actors.executor.git.layout import is_object_id, points_back
@@ -31,6 +31,8 @@ from inspan.common.errors import InspanError
 
 _IDENTITY = re.compile(r"(.+) <(.*)> (\d+ [-+]\d+)\n")
 _INDEX_WAIT_SECONDS = 2
+_INDEX_FLAGS = {"--skip-worktree": b"Ss", "--assume-unchanged": b"hs"}  # as `git ls-files -v` shows each
+_PATIENCE = ("-c", "core.packedRefsTimeout=10000")  # all tasks share the one lock that deleting a ref takes
 
 
 class Repository:
@@ -74,6 +76,11 @@ class Repository:
                 return {}
             identity |= {f"{who}_NAME": found[1], f"{who}_EMAIL": found[2], f"{who}_DATE": f"@{found[3]}"}
         return identity
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it is a partial clone, which may lack the content of its commits."""
+        return any(name.endswith((".promisor", ".partialclone")) for name in self.settings)
 
     def is_set_to(self, setting: str, value: bool) -> bool:
         if setting not in self.settings:
@@ -124,7 +131,11 @@ class Repository:
         absent = TreeEntry(0, "0" * len(blob_id(b"", self.object_format)))
         removals_first = sorted(edits, key=lambda path: edits[path] is not None)
         git, options = self._without_configured_programs()
+        tags = {line[2:]: line[:1] for line in split(git.run("ls-files", "-v", "-z")) if edits.get(line[2:])}
         add_to_index(git, ((path, *(edits[path] or absent)) for path in removals_first), *options)
+        for flag, its_tags in _INDEX_FLAGS.items():  # a new entry has none
+            if flagged := [path for path, tag in tags.items() if tag in its_tags]:
+                git.run(*options, "update-index", flag, "-z", "--stdin", feed=joined(flagged))
 
     def move_branch(self, branch: str, commit: str) -> bool:
         """Creates or moves a branch, and says whether it could. One that is checked out cannot be moved."""
@@ -169,7 +180,7 @@ class Repository:
         options = [f"--config-env={hook}.enabled=INSPAN_FALSE" for hook in hooks]
         for driver in {key.rpartition(".")[0] for key in self.settings if re.fullmatch(r"filter\..+\..+", key)}:
             options += [f"--config-env={driver}.{name}=INSPAN_EMPTY" for name in ("clean", "process", "required")]
-        return self.refs.using(INSPAN_FALSE="false", INSPAN_EMPTY=""), options
+        return self.refs.using(INSPAN_FALSE="false", INSPAN_EMPTY=""), [*_PATIENCE, *options]
 
 
 @contextmanager

@@ -15,20 +15,21 @@ from pathlib import Path
 from inspan.actors.executor.fs.no_follow import parents
 from inspan.actors.executor.git.command import split
 from inspan.actors.executor.git.layout import checkout_top, is_object_id
-from inspan.actors.executor.snapshots.scanner import Scanner
+from inspan.actors.executor.snapshots.objects import git_mode
 from inspan.actors.executor.snapshots.versions import Tree
-from inspan.actors.executor.snapshots.walk import TooLarge
 from inspan.actors.executor.sync import checkpoints, trees
 from inspan.actors.executor.sync.checkpoints import CheckpointManifest
 from inspan.actors.executor.sync.origin.attributes import Attributes
 from inspan.actors.executor.sync.origin.branch import BranchBuilder
 from inspan.actors.executor.sync.origin.repository import Repository
+from inspan.actors.executor.sync.origin.scanning import CheckoutScans
 from inspan.actors.executor.sync.packs import PackFiles
 from inspan.bus.messages.workspace_sync import ExportedOrigin, ExportOrigin
 from inspan.bus.model.placement import Checkpoint, SyncedCopy
 from inspan.common.errors import InspanError
 from inspan.common.text import one_line
 
+_LARGE_INDEX_BYTES = 150_000  # about 2,000 files
 _COPIED_SETTINGS = ("core.autocrlf", "core.eol", "core.filemode", "core.symlinks", "user.name", "user.email")
 
 
@@ -41,15 +42,14 @@ def find_checkout(cwd: str) -> str:
     return top
 
 
-def snapshot_origin(repository: Repository, agent_dir: Path) -> Checkpoint:
+def snapshot_origin(repository: Repository, scans: CheckoutScans, agent_dir: Path) -> Checkpoint:
     """Takes a snapshot of the checkout, and keeps it in the repository."""
     _refuse_home_folder(repository)
-    scanner = Scanner(repository.top, repository.store, repository.caller.variables)
-    try:
-        scanner.scan(checkpoints.LIMITS)
-    except TooLarge as error:
-        raise InspanError(f"The checkout at {repository.top} cannot be copied, as {error}; ignore some.") from error
-    files = _without_folders_of_ignored_files(checkpoints.scanned_files(scanner), scanner.skipped())
+    head = repository.refs.resolve("HEAD^{commit}")
+    committed = trees.read_entries(repository.git, head)
+    with scans.scan(repository, committed) as scanner:
+        files = _without_folders_of_ignored_files(checkpoints.scanned_files(scanner), scanner.skipped())
+        unsaved = checkpoints.unsaved_paths(scanner)
     own = agent_dir.resolve()
     if own.is_relative_to(repository.top):
         inside = {os.fsencode(own.relative_to(repository.top))}
@@ -57,11 +57,10 @@ def snapshot_origin(repository: Repository, agent_dir: Path) -> Checkpoint:
             raise InspanError(
                 f"The agent directory {own} would be copied with the checkout, keys and all; have git ignore it."
             )
-    unsaved = checkpoints.unsaved_paths(scanner)
     notes = (f"Not copied to the workspace, {checkpoints.describe_unsaved(unsaved)}",) if unsaved else ()
     manifest = checkpoints.with_modes(CheckpointManifest(notes=notes), files, repository.caller.umask)
-    head = repository.refs.resolve("HEAD^{commit}")
-    tree = repository.store.write_tree(files)
+    is_clean = head and committed == {path: (git_mode(each), each.blob) for path, each in files.items() if each.blob}
+    tree = f"{head}^{{tree}}" if is_clean else repository.store.write_tree(files)
     commit = checkpoints.write_commit(repository.git, tree, manifest, [head], "The files as they left")
     repository.keep([commit], filter(None, [head]))
     return Checkpoint(commit, head)
@@ -79,7 +78,11 @@ def export_origin(request: ExportOrigin, repository: Repository, packs: PackFile
     hidden, settings = _view_of_files(repository, place)
     if request.known_commits is None:
         return ExportedOrigin(
-            shallow=repository.shallow, objects=str(repository.object_directory), hidden=hidden, settings=settings
+            shallow=repository.shallow,
+            objects=str(repository.object_directory),
+            hidden=hidden,
+            settings=settings,
+            is_large=_is_large(repository),
         )
     asked = "".join(f"{commit}\n" for commit in request.known_commits if is_object_id(commit)).encode()
     found = git.line("cat-file", "--batch-check", feed=asked).split("\n")
@@ -87,7 +90,7 @@ def export_origin(request: ExportOrigin, repository: Repository, packs: PackFile
     try:
         history = packs.pack(git, [place.base.commit], held)
     except InspanError as error:
-        if _is_partial(repository):
+        if repository.is_partial:
             cure = "use --worktree, or a clone with --filter=blob:none"
             raise InspanError(f"This partial clone lacks history that another machine needs; {cure}.") from error
         raise
@@ -156,9 +159,7 @@ def _refuse_foreign_repository(repository: Repository) -> None:
 
 def _without_folders_of_ignored_files(files: Tree, skipped: Iterable[bytes]) -> Tree:
     """The files without the folders in which everything is ignored, as git takes those for ignored too."""
-    hollow = {folder for path in skipped for folder in parents(path)}
-    occupied = {folder for path in files.keys() - hollow for folder in parents(path)}
-    return {path: version for path, version in files.items() if path in occupied or path not in hollow}
+    return checkpoints.without_if_empty(files, {folder for path in skipped for folder in parents(path)})
 
 
 def _checkpoint_refs(
@@ -175,15 +176,17 @@ def _checkpoint_refs(
 
 def _view_of_files(repository: Repository, place: SyncedCopy) -> tuple[tuple[bytes, ...], dict[str, str]]:
     """The files that git is to overlook in the copy, and its settings there, so that its status is the origin's."""
+    settings = {name: repository.settings[name] for name in _COPIED_SETTINGS if name in repository.settings}
+    if repository.is_partial:
+        settings["remote.origin.promisor"] = "true"  # or git would not commit while files are missing
+    if place.base.head and not repository.git.attempt("diff-tree", "--quiet", place.base.head, place.base.commit)[0]:
+        return (), settings
     committed = trees.read_entries(repository.git, place.base.head)
     base = trees.read_entries(repository.git, place.base.commit)
     different = [path for path in committed if committed[path] != base.get(path)]
     absent = {path for path in different if path not in base} - trees.submodules(committed)
     hidden = absent & repository.skipped_by_sparse_checkout() if absent else set()
     hidden |= Attributes(repository, base).filtered([path for path in different if path in base])
-    settings = {name: repository.settings[name] for name in _COPIED_SETTINGS if name in repository.settings}
-    if _is_partial(repository):
-        settings["remote.origin.promisor"] = "true"  # or git would not commit while files are missing
     if b".gitmodules" in base:  # their files are in the copy already, where `git submodule update` would fail
         listing = ("config", "--null", "--no-includes", "--blob", base[b".gitmodules"].id, "--get-regexp", r"\.path$")
         for name, _, path in (item.partition(b"\n") for item in split(repository.git.attempt(*listing)[1])):
@@ -192,8 +195,9 @@ def _view_of_files(repository: Repository, place: SyncedCopy) -> tuple[tuple[byt
     return tuple(sorted(hidden)), settings
 
 
-def _is_partial(repository: Repository) -> bool:
-    return any(name.endswith((".promisor", ".partialclone")) for name in repository.settings)
+def _is_large(repository: Repository) -> bool:
+    index = repository.directory / "index"
+    return index.exists() and index.stat().st_size > _LARGE_INDEX_BYTES
 
 
 def _taken(repository: Repository, tip: str) -> list[str]:
