@@ -63,6 +63,7 @@ class Call(JsonStruct, frozen=True):
     dispatched: CallDispatched | None = None
     wakes_at: int | None = None  # of a call of `sleep`
     finished: CallFinished | None = None
+    asked_user: bool = False  # its tool put a question while it ran
 
     @property
     def arguments(self) -> JsonObject:

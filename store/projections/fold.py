@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from inspan.bus.model import records as facts
 from inspan.bus.model.conversation import AssistantMessage, BashMessage, ToolResultMessage, Usage, UserMessage, text_of
 from inspan.bus.model.entries import (
+    CACHE_WARM,
     BranchSummaryEntry,
     CompactionEntry,
     Entry,
@@ -47,7 +48,7 @@ def fold(state: SessionState | None, record: Record) -> SessionState:
         assert isinstance(fact, facts.Created), "a log begins with its header"
         return SessionState(fact, fact.config, record.seq, record.at, background=fact.background)
     run = state.run and _fold_run(state.run, fact, record.at)
-    state = replace(state, seq=record.seq, updated=record.at, run=run)
+    state = replace(state, seq=record.seq, updated=state.updated if _is_refresh(fact) else record.at, run=run)
     if isinstance(fact, CONCERNING_FILES):
         state = fold_workspace(state, fact)
     elif isinstance(fact, CONCERNING_LANDING):
@@ -115,6 +116,11 @@ def fold(state: SessionState | None, record: Record) -> SessionState:
             shells = (UserShell(s.started, fact) if s.started.work == fact.work else s for s in state.shells)
             return replace(state, shells=tuple(shells))
     return state
+
+
+def _is_refresh(fact: Fact) -> bool:
+    """Whether it only keeps the prompt cache warm, which must not make a session the latest one."""
+    return isinstance(fact, facts.Added) and isinstance(fact.entry, UsageEntry) and fact.entry.kind == CACHE_WARM
 
 
 def with_entries(state: SessionState, entries: Sequence[Entry]) -> SessionState:
@@ -214,6 +220,9 @@ def _fold_run(run: Run, fact: Fact, at: int) -> Run:
             return _with_call(run, fact.index, dispatched=fact)
         case facts.TimerStarted():
             return _with_call(run, fact.index, wakes_at=fact.until)
+        case facts.Asked():
+            calls = (replace(call, asked_user=True) if _may_be_asking(call, fact) else call for call in run.calls)
+            return replace(run, calls=tuple(calls))
         case facts.CallFinished():
             return _with_call(run, fact.index, finished=fact)
         case facts.TurnEnded():
@@ -265,6 +274,12 @@ def _run_with_entry(run: Run, entry: Entry) -> Run:
         case UserMessage():
             return replace(run, overflowed=False, check_attempts=0)
     return run
+
+
+def _may_be_asking(call: Call, asked: facts.Asked) -> bool:
+    """A question need not name its call, so it may be from any that its asker is running."""
+    is_running_there = call.dispatched is not None and call.dispatched.worker == asked.asker and not call.finished
+    return is_running_there and asked.question.call_id in (None, call.asked.id)
 
 
 def _with_call(run: Run, index: int, **changes: object) -> Run:

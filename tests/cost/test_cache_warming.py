@@ -103,6 +103,19 @@ def test_a_refresh_that_misses_is_the_last():
     assert session.refreshes == 1
 
 
+def test_a_refresh_does_not_make_a_session_the_latest():
+    session = prompted()
+    updated = session.core.state.updated
+    session.pause(20 * MINUTE)
+    assert session.refreshes and session.core.state.updated == updated
+
+
+def test_a_request_that_the_provider_refused_is_not_refreshed():
+    session = BilledSession()
+    session.prompt(DOCUMENT, [Turn(fails=True)])
+    assert not session.core.wanted
+
+
 def test_opening_a_session_spends_nothing():
     session = prompted()
     session.restart()

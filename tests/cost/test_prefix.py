@@ -193,3 +193,42 @@ def test_a_summary_that_is_cut_short_is_counted(harness, long_session, cut):
     (lost,) = (entry for entry in client.entries if entry["type"] == "usage")
     assert lost["kind"] == "compaction"
     assert lost["usage"]["cost"]["total"] == pytest.approx(claude.price_of(claude.charges[2]), rel=0.3)
+
+
+ASKING = """
+from inspan.extension import Block, Context, Extension
+ext = Extension()
+
+@ext.tool
+async def interview(ctx: Context) -> str:
+    "Asks the user."
+    return await ctx.input("Well?")
+
+@ext.tool
+def fetch() -> str:
+    "Gives a page."
+    return "FETCHED " * 200
+
+@ext.on("tool_call")
+def gate(call):
+    return Block("MY-REASON " * 200) if call.name == "write" else None
+"""
+
+
+def test_a_long_answer_and_a_reason_for_refusing_are_not_pruned(harness):
+    claude = Claude(harness)
+    (extension := harness.project / "asking.py").write_text(ASKING)
+    (harness.project / "a").write_text("a line of text\n" * 1200)
+    first = ("interview", {}), ("fetch", {}), ("write", {"path": "b", "content": ""})
+    claude.replies = [[use] for use in (*first, *[("read", {"path": "a"})] * 14)]
+    client = harness.rpc("-e", extension)
+    client.ask("prompt", message="go")
+    question = client.until("extension_ui_request", method="input")
+    client.send("extension_ui_response", id=question["id"], value="MY-ANSWER " * 200)
+    client.until("agent_settled")
+    harness.offer({"id": "other", "contextWindow": 200_000})
+    harness.model.follow(harness.model.default_script)
+    client.ask("set_model", provider="test", modelId="other")
+    client.prompt("A model that has nothing cached.")
+    sent = last_request(harness)
+    assert [word for word in ("MY-ANSWER", "MY-REASON", "FETCHED") if word in sent] == ["MY-ANSWER", "MY-REASON"]

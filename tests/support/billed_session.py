@@ -49,6 +49,7 @@ class Turn(NamedTuple):
     uses: tuple[Use, ...] = ()
     prose: str = ""
     thinking: str = ""
+    fails: bool = False  # the provider refuses the request
 
 
 def encoded(messages, target, cache=None, cache_points=(), max_tokens=1000):
@@ -176,6 +177,8 @@ class BilledSession:
         raise AssertionError(f"nothing here can do {effect}")
 
     def _reply(self, turn, max_tokens):
+        if turn.fails:
+            return AssistantMessage((), self.target.spec.api, "test", "m", Usage(), "error", timestamp=self.now)
         messages, cache_points = self._sent
         self.body = encoded(messages, self.target, self._cache, cache_points, max_tokens)
         uses = {f"call{next(self._numbers)}": use for use in turn.uses}

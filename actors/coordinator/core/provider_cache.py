@@ -48,7 +48,7 @@ def is_cold(branch: Branch, model: Model, settings: Settings, now: int) -> bool:
             return True
         if isinstance(entry, UsageEntry) and entry.kind == CACHE_WARM and entry.model == model.id:
             return now > entry_time(entry) + lifetime
-        if reply and (reply.provider, reply.model) == (model.provider, model.id) and _reached_model(reply):
+        if reply and (reply.provider, reply.model) == (model.provider, model.id) and reached_model(reply):
             return now > reply.timestamp + lifetime
     return True
 
@@ -65,7 +65,8 @@ def is_cheaper_from_cache(branch: Branch, model: Model, settings: Settings, now:
     return from_cache < from_transcript and _image_bytes(branch) <= _MAX_SUMMARY_IMAGE_BYTES
 
 
-def _reached_model(reply: AssistantMessage) -> bool:
+def reached_model(reply: AssistantMessage) -> bool:
+    """Whether the provider is known to have read the request, and so to have cached it."""
     return not reply.failed or reply.usage.prompt_tokens > 0
 
 

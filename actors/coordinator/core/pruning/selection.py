@@ -17,7 +17,7 @@ _RECENT_RESULTS = 10
 _RECENT_TOKENS = 5_000  # of the latest calls stay too, as ten small results do not reach far back
 _WORKING_REQUESTS = 25  # a file is being worked on for this many requests after its last change
 _WORKING_TOKENS = 5_000  # for the views of such files, beyond those that the last ten calls changed
-_ANSWER_TOKENS = 1_000  # an extension's result up to this size may be an answer from the user
+_ANSWER_TOKENS = 200  # a program's own tool may have asked the user without our knowing, if its result is this short
 _INSTRUCTION_FILES = r"\b(SKILL|AGENTS|AGENTS\.override|CLAUDE)\.(md|MD)\b"
 
 
@@ -163,7 +163,6 @@ def _reads_instructions(call: Call, pattern: re.Pattern[str]) -> bool:
 
 def _may_hold_users_words(call: Call, builtin_tools: Collection[str]) -> bool:
     """Whether the result could be the reason for refusing a call, or the answer to a question."""
-    if call.result_item.tokens > _ANSWER_TOKENS:
-        return False
     never_ran = call.result.is_error and call.result.duration_ms is None
-    return never_ran or call.asked.name not in builtin_tools
+    is_short = call.result_item.tokens <= _ANSWER_TOKENS
+    return never_ran or call.result.asked_user or (is_short and call.asked.name not in builtin_tools)

@@ -44,17 +44,15 @@ def edits_due(branch: Branch, situation: Situation) -> list[ContextEditEntry]:
     cold = is_cold(branch, situation.model, situation.settings, situation.now)
     if not (cold or rates.hit):
         return []
+    must_wait = _would_cut_a_thought(branch, situation)
+    if must_wait and not situation.crowded:
+        return []
     start = 0 if cold else branch.stable_items
     steps = select(branch, start, situation.protected)
     if not (batch := batch_for(steps)):
         return []
-    if _spares_a_summary(branch, batch, situation):
-        is_due = True
-    elif _would_cut_a_thought(branch, situation):
-        is_due = False
-    else:
-        is_due = cold or _pays(branch, start, steps, batch, rates, situation)
-    if not is_due:
+    is_due = not must_wait and (cold or _pays(branch, start, steps, batch, rates, situation))
+    if not (is_due or _spares_a_summary(branch, batch, situation)):
         return []
     return batch.entries(_thinking_left(branch, batch) if situation.model.binds_thinking else None)
 
@@ -105,10 +103,14 @@ def _loses_thinking(situation: Situation) -> bool:
 
 
 def _would_cut_a_thought(branch: Branch, situation: Situation) -> bool:
-    """Whether the model made the calls that it is about to see answered out of thinking that a batch would void."""
-    last = branch.items[_last_reply_index(branch)].message
-    assert isinstance(last, AssistantMessage)
-    return _loses_thinking(situation) and any(isinstance(block, Thinking) for block in last.content)
+    """Whether the model made the calls that it is about to see answered out of thinking that a batch would void.
+
+    Behind a reply that failed, it may have.
+    """
+    if not (_loses_thinking(situation) and (last := branch.last_reply)):
+        return False
+    _, reply = last
+    return reply.failed or any(isinstance(block, Thinking) for block in reply.content)
 
 
 def _thinking_of_task(branch: Branch) -> int:

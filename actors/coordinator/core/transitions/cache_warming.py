@@ -8,9 +8,10 @@ that opening or attaching to a session spends nothing.
 from msgspec.structs import replace
 
 from inspan.actors.coordinator.core.effects import AskModel, Failed, RefreshCache
-from inspan.actors.coordinator.core.provider_cache import cache_rates
+from inspan.actors.coordinator.core.provider_cache import cache_rates, reached_model
 from inspan.actors.coordinator.core.transitions import cost_limit
 from inspan.actors.coordinator.core.transitions.state_machine import CachedPrompt, SessionMachine
+from inspan.bus.model.conversation import AssistantMessage
 from inspan.bus.model.entries import CACHE_WARM
 from inspan.bus.model.models import ModelRef
 
@@ -37,6 +38,12 @@ def note_request(machine: SessionMachine, request: AskModel) -> None:
         used_at=now,
         cost_ceiling=None if budget is None else _spent(machine) + budget,
     )
+
+
+def note_reply(machine: SessionMachine, reply: AssistantMessage) -> None:
+    """Give up on a request that may not have been cached, as its refresh would be a whole write."""
+    if not reached_model(reply):
+        machine.cached_prompt = None
 
 
 def advance(machine: SessionMachine) -> None:
@@ -72,13 +79,9 @@ def _await_refresh(machine: SessionMachine, refresh: RefreshCache) -> None:
 
 
 def _is_current(machine: SessionMachine, cached: CachedPrompt) -> bool:
-    """Whether the next request would begin as the cached one did, and that one reached the model."""
+    """Whether the next request would begin as the cached one did."""
     run_context = machine.run_context
     if cached.given_up or (cached.model, cached.thinking) != (run_context.model.ref, run_context.thinking):
-        return False
-    last = machine.branch.last_reply
-    is_answered = cached.request not in machine.wanted
-    if is_answered and last and last[1].stop_reason == "error":
         return False
     return cached.history is machine.branch.model_messages
 

@@ -115,6 +115,7 @@ def _asking(machine: SessionMachine) -> None:
             machine, machine.run_context.problem.message if machine.run_context.problem else reply.message
         )
     if reply:
+        cache_warming.note_reply(machine, reply)
         reply = model_mistakes.failed_if_empty(reply)
         machine.append_message(reply)
         if run.retries and not reply.failed:

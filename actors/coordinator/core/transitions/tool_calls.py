@@ -170,6 +170,7 @@ def _finish(machine: SessionMachine, index: int, result: ToolResult, one_by_one:
         view=result.view,
         loaded_tools=result.loaded_tools,
         failure=result.failure,
+        asked_user=run.calls[index].asked_user,
         timestamp=machine.world.now,
     )
     is_next = index == run.written and (one_by_one or all(call.finished for call in run.calls[index + 1 :]))
