@@ -29,7 +29,7 @@ def run(seed: int) -> tuple[Counter[str], float]:
     try:
         seen: Counter[str] = run_sequence(seed, Path(tempfile.gettempdir(), str(seed)).resolve())
     except AssertionError as error:
-        print(ascii(str(error)).replace("\\n", "\n"), flush=True)
+        print(str(error).encode(errors="backslashreplace").decode(), flush=True)
         seen = Counter(failed=1)
     return seen, sum(os.times()[:4]) - began
 

@@ -181,6 +181,7 @@ class Sequence:
         assert self.read_copy() == (self.theirs, self.ignored), "the copy is not exact"
         self.in_copy = self.session_of(Author(b"work", self.copy, self))
         self.in_copy.command = self.command
+        self.in_copy.recalls_lines = True
 
     def read_copy(self):
         files = read_tree(self.copy)

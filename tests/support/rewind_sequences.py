@@ -68,6 +68,7 @@ class RecordedSession:
         self.seen = seen
         self.changer = changer
         self.command = lambda: changer.change(chance.randint(1, 3))
+        self.recalls_lines = False  # commands can bring back a line that is in no file, as `git stash pop` does
         self.root = changer.root
         self.agent_dir = agent_dir
         self.home = home
@@ -246,6 +247,8 @@ class RecordedSession:
             precious = tokens(goal) | union("others_wrote")
             precious |= {token for token in tokens(before) if token.startswith(b"<outside")}
             lost = (precious & tokens(before)) - tokens(self.tree) - union("others_removed")
+            if self.recalls_lines:  # that was no last copy, and the file that it came from has a snapshot
+                lost -= tokens({path: each for path, each in goal.items() if is_named(path)})
             assert not lost, f"the last copy of {lost} is gone"
         if self.is_plain and not (others or doubtful or done.notes):
             assert not done.is_incomplete and self.tree == goal, "nothing stood in the way of a whole rewind"
