@@ -98,7 +98,7 @@ def test_it_outlasts_the_coordinator_and_is_repeated_after_the_executor(own_harn
 def test_it_runs_on_the_machine_that_has_the_workspace(own_harness):
     make_checkout(own_harness.project)
     Machine(own_harness, "box").join(invite(own_harness))
-    own_harness.run("--on", "any", "--check", 'echo "$MACHINE" > where', "-p", "go")
+    own_harness.run("--on", "any", "--check", 'echo "$MACHINE${INSPAN_PORT:?}" > where', "-p", "go")
     assert "+box" in own_harness.run("diff").stdout and not (own_harness.project / "where").exists()
 
 

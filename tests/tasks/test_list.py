@@ -105,3 +105,12 @@ def test_the_first_releases_sessions_have_the_states_that_their_logs_fold_to(own
     assert migrated["asked"] == ("failed", False) and migrated["varied"] == ("idle", False)
     own_harness.run("sessions", "rebuild")
     assert {row["id"]: (row["state"], row["isOpen"]) for row in own_harness.json("ps", "--all")} == migrated
+
+
+def test_a_failed_setup_is_a_failure_that_is_announced(harness):
+    make_checkout(harness.project)
+    heard = harness.root / "heard of the setup"
+    harness.configure(worktree={"setup": "echo no compiler; false"}, notifyCommand=f"{NOTIFY}'{heard}'")
+    assert "no compiler" in until(harness, start(harness, "go", "--check", "true"), state="failed")["reason"]
+    (line,) = wait_for(lambda: lines(heard))
+    assert line.startswith("failed|go|") and not harness.model.requests
