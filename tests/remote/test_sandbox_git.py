@@ -272,35 +272,19 @@ def test_a_new_repository_is_cleaned_as_it_changes_without_a_full_check(project)
         guard.finish()
 
 
-def test_git_works_in_a_subfolder_and_changes_nothing_beside_it(project):
-    top = project.executor.project
-    project.outside("mkdir sub; echo 1 > sub/s; echo .env > .gitignore; git add -A; git commit -qm sub")
-    project.outside("git switch -qc other; echo other > a; git commit -qam other; git switch -q main")
-    project.outside("echo HUSH > .env; echo mine >> a")
-    project.executor.project = top / "sub"
-    said = project.inside("echo 2 >> s; touch .env new; git status -s; git add -A; git commit -qam two; ls -A ..")
-    assert said.split() == ["M", "s", "??", "new", ".git", ".gitignore", "sub"]
-    assert project.outside("git status -s; git show --name-only --format=%an").split() == [
-        *("M", "../a", "Ada", "L", "sub/new", "sub/s")
-    ]
-    assert "outside sub" in project.attempt(f"{MONITOR}; git switch other")
-    assert project.outside("git status -sb ../a").split() == ["##", "main", "M", "../a"]
-    assert project.inside("git branch --show-current").startswith("main") and not project.mark.exists()
-
-
-@pytest.mark.parametrize("folder", ["sub", "../linked"])
-def test_history_outside_the_workspace_can_be_added_to_but_not_deleted(project, folder):
-    project.outside("mkdir sub; echo 1 > sub/s; git add -A; git commit -qm sub; git worktree add -q ../linked")
-    project.executor.project = (project.executor.project / folder).resolve()
+def test_history_outside_the_workspace_can_be_added_to_but_not_deleted(project):
+    project.outside("git worktree add -q ../linked")
+    project.executor.project = project.executor.project.with_name("linked")
     project.inside("echo 1 > b; git add b; git commit -qm loose")
     project.inside("echo 2 > b; git commit -qam packed; git repack -qadl; git prune-packed")
     project.attempt("rm -rf $(git rev-parse --git-common-dir)/*objects/*")
-    assert project.outside("git fsck --strict 2>&1; git log --format=%s").split() == ["packed", "loose", "sub", "one"]
+    assert project.outside("git fsck --strict 2>&1; git log --format=%s").split() == ["packed", "loose", "one"]
 
 
-def test_a_folder_that_the_checkout_does_not_track_is_shown_no_history(project):
-    project.executor.project = project.executor.file("download/x").parent
-    assert "not a git repository" in project.attempt("git log")
+def test_a_subfolder_is_shown_nothing_of_the_checkouts_history(project):
+    project.outside("mkdir sub; echo 1 > sub/s; echo HUSH > secret; git add -A; git commit -qm sub")
+    project.executor.project /= "sub"
+    assert "not a git repository" in project.attempt("git show HEAD:secret")
 
 
 def test_a_linked_worktree_can_commit_but_not_touch_the_main_checkout(project):

@@ -23,7 +23,6 @@ _VARIABLES = ("PATH", "LANG", "LANGUAGE", "TZ", "TERM", "USER", "LOGNAME", "NO_C
 _PREFIXES = ("LC_", "GIT_AUTHOR_", "GIT_COMMITTER_")
 # A split index could not be checked, and automatic upkeep is left to the git outside, which sees every ref at once.
 _GIT_SETTINGS = {"GIT_CONFIG_PARAMETERS": "'core.splitIndex=false' 'gc.auto=0' 'maintenance.auto=false'"}
-_GIT_DISCOVERY = {"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}  # a subfolder of a checkout is a mount of its own
 _HOME = "/tmp/home"
 _COPY_DEPTH = 4  # workspaces/EXECUTOR/NUMBER/work
 _PACKAGE = Path(inspan.__file__).parent
@@ -33,7 +32,7 @@ _LIBRARIES = Path(msgspec.__file__).parents[1]
 def environment_for(caller: Caller) -> Caller:
     """The caller with only the variables that are known to be harmless. Any other may be a key."""
     kept = {name: value for name, value in caller.variables.items() if name in _VARIABLES or name.startswith(_PREFIXES)}
-    return Caller.of({**kept, **_GIT_SETTINGS, **_GIT_DISCOVERY, "HOME": _HOME, "TMPDIR": "/tmp"}, caller.umask)
+    return Caller.of({**kept, **_GIT_SETTINGS, "HOME": _HOME, "TMPDIR": "/tmp"}, caller.umask)
 
 
 def writable_folder(workspace: Workspace, agent_dir: AgentDir) -> Path:

@@ -24,7 +24,6 @@ from inspan.actors.executor.git.layout import git_directory, points_back
 from inspan.actors.executor.resources.project_files import project_root
 from inspan.actors.executor.sandbox.git_protection.cleaning import GitCleaner
 from inspan.actors.executor.sandbox.git_protection.folder import FileData, NoFollowFolder, Stamp, stamp_of
-from inspan.actors.executor.sandbox.git_protection.index import IndexReader
 from inspan.actors.executor.sandbox.git_protection.placeholder import Placeholder
 from inspan.actors.executor.sandbox.git_protection.private_copy import BORROWED_OBJECTS, GitDirState, PrivateGitDir
 from inspan.actors.executor.sandbox.git_protection.tree_scan import GitPaths, TreeScan
@@ -104,10 +103,7 @@ class GitGuard:
         self._placeholder.install()
         found = self._scan.run()
         git_dirs = [path for path in found.git_dirs if not _is_linked_worktree(path, found)]
-        subfolder = _tracked_subfolder(checkout, state.top, state.search_path)
-        if subfolder:
-            mounts.read_only += _rule_files_above(checkout, state.top)
-        if common_dir := checkout / ".git" if subfolder else _outer_common_dir(state.top):
+        if common_dir := _outer_common_dir(state.top):
             git_dirs.append(common_dir)
             state.roots.append(common_dir / "lfs")
             if NoFollowFolder(common_dir).has_folder("objects"):
@@ -119,7 +115,7 @@ class GitGuard:
         for path in sorted(git_dirs):
             self._descriptors.append(os.open(path, os.O_PATH | os.O_NOFOLLOW))  # keeps its inode from being reused
             inode = os.fstat(self._descriptors[-1]).st_ino
-            state.copies.append(GitDirState(str(path), inode, subfolder if path == common_dir else None))
+            state.copies.append(GitDirState(str(path), inode))
             self._copies.append(self._copy(len(self._copies)))
             mounts.writable += self._copies[-1].create()
         linked = [link for path in git_dirs for link in _linked_hooks_and_config(path)]
@@ -145,7 +141,6 @@ class GitGuard:
         found = self._scan.run()
         return (
             bool(self._new_protected_paths(found))
-            or any(copy.is_abandoned for copy in self._state.copies)
             or any(self._is_users(path, found) for path in self._uncovered(found))
             or not self._state.users_pointers.issuperset(self._outward_pointers(found).values())
         )
@@ -372,24 +367,6 @@ def _outer_common_dir(top: Path) -> Path | None:
     if git_dir.is_relative_to(top) or git_dir.parent.name != "worktrees":
         return None
     return git_dir.parent.parent if points_back(git_dir, top) else None
-
-
-def _tracked_subfolder(checkout: Path, top: Path, search_path: str) -> str | None:
-    """The workspace's path in a checkout that is above it and tracks files in it. Any other is no business of its."""
-    if checkout == top or not NoFollowFolder(checkout).has_folder(".git"):
-        return None
-    git_dir = NoFollowFolder(checkout / ".git")
-    subfolder = str(top.relative_to(checkout))
-    with suppress(InspanError):
-        if IndexReader(git_dir, search_path).tracks_within(git_dir.content("index"), os.fsencode(subfolder)):
-            return subfolder
-    return None
-
-
-def _rule_files_above(checkout: Path, top: Path) -> list[Path]:
-    folders = [folder for folder in top.parents if folder.is_relative_to(checkout)]
-    paths = (folder / name for folder in folders for name in (".gitignore", ".gitattributes"))
-    return [path for path in paths if path.is_file() and not path.is_symlink()]
 
 
 def _linked_hooks_and_config(git_dir: Path) -> list[Path]:

@@ -39,31 +39,6 @@ class IndexReader:
             git.run("update-index", "-z", "--index-info", feed=joined(lines))
             return outside._replace(content=(git.directory / "index").read_bytes())
 
-    def entries_outside(self, index: bytes, folder: bytes) -> _Entries:
-        return {path: each for path, each in self._entries(index).items() if not path.startswith(folder + b"/")}
-
-    def tracks_within(self, index: bytes, folder: bytes) -> bool:
-        return any(path.startswith(folder + b"/") for path in self._entries(index))
-
-    def hiding_outside(self, index: FileData, folder: bytes) -> FileData:
-        """The index with git told to overlook the files outside `folder`, which would otherwise seem deleted."""
-        return self._marked(index, "--skip-worktree", self._tagged_outside(index.content, folder, b"H"))
-
-    def showing_outside(self, index: FileData, folder: bytes, original: bytes) -> FileData:
-        """Takes `hiding_outside` back. What git overlooks in `original`, as in a sparse checkout, stays so."""
-        hidden = self._tagged_outside(index.content, folder, b"S") - self._tagged_outside(original, folder, b"S")
-        return self._marked(index, "--no-skip-worktree", hidden)
-
-    def _tagged_outside(self, index: bytes, folder: bytes, tag: bytes) -> set[bytes]:
-        with self._git_with(index) as git:
-            lines = split(git.run("ls-files", "-t", "-z"))
-        return {line[2:] for line in lines if line[:1] == tag and not line[2:].startswith(folder + b"/")}
-
-    def _marked(self, index: FileData, option: str, paths: set[bytes]) -> FileData:
-        with self._git_with(index.content) as git:
-            git.run("update-index", option, "-z", "--stdin", feed=joined(sorted(paths)))
-            return index._replace(content=(git.directory / "index").read_bytes())
-
     def _entries(self, content: bytes) -> _Entries:
         entries: _Entries = {}
         if content:

@@ -48,8 +48,6 @@ class GitDirState(Struct):
 
     real: str
     inode: int
-    subfolder: str | None = None  # the workspace's path in the checkout, if it is only a part of it
-    is_abandoned: bool = False  # git inside has changed paths beyond `subfolder`, so nothing more is copied
     inside: dict[str, Stamp] = {}
     outside: dict[str, Stamp] = {}
     refs: dict[str, bytes] = {}
@@ -113,9 +111,6 @@ class PrivateGitDir:
         inside = _stamps(self.inside, self.state.inside)
         outside = _stamps(self.outside, self.state.outside)
         changed_inside = _differing(inside, self.state.inside)
-        if self.state.is_abandoned or ("index" in changed_inside and self._abandon_if_out_of_bounds()):
-            self._note_abandoned(inside)
-            return True
         changed = changed_inside | _differing(outside, self.state.outside)
         if any(map(is_ref_file, changed)):
             self._sync_refs(inside, outside)
@@ -133,39 +128,6 @@ class PrivateGitDir:
                 else:
                     self._keep_inside(name, inside.get(name), outside.get(name))
         return bool(changed)
-
-    def _abandon_if_out_of_bounds(self) -> bool:
-        """Stops the syncing if git inside has changed files that it cannot reach, as they would then be out of date."""
-        if self.state.subfolder is None:
-            return False
-        reader = IndexReader(self.outside, self._search_path)
-        folder = os.fsencode(self.state.subfolder)
-        old, new = (self._bases.content(_flat("index")), self.inside.content("index"))
-        with suppress(InspanError):
-            if reader.entries_outside(old, folder) == reader.entries_outside(new, folder):
-                return False
-        self.state.is_abandoned = True
-        return True
-
-    def _note_abandoned(self, inside_files: dict[str, Stamp]) -> None:
-        self._copy_objects_out()
-        moved = read_refs(self.inside, inside_files).items() - self.state.refs.items()
-        tips = "".join(f" Inside, {name} was {os.fsdecode(value).strip()}." for name, value in sorted(moved)[:10])
-        self._note(
-            f"Git tried to change files outside {self.state.subfolder}, which the sandbox does not have. "
-            f"So its changes to the index, HEAD and branches were dropped; see `git status` for the files here.{tips}"
-        )
-
-    def _for_inside(self, name: str, file: FileData | None) -> FileData | None:
-        if file and name == "index" and self.state.subfolder is not None:
-            return IndexReader(self.outside, self._search_path).hiding_outside(file, os.fsencode(self.state.subfolder))
-        return file
-
-    def _for_outside(self, name: str, file: FileData | None) -> FileData | None:
-        if file and name == "index" and self.state.subfolder is not None:
-            reader = IndexReader(self.outside, self._search_path)
-            return reader.showing_outside(file, os.fsencode(self.state.subfolder), self.outside.content(name))
-        return file
 
     def _sync_refs(self, inside_files: dict[str, Stamp], outside_files: dict[str, Stamp]) -> None:
         inside = read_refs(self.inside, inside_files)
@@ -217,7 +179,7 @@ class PrivateGitDir:
     def _copy_in(self, name: str, inside: Stamp | None) -> None:
         outside = self.outside.stamp(name)
         file = self.outside.read(name)
-        self._agree(name, file, _replace(self.inside, name, inside, self._for_inside(name, file)), outside)
+        self._agree(name, file, _replace(self.inside, name, inside, file), outside)
 
     def _copy_out(self, name: str, inside: Stamp | None, outside: Stamp | None) -> None:
         file = self.inside.read(name)
@@ -226,7 +188,6 @@ class PrivateGitDir:
         safe = file and self._without_commands(within, file)
         if safe != file:
             self._note(f"{self._shown(name)} could make git run or write something, so it was not copied out as it is.")
-        safe = self._for_outside(name, safe)
         if (file and not safe) or (not file and name == "HEAD"):
             self._keep_inside(name, inside, outside)
         elif outside == self.state.outside.get(name):
@@ -234,7 +195,7 @@ class PrivateGitDir:
         elif within == "index" and safe and (theirs := self.outside.read(name)):
             merged = IndexReader(self.outside, self._search_path).merge(self._bases.content(_flat(name)), safe, theirs)
             outside = _replace(self.outside, name, outside, merged)
-            self._agree(name, merged, _replace(self.inside, name, inside, self._for_inside(name, merged)), outside)
+            self._agree(name, merged, _replace(self.inside, name, inside, merged), outside)
         else:
             self._copy_in(name, inside)
 
@@ -288,7 +249,7 @@ class PrivateGitDir:
 
     def _own_worktrees(self, names: set[str]) -> set[str]:
         """The worktrees that are in the workspace. The others look deleted from inside, so git would prune them."""
-        own = {""} if not self._is_outer or self.state.subfolder else set()
+        own = set() if self._is_outer else {""}
         for worktree in {rules.split_worktree(name)[0] for name in names} - {""}:
             pointer = f"worktrees/{worktree}/gitdir"
             side = self.outside if self.outside.has_folder(f"worktrees/{worktree}") else self.inside
