@@ -3,13 +3,15 @@
 import codecs
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-FileStatus = Literal["modified", "added", "deleted", "renamed"]
-_SIGNS = ("+", "-", " ")
+from inspan.bus.hunks import parse_hunks
+from inspan.bus.model.changes import Hunk
+
+_SIGN_OF = {"added": "+", "removed": "-", "context": " "}
+_SIGNS = tuple(_SIGN_OF.values())
+_STATUSES = {"new file": "added", "deleted file": "deleted"}
 _NUMBERED = re.compile(r"([-+ ]) *(\d+) (.*)", re.DOTALL)
-_HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
-_STATUSES: dict[str, FileStatus] = {"new file": "added", "deleted file": "deleted", "rename to": "renamed"}
 
 
 class DiffRow(NamedTuple):
@@ -20,22 +22,30 @@ class DiffRow(NamedTuple):
     number: int | None = None  # in the new file; for a removed line, in the old one
 
 
-class FileDiff(NamedTuple):
-    """What a patch does to one file."""
+class FileRows(NamedTuple):
+    """One file's part of a patch."""
 
     path: str
-    status: FileStatus
-    rows: tuple[DiffRow, ...]
-    added: int
-    removed: int
+    status: str  # `added`, `deleted` or `modified`
+    rows: list[DiffRow]
 
 
 SKIPPED = DiffRow("", "⋮")  # stands for the lines between two hunks
 
 
-def parse_patch(patch: str) -> list[FileDiff]:
-    """Reads a patch as git writes it."""
-    return [_parse_file(part.removesuffix("\n").split("\n")) for part in re.split(r"(?m)^diff --git ", patch)[1:]]
+def hunk_rows(hunks: Sequence[Hunk]) -> list[DiffRow]:
+    rows: list[DiffRow] = []
+    for hunk in hunks:
+        rows += [SKIPPED] if rows else []
+        for line in hunk.lines:
+            rows.append(DiffRow(_SIGN_OF[line.kind], line.text, line.new or line.old))
+            rows += [DiffRow("", "No line feed at the end of the file")] if line.no_newline else []
+    return rows
+
+
+def parse_patch(patch: str) -> list[FileRows]:
+    """Reads the patch of a rewind, which is as git writes one with no renames."""
+    return [_parse_file(part) for part in re.split(r"(?m)^diff --git ", patch)[1:]]
 
 
 def parse_numbered(source: Sequence[str]) -> list[DiffRow]:
@@ -56,33 +66,12 @@ def parse_unnumbered(text: str) -> tuple[str, list[DiffRow]]:
     return path, [DiffRow(line[0], line[1:]) if line.startswith(_SIGNS) else DiffRow("", line) for line in source]
 
 
-def _parse_file(source: Sequence[str]) -> FileDiff:
-    first_hunk = next((index for index, line in enumerate(source) if _HUNK.match(line)), len(source))
-    heading, *facts = source[:first_hunk]
-    status = next((status for start, status in _STATUSES.items() for line in facts if line.startswith(start)), None)
-    new_name = next((line.removeprefix("rename to ") for line in facts if line.startswith("rename to ")), None)
-    # Unless the file was renamed, the heading has its path twice.
-    path = _unquoted(new_name) if new_name else _unquoted(heading[len(heading) // 2 + 1 :]).removeprefix("b/")
-    notes = [DiffRow("", line) for line in facts if line.startswith(("Binary files", "new mode", "rename from"))]
-    rows = (*notes, *_parse_hunks(source[first_hunk:]))
-    signs = [row.sign for row in rows]
-    return FileDiff(path, status or "modified", rows, signs.count("+"), signs.count("-"))
-
-
-def _parse_hunks(source: Sequence[str]) -> list[DiffRow]:
-    rows: list[DiffRow] = []
-    old = new = 0
-    for line in source:
-        sign = line[:1]
-        if sign in _SIGNS:
-            rows.append(DiffRow(sign, line[1:], old if sign == "-" else new))
-            old += sign != "+"
-            new += sign != "-"
-        elif hunk := _HUNK.match(line):
-            rows += [SKIPPED] if rows else []
-            old = int(hunk[1])
-            new = int(hunk[2])
-    return rows
+def _parse_file(part: str) -> FileRows:
+    heading, *facts = part.partition("\n@@ ")[0].split("\n")
+    path = _unquoted(heading[len(heading) // 2 + 1 :]).removeprefix("b/")  # it is there twice
+    notes = [DiffRow("", line) for line in facts if line.startswith(("Binary files", "new mode"))]
+    status = next((status for start, status in _STATUSES.items() if facts and facts[0].startswith(start)), "modified")
+    return FileRows(path, status, notes + hunk_rows(parse_hunks(part)))
 
 
 def _unquoted(name: str) -> str:

@@ -181,11 +181,9 @@ def test_code_wraps_between_words():
 
 def test_a_patch_is_read_file_by_file():
     patch = (
-        "diff --git a/old name b/new\nsimilarity index 90%\nrename from old name\nrename to new\n"
-        "--- a/old name\n+++ b/new\n@@ -7,2 +7,2 @@\n same\n--- dashes\n+diff --git a/x b/x\n"
+        "diff --git a/a b b/a b\n--- a/a b\n+++ b/a b\n@@ -7,2 +7,2 @@\n same\n--- dashes\n+diff --git a/x b/x\n"
         'diff --git "a/é\\t\\"b" "b/é\\t\\"b"\nnew file mode 100644\nBinary files differ\n'
     )
-    renamed, binary = parse_patch(patch)
-    assert (renamed.path, renamed.status, renamed.added, renamed.removed) == ("new", "renamed", 1, 1)
-    assert renamed.rows[1:] == ((" ", "same", 7), ("-", "-- dashes", 8), ("+", "diff --git a/x b/x", 8))
-    assert (binary.path, binary.status, binary.rows[0].text) == ('é\t"b', "added", "Binary files differ")
+    text, binary = parse_patch(patch)
+    assert text == ("a b", "modified", [(" ", "same", 7), ("-", "-- dashes", 8), ("+", "diff --git a/x b/x", 8)])
+    assert binary == ('é\t"b', "added", [("", "Binary files differ", None)])

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from inspan.actors.executor.git.command import Git
 from inspan.actors.executor.snapshots.objects import MAX_DIFF_BYTES
-from inspan.bus.model.changes import Diff, DiffLine, FileAction, FileDiff, Hunk
+from inspan.bus.hunks import parse_hunks
+from inspan.bus.model.changes import Diff, FileAction, FileDiff
 from inspan.common.text import well_formed
 
 _COMPARING = ("-c", "core.quotePath=false", "diff-tree", "-r", "-M")
 _ACTIONS: dict[bytes, FileAction] = {b"A": "create", b"D": "delete", b"R": "rename"}
-_HUNK_HEADER = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 
 
 def diff_trees(git: Git, old: str, new: str) -> Diff:
@@ -32,33 +32,6 @@ def diff_trees(git: Git, old: str, new: str) -> Diff:
 def list_changes(git: Git, old: str, new: str) -> tuple[FileDiff, ...]:
     """The files of a diff with their counts of lines, and no hunks."""
     return tuple(_parse_listing(git.run(*_COMPARING, "-z", "--raw", "--numstat", old, new)))
-
-
-def parse_hunks(patch: str) -> tuple[Hunk, ...]:
-    """The hunks of one file's part of a unified diff."""
-    hunks: list[tuple[str, list[DiffLine]]] = []
-    lines: list[DiffLine] | None = None  # None while in a file's header
-    old = new = 0
-    for line in patch.split("\n"):
-        if header := _HUNK_HEADER.match(line):
-            old, new = map(int, header.groups())
-            lines = []
-            hunks.append((line, lines))
-        elif lines is None or not line or line.startswith("diff "):
-            lines = None
-        elif line[0] == "\\":
-            lines[-1] = replace(lines[-1], no_newline=True)
-        elif line[0] == "+":
-            lines.append(DiffLine("added", line[1:], new=new))
-            new += 1
-        elif line[0] == "-":
-            lines.append(DiffLine("removed", line[1:], old=old))
-            old += 1
-        else:
-            lines.append(DiffLine("context", line[1:], old, new))
-            old += 1
-            new += 1
-    return tuple(Hunk(header, tuple(lines)) for header, lines in hunks)
 
 
 def _parse_listing(listing: bytes) -> list[FileDiff]:

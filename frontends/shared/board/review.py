@@ -7,10 +7,9 @@ from inspan.frontends.client import changes
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.tasks.review import LineComment, last_answer
 from inspan.frontends.shared.board.labels import size_label
-from inspan.frontends.shared.diff import SKIPPED, DiffRow
+from inspan.frontends.shared.diff import DiffRow, hunk_rows
 from inspan.frontends.shared.spans import Span
 
-_SIGNS = {"context": " ", "added": "+", "removed": "-"}
 _ACTIONS = {"modify": ("M", "accent"), "create": ("A", "success"), "delete": ("D", "error"), "rename": ("R", "accent")}
 
 
@@ -41,13 +40,7 @@ def rows_of(file: FileDiff) -> list[DiffRow]:
         "A binary file": file.binary,
         "The change is too large to show": file.too_large,
     }
-    rows = [DiffRow("", note) for note, applies in notes.items() if applies]
-    for number, hunk in enumerate(file.hunks):
-        rows += [SKIPPED] if number else []
-        for line in hunk.lines:
-            rows.append(DiffRow(_SIGNS[line.kind], line.text, line.new or line.old))
-            rows += [DiffRow("", "No line feed at the end of the file")] if line.no_newline else []
-    return rows
+    return [DiffRow("", note) for note, applies in notes.items() if applies] + hunk_rows(file.hunks)
 
 
 def file_label(file: FileDiff) -> list[Span]:
