@@ -44,6 +44,7 @@ class Task(JsonStruct, frozen=True, omit_defaults=False):
     alert: str | None  # set while it wants the user's attention, and different each time that it comes to
     name: str | None
     cwd: str
+    folder: str  # where its tools run: its workspace, once it has one
     host: str | None  # where its tools run, if that is another machine
     updated: int
     queued: int  # how many messages

@@ -96,7 +96,7 @@ def run(
             with suppress(OSError):  # the window may be gone
                 write(f"{app.scrollback()}\n".encode(errors="replace"))
         if not scratch:
-            _say_goodbye(app.session_view.session)
+            _say_goodbye(app.session_view.session, "".join(text for text, _ in app.notices.task_counts))
         return app.return_code or 0
 
     unsent = list(messages)
@@ -112,9 +112,11 @@ def run(
         return loop.run_until_complete(main())
 
 
-def _say_goodbye(session: Session) -> None:
+def _say_goodbye(session: Session, task_counts: str) -> None:
     state = session.state
-    if not (state.blank or state.header.ephemeral):
-        with suppress(OSError):  # the window may be gone
+    with suppress(OSError):  # the window may be gone
+        if not (state.blank or state.header.ephemeral):
             opening = "The session is still at work" if state.has_work else "The session is saved"
             show(f"{opening}; `inspan attach {short_id(state.id)}` returns to it.")
+        if task_counts:
+            show(f"Tasks: {task_counts}; `inspan board` shows them.")

@@ -37,6 +37,7 @@ def task_of(state: SessionState, presence: SessionPresence = NOT_OPEN) -> Task:
         alert="held up" if task_state == "needs you" and not state.questions else alert_of(state),
         name=state.name,
         cwd=state.config.cwd,
+        folder=state.folder,
         host=state.machine,
         updated=state.updated,
         queued=len(state.queue),

@@ -102,7 +102,7 @@ def test_a_late_app_sees_a_pending_approval_and_the_first_answer_counts(harness,
     wait_for(lambda: harness.json("ps")[0]["state"] == "needs you")
     watcher = tmux.inspan(size=(130, 30))
     watcher.see("% of")
-    watcher.press("F2")
+    watcher.send("/fleet")
     watcher.see("◆ waiting", "Waiting for an answer: Allow bash?")
     watcher.press("Escape")
     windows = [tmux.inspan("attach", session) for _ in range(2)]

@@ -106,7 +106,7 @@ def test_the_footer_and_the_fleet_say_where_the_tools_run(harness, tmux):
     harness.model.play(call(bash("true")), say("over"))
     window = tmux.inspan("--worktree", "go", size=(140, 30))
     window.see("over", "in a worktree")
-    window.press("F2")
+    window.send("/fleet")
     window.see("─ Fleet", "in a worktree  over")
 
 
@@ -116,7 +116,7 @@ def test_a_session_says_which_machine_it_waits_for(harness, tmux):
     harness.model.play(say("over"), call(bash("true")))
     window = tmux.inspan("--on", f"far:{far.folder}", "go", size=(140, 30))
     window.see("over", "on far", "machines/far")
-    window.press("F2")
+    window.send("/fleet")
     window.see("executor@far")
     window.press("Escape")
     window.see("% of")
@@ -124,7 +124,7 @@ def test_a_session_says_which_machine_it_waits_for(harness, tmux):
     executor.wait()
     window.send("more")
     window.see("◆ It is waiting for the executor on far")
-    window.press("F2")
+    window.send("/fleet")
     window.see("◆ waiting", "on far  It is waiting")
     harness.run("stop", "--all")
     harness.run("revoke", "--all")

@@ -170,7 +170,7 @@ def test_the_demo_plays_in_the_app(tmux):
     window.press("Escape")
     window.see("replies are scripted", "+ async def load_config", "and passes")
     window.press("C-d")
-    window.see("status 0", without=["inspan attach"])
+    window.see("status 0", without=["inspan attach", "inspan board"])
 
 
 def test_attaching_needs_a_terminal(harness):

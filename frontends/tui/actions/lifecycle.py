@@ -109,7 +109,11 @@ class LifecycleActions:
         return self.background.spawn(work)
 
     def show_board(self) -> None:
-        self.runner.run_command("board")
+        async def show() -> None:
+            await self.trust.decided()  # the board would hide the question, whose answer its tasks go by
+            self.runner.run_command("board")
+
+        self.background.spawn(show())
 
     async def choose_session(self) -> str | None:
         return await self.load_sessions().choose_session()

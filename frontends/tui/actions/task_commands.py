@@ -103,7 +103,7 @@ class TaskCommands:
             dialog = Dialog(question.title, text=question.text * is_editor, placeholder=question.text * (not is_editor))
             return await self.write(question.id, dialog, send)
         options = [Option(label) for label in (("Yes", "No") if question.method == "confirm" else question.options)]
-        review = Review(question.title, lambda width: draw_message(question, task.cwd, width), options)
+        review = Review(question.title, lambda width: draw_message(question, task.folder, width), options)
         if chosen := await self.dialogs.pick(review):
             await send(chosen.label)
         return bool(chosen)

@@ -33,7 +33,8 @@ def draw_question(task: Task, width: int) -> list[Line]:
     if not (question := task.question):
         return []
     options = [fit([(f"  {number}. ", "muted"), (text, "")], width) for number, text in enumerate(question.options, 1)]
-    return [*paragraph([(question.title, "warning bold")], width), *draw_message(question, task.cwd, width), *options]
+    title = paragraph([(question.title, "warning bold")], width)
+    return [*title, *draw_message(question, task.folder, width), *options]
 
 
 def draw_problems(task: Task, width: int, output_lines: int) -> list[Line]:
