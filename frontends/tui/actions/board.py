@@ -190,7 +190,7 @@ class BoardActions:
     # Review
 
     async def show_diff(self) -> None:
-        await self._review(self.view.session.id, self.view.session.state.title)
+        await self._review(self.view.session.id, self.view.session.state.title or "this session")
 
     async def _review(self, session_id: str, title: str) -> None:
         def task() -> Task | None:
@@ -219,7 +219,7 @@ class BoardActions:
         send = partial(self._send_comments, review, session_id)
         leave = partial(self._leave_review, review, session_id)
         general = {
-            CONFIRM: ScreenCommand(partial(self._comment, review), "comment" if review.place else ""),
+            CONFIRM: ScreenCommand(partial(self._comment, review), "comment on a line"),
             **({"app.review.send": ScreenCommand(send, "send comments")} if review.comments else {}),
             "app.review.nextFile": ScreenCommand(partial(review.step_file, 1), "next file"),
             "app.review.previousFile": ScreenCommand(partial(review.step_file, -1)),
