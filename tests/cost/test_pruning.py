@@ -57,7 +57,7 @@ def tool_names(session):
 
 
 @pytest.mark.parametrize("workload", workloads.WORKLOADS)
-def test_a_session_of_any_shape_costs_no_more_than_without(workload):
+def test_a_session_of_any_shape_that_goes_on_costs_no_more_than_without(workload):
     def run(**settings):
         session = BilledSession(**settings)
         workload(session, random.Random(1), 70)
