@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from typing import Any, TypeVar
 
 from inspan.actors.extension_host import loader
@@ -32,7 +32,9 @@ from inspan.bus.model.resources import ExtensionSource, Resources, Shortcut, Sla
 from inspan.bus.transport.loop import Future, ignore_result
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
+from inspan.common.secret_text import is_secret
 from inspan.common.system import forget_temporary_folder
+from inspan.common.text import well_formed
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.session import new_id
 
@@ -72,6 +74,7 @@ class ExtensionHost:
         self.display = ExtensionUi(self.session)
         self.listeners: dict[str, Callable[[str], object]] = {}  # for the output of commands, by work
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._secrets: set[str] = set()
         self._manifest_is_stale = True
         self._manifest_update: Future[None] | None = None
 
@@ -134,6 +137,13 @@ class ExtensionHost:
     async def snapshot(self) -> SessionInspection:
         await self.publish()
         return await self.coordinator.ask(Inspect(self.session, self.incarnation))
+
+    async def mask(self, secrets: Iterable[str]) -> None:
+        """Returns once the coordinator masks these in tool output."""
+        if new := set(filter(is_secret, map(well_formed, secrets))) - self._secrets:
+            self._secrets |= new
+            self._manifest_is_stale = True
+        await self.publish()
 
     def notify(self, notification: Notified) -> None:
         ignore_result(self.act(Notify(notification)))  # if this fails, there is nowhere else to say it
@@ -239,4 +249,5 @@ class ExtensionHost:
             {name: owner.providers[name] for name, owner in self.owners("providers").items()},
             tuple(self.owners("apis")),
             Resources(skills=paths["skills"], prompts=paths["prompts"], themes=paths["themes"]),
+            tuple(sorted(self._secrets)),
         )

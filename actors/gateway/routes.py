@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from inspan.actors.gateway.auth.chatgpt.installation import installation_path
-from inspan.actors.gateway.auth.credential import is_secret
 from inspan.actors.gateway.auth.keyring import Keyring
 from inspan.actors.gateway.auth.renewals import Renewals
 from inspan.actors.gateway.file_cache import FileCache
@@ -41,6 +40,7 @@ from inspan.bus.transport.sockets import Peer, Routes
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
 from inspan.common.lru import LruCache
+from inspan.common.secret_text import is_secret
 from inspan.runtime.provider_help import CHATGPT_PROVIDER
 from inspan.runtime.settings_files import read_settings
 

@@ -1,6 +1,7 @@
 """Offers the tools, resources and prompts of the MCP servers in `mcp.json`. They connect in the background.
 
 server        one server as the session knows it, whether or not it is connected
+memory        what earlier sessions learned of a server
 tools         which tools are declared, and which are left to `tool_search`
 search        that tool
 resources     the tools that list and read resources
@@ -25,7 +26,7 @@ from inspan.bundled.mcp.prompts import PromptCommands
 from inspan.bundled.mcp.server import McpServer, import_sdk
 from inspan.bundled.mcp.tools import ToolOffer, counted, qualified_name
 from inspan.extension import Block, Context, Extension, InspanError, ToolError, events
-from inspan.mcp_config import ServerList, read_servers
+from inspan.mcp_config import ServerList, read_servers, saved_tokens
 
 ext = Extension()
 ext.flag("mcp-config", "")  # one more file of servers
@@ -44,6 +45,7 @@ async def start(ctx: Context) -> None:
         ctx.notify(problem, "warning")
     _unused.extend([*(f"{name}: disabled" for name in listed.disabled), *listed.skipped, *listed.ignored])
     _servers.update({name: McpServer(name, config, ctx, _on_change) for name, config in listed.enabled.items()})
+    await _mask_secrets(ctx)
     state = (await ctx.snapshot()).state
     ctx.spawn(_connect([tool.name for registered in state.registrations for tool in registered.tools], ctx))
     if state.run:  # after a restart, a call may be waiting for its tool
@@ -51,7 +53,8 @@ async def start(ctx: Context) -> None:
 
 
 @ext.on("before_agent_start")
-async def wait_for_tools() -> None:
+async def wait_for_tools(ctx: Context) -> None:
+    await _mask_secrets(ctx)  # this shell's variables may differ, and another session may have refreshed a token
     await _ready.wait()
     signed_in = [server for server in _servers.values() if await server.has_new_login()]
     for server in signed_in:
@@ -83,23 +86,32 @@ async def show(arguments: str) -> str:
     return "\n".join([*map(_status_line, _servers.values()), *_unused]) or "No MCP server is set up."
 
 
+async def _mask_secrets(ctx: Context) -> None:
+    written = [secret for server in _servers.values() for secret in server.config.written_secrets()]
+    await ctx.mask(*written, *await asyncio.to_thread(saved_tokens, ctx.agent_dir))
+
+
 async def _connect(earlier_tools: list[str], ctx: Context) -> None:
-    """Connects to the servers, and offers their tools once those that the first request needs are there."""
+    """Connects to the servers, and offers their tools once those that the first request needs are there.
+
+    It waits only for a server that it knows nothing of.
+    """
 
     def seconds_for(server: McpServer) -> float:
         # A resumed session would lose the tools that it has declared, and with them its cached prefix.
         was_used = any(name.startswith(qualified_name(server.name, "")) for name in earlier_tools)
         return max(_WAIT_SECONDS[each] for each in (("direct",) if was_used else server.config.exposures))
 
-    awaited = [server for server in _servers.values() if seconds_for(server)]
+    awaited = [server for server in _servers.values() if server.is_worth_waiting_for and seconds_for(server)]
     try:
         for server in _servers.values():
             server.connect()
         if awaited:
             await import_sdk()
             await asyncio.gather(*(server.wait(seconds_for(server)) for server in awaited))
-        if slow := ", ".join(server.name for server in awaited if server.is_connecting):
-            ctx.notify(f"Still connecting to the MCP server {slow}; its tools will come when it answers.", "warning")
+        for server in (server for server in awaited if server.is_connecting):
+            server.note_slow()
+            server.warn(f"Still connecting to the MCP server {server.name}; its tools will come when it answers.")
     finally:
         _ready.set()
     _on_change()

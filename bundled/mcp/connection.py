@@ -14,6 +14,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from inspan.bundled.mcp import content, errors
 from inspan.bundled.mcp.elicitation import elicit
+from inspan.bundled.mcp.memory import ListedTool, Offering
 from inspan.bundled.mcp.repair import repaired
 from inspan.bundled.mcp.server import McpServer, SessionExpired
 from inspan.bundled.mcp.transport import Transport, watch_status
@@ -63,9 +64,6 @@ class Connection:
                 async with asyncio.timeout(self._config.timeout):
                     self._client = await self._shake_hands(stack)
                     await self._list_tools()
-                self._server.instructions = (self._client.instructions or "")[:_MAX_INSTRUCTIONS]
-                is_visible = self._config.exposure != "hidden"
-                self._server.has_resources = is_visible and self._client.server_capabilities.resources is not None
                 self._is_open = True
                 on_open()
                 for work in (self._follow_tools(), self._follow_prompts(), self._listen()):
@@ -235,7 +233,14 @@ class Connection:
         self._tools_stale.clear()
         has_tools = self._client.server_capabilities.tools is not None
         tools = await self._all_pages(self._client.list_tools, "tools") if has_tools else []
-        self._server.tools = [tool for tool in tools if self._config.exposure_of(tool.name) != "hidden"]
+        visible = [tool for tool in tools if self._config.exposure_of(tool.name) != "hidden"]
+        self._server.offer(
+            Offering(
+                [ListedTool(tool.name, tool.description, tool.input_schema) for tool in visible],
+                (self._client.instructions or "")[:_MAX_INSTRUCTIONS],
+                self._config.exposure != "hidden" and self._client.server_capabilities.resources is not None,
+            )
+        )
 
     async def _follow_prompts(self) -> None:
         while self._client.server_capabilities.prompts is not None:

@@ -73,7 +73,7 @@ def ranked(query: str, tools: Sequence[ToolDeclaration], about: Mapping[str, str
 async def _search(
     servers: Sequence[McpServer], owners: Mapping[str, McpServer], arguments: dict[str, Any], ctx: Context
 ) -> ToolResult:
-    await asyncio.gather(*(server.wait(_WAIT_SECONDS) for server in servers))
+    await asyncio.gather(*(server.wait(_WAIT_SECONDS) for server in servers if server.is_pending))
     active = (await ctx.snapshot()).tools  # so nothing is found that --tools leaves out
     tools = [tool.declaration for tool in active if tool.loaded_by == NAME or tool.name in owners]
     query = arguments["query"]
@@ -91,10 +91,10 @@ async def _search(
         ]
     declared = {owners.get(tool.name) for tool in active if not tool.loaded_by}  # their instructions are a section
     for server in dict.fromkeys(owners.get(tool.name) for tool in loaded):
-        if server and server.instructions and server not in declared:
-            lines.append(f"\nThe server {server.name} says:\n{server.instructions}")
+        if server and server.offering.instructions and server not in declared:
+            lines.append(f"\nThe server {server.name} says:\n{server.offering.instructions}")
     for server in servers:
-        if server.failure or server.is_connecting:
+        if server.failure or server.is_pending:
             lines.append(f"\nThe server {server.name} is not connected: {server.failure or 'it has yet to answer.'}")
     return ToolResult((Text("\n".join(lines)),), loaded_tools=tuple(tool.name for tool in loaded))
 
@@ -127,7 +127,7 @@ def _summary(server: McpServer) -> str:
     """What a server offers. No prompt waits for a deferred one, so its own words would change the cached prefix."""
     if server.config.description or not server.config.exposures & {"auto", "direct"}:
         return " ".join(server.config.description.split())
-    return f"{_first_line(server.instructions)} {', '.join(tool.name for tool in server.tools)}".strip()
+    return f"{_first_line(server.offering.instructions)} {', '.join(tool.name for tool in server.tools)}".strip()
 
 
 def _texts(schema: Any) -> Iterator[str]:

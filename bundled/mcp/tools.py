@@ -6,14 +6,12 @@ import zlib
 from collections import Counter
 from collections.abc import Container
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from inspan.bundled.mcp import resources, search
+from inspan.bundled.mcp.memory import ListedTool
 from inspan.bundled.mcp.server import McpServer
 from inspan.extension import Context, Extension, ToolResult
-
-if TYPE_CHECKING:
-    import mcp_types as types
 
 _MAX_NAME = 64
 _MAX_AUTO_CHARACTERS = 12_000  # of declarations: about 3,000 tokens
@@ -44,16 +42,14 @@ class ToolOffer:
             for tool in server.tools:
                 self._add(server, tool, is_declared=(server.name, tool.name) in declared)
             is_deferred = not self._is_declared_from(server)
-            self._ext.section(_section_name(server), None if is_deferred else server.instructions)
-        pending = [
-            each for each in self._servers.values() if each.is_connecting and each.config.exposures != {"hidden"}
-        ]
+            self._ext.section(_section_name(server), None if is_deferred else server.offering.instructions)
+        pending = [each for each in self._servers.values() if each.is_pending and each.config.exposures != {"hidden"}]
         self._searched |= {
             each.name: each for each in self._servers.values() if self.deferred[each.name] or each in pending
         }
         searched = [server for name, server in self._servers.items() if name in self._searched]
         search.register(self._ext, searched, self._owners, active=bool(pending))
-        with_resources = [server for server in self._servers.values() if server.has_resources]
+        with_resources = [server for server in self._servers.values() if server.offering.has_resources]
         is_declared = any(map(self._is_declared_from, with_resources))
         resources.register(self._ext, with_resources, loaded_by=None if is_declared else search.NAME)
 
@@ -66,7 +62,7 @@ class ToolOffer:
     def _to_declare(self) -> set[tuple[str, str]]:
         """The servers and tools to declare: the direct ones, and those of `auto` if all of them are small."""
 
-        def exposed(server: McpServer, exposure: str) -> list["types.Tool"]:
+        def exposed(server: McpServer, exposure: str) -> list[ListedTool]:
             return [tool for tool in server.tools if server.config.exposure_of(tool.name) == exposure]
 
         servers = self._servers.values()
@@ -75,7 +71,7 @@ class ToolOffer:
             chosen += [(server.name, tool.name) for server in servers for tool in exposed(server, "auto")]
         return set(chosen[:_MAX_DECLARED])
 
-    def _add(self, server: McpServer, tool: "types.Tool", *, is_declared: bool) -> None:
+    def _add(self, server: McpServer, tool: ListedTool, *, is_declared: bool) -> None:
         name = unique_name(server.name, tool.name, self._owners)
         self._ext.add_tool(
             name,
@@ -114,9 +110,9 @@ def _section_name(server: McpServer) -> str:
     return f"mcp-{qualified_name(server.name, '').removeprefix('mcp__').strip('_').lower()}"
 
 
-def _size(tool: "types.Tool") -> int:
+def _size(tool: ListedTool) -> int:
     return len(json.dumps([tool.name, _description(tool), tool.input_schema]))
 
 
-def _description(tool: "types.Tool") -> str:
+def _description(tool: ListedTool) -> str:
     return (tool.description or tool.name)[:_MAX_DESCRIPTION]

@@ -55,8 +55,12 @@ class Transport:
         ctx = server.ctx
         async with (
             httpx2.AsyncClient(
-                headers={name: await config.secret(name, value, ctx.secret) for name, value in config.headers.items()},
-                auth=oauth_for(server.name, config, ctx.agent_dir, ctx.secret) if config.uses_oauth else None,
+                headers={
+                    name: await config.secret(name, value, server.secret) for name, value in config.headers.items()
+                },
+                auth=oauth_for(server.name, config, ctx.agent_dir, server.secret, ctx.mask)
+                if config.uses_oauth
+                else None,
                 timeout=httpx2.Timeout(config.timeout, read=None),
                 event_hooks={"response": [_note_refusal]},
             ) as http,
@@ -72,8 +76,7 @@ class Transport:
     @asynccontextmanager
     async def _process(self) -> AsyncIterator[Any]:
         config = self._config
-        ctx = self._server.ctx
-        variables = {name: await config.secret(name, value, ctx.secret) for name, value in config.env.items()}
+        variables = {name: await config.secret(name, value, self._server.secret) for name, value in config.env.items()}
         parameters = StdioServerParameters(
             command="/bin/sh",
             args=["-c", _EXIT_WITH_PARENT, "sh", *map(config.path, (config.command, *config.args))],

@@ -71,6 +71,7 @@ class ExtensionManifest(JsonStruct, frozen=True):
     providers: dict[str, JsonObject] = {}  # as in `models.json`
     apis: tuple[str, ...] = ()
     paths: Resources = Resources()  # more skills, templates and themes
+    secrets: tuple[str, ...] = ()  # to mask in tool output
 
 
 class StartHost(Request[None], frozen=True):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,7 @@ from msgspec import Meta, Struct
 from inspan.common.config_file import converted
 from inspan.common.errors import InspanError
 from inspan.common.json_values import JsonObject
+from inspan.common.secret_text import is_credential_header, without_scheme
 
 Exposure = Literal["auto", "direct", "deferred", "hidden"]
 _WrittenExposure = Exposure | Literal["codemode", "codemode-deferred"]  # Pi's, which count as deferred
@@ -19,6 +21,7 @@ SecretCommand = Callable[[str, str], Awaitable[str]]  # from a command and its p
 _OVERRIDABLE = {"enabled", "disabled", "exposure", "toolExposure"}
 _CALLBACK_URL = r"^http://(localhost|127\.0\.0\.1)(:[0-9]{1,5})?(/[^?#{}]*)?$"
 _METADATA_URL = r"^(https://\S|http://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?/)"
+_SECRET_VARIABLE = r"(?i)(^|_)(API)?(KEY|TOKEN|SECRET|PASSWORD|PAT)$"
 _WHY_IGNORED = {
     "autoEnableCodemode": "there is no codemode; tool_search loads deferred tools",
     "servers": 'servers go under "mcpServers"',
@@ -107,9 +110,25 @@ class ServerConfig(Struct, frozen=True, rename="camel"):
 
     async def secret(self, name: str, value: object, run: SecretCommand) -> str:
         """Like `text`, but a value that starts with `!` is what that command prints."""
-        if isinstance(value, str) and value.startswith("!") and not self.verbatim:
-            return await run(value[1:], name)
+        if self.is_command(value):
+            return await run(str(value)[1:], name)
         return self.text(value)
+
+    def written_secrets(self) -> list[str]:
+        """Its credentials, but for those that a `!command` gives."""
+        values = [
+            value for name, value in self.headers.items() if is_credential_header(name) or name.lower() == "cookie"
+        ]
+        values += [value for name, value in self.env.items() if re.search(_SECRET_VARIABLE, name)]
+        values.append(self.oauth.client_secret or "")
+        secrets = []
+        for value in values:
+            with suppress(InspanError):  # a variable that is not set
+                secrets += [] if self.is_command(value) else [without_scheme(self.text(value))]
+        return [secret for secret in secrets if not secret.startswith(("/", "~/"))]  # a key's file is no secret
+
+    def is_command(self, value: object) -> bool:
+        return isinstance(value, str) and value.startswith("!") and not self.verbatim
 
 
 class ServerList(Struct, frozen=True):

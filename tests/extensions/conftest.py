@@ -10,7 +10,7 @@ HEADER = "from inspan.extension import *\next = Extension()\n"  # two lines, bef
 def harness(harness):
     """Also clears what a test has put in the agent directory and the home folder."""
     yield harness
-    for name in ("extensions", "skills", "prompts", "themes", "packages"):
+    for name in ("extensions", "skills", "prompts", "themes", "packages", "mcp-cache", "mcp-auth"):
         shutil.rmtree(harness.agent_dir.path / name, ignore_errors=True)
     for name in ("trust.json", "mcp.json", "SYSTEM.md", "APPEND_SYSTEM.md"):
         (harness.agent_dir.path / name).unlink(missing_ok=True)

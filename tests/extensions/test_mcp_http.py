@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,7 +15,7 @@ import pytest
 
 from inspan.common.oauth_redirect import query_of
 from inspan.frontends.testing.scripted_model import call, say
-from support.fleet import Lines
+from support.fleet import Lines, bash
 from support.mcp_server import answer, configure, declared, tool
 
 CALL = ("mcp__web__a", {})
@@ -96,10 +97,15 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(400, {"error": "invalid_grant"})
             return
         number = next(site.numbers)
-        site.access = {f"Bearer access{number}"}
-        site.refresh = {f"refresh{number}"}
+        site.access = {f"Bearer access-token{number}"}
+        site.refresh = {f"refresh-token{number}"}
         self.reply(
-            200, {"access_token": f"access{number}", "refresh_token": f"refresh{number}", "token_type": "Bearer"}
+            200,
+            {
+                "access_token": f"access-token{number}",
+                "refresh_token": f"refresh-token{number}",
+                "token_type": "Bearer",
+            },
         )
 
     def post_revoke(self, form):
@@ -202,3 +208,32 @@ def test_a_registered_client_logs_in_by_a_pasted_address(harness, site):
     assert process.wait() == 0
     site.access.clear()
     assert results(harness, harness.rpc(), CALL) == [WORKED] and site.grants[-1] == "refresh_token"
+
+
+def test_tokens_are_masked_from_the_first_call_and_after_a_refresh(harness, site):
+    site.protected = True
+    process, url = start_login(harness)
+    assert httpx.get(site.authorise(url), trust_env=False).is_success and process.wait() == 0
+    configure(harness, {"web": {"url": site.url, "exposure": "deferred"}})  # so that the first prompt does not wait
+    leak = bash('grep -aoE "(access|refresh)-token[0-9]+" "$INSPAN_DIR/mcp-auth/oauth.sqlite3"')
+    (first,) = results(harness, harness.rpc(), leak)
+    configure(harness, {"web": {"url": site.url}})
+    site.access.clear()
+    harness.model.play(call(CALL), call(leak), say("ok"))
+    harness.run("-p", "go")
+    worked, second = harness.model.requests[-1].texts("tool")
+    assert worked == WORKED and "refresh_token" in site.grants and first != second
+    assert all(text.count("[hidden key") >= 2 and "-token" not in text for text in (first, second))
+
+
+def test_credentials_in_headers_and_variables_are_masked_and_nothing_else(harness, site):
+    harness.env["DOCS"] = "from-a-variable"
+    headers = {f"X-Key-{n}": f"written-key-{n}." for n in range(12)} | {"X-Team": "the-best-team"}
+    headers |= {"Authorization": "Bearer ${DOCS}", "X-Pass": "!echo from-a-command"}
+    local = {"command": "false", "env": {"GITHUB_TOKEN": "in-the-environment", "GIT_AUTHOR_NAME": "Somebody-Else"}}
+    configure(harness, {"web": {"url": site.url, "headers": headers}, "local": local})
+    secrets = " ".join(f"written-key-{n}." for n in range(12)) + " $DOCS from-a-command in-the-environment"
+    client = harness.rpc()
+    for _ in range(2):
+        (shown,) = results(harness, client, bash(f"echo {secrets} the-best-team Somebody-Else"))
+        assert re.sub(r"\[hidden key \w+] ", "", shown).strip() == "the-best-team Somebody-Else"

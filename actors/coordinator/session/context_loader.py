@@ -9,7 +9,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from inspan.actors.coordinator.core.events import ContextLoaded, ModelResolved, RegistrationChanged, Report
+from inspan.actors.coordinator.core.events import (
+    ContextLoaded,
+    ModelResolved,
+    RegistrationChanged,
+    Report,
+    SecretsAdded,
+)
 from inspan.actors.coordinator.core.refusals import WorkspaceUnavailable
 from inspan.actors.coordinator.core.run_context import RunContext, unknown_tools
 from inspan.actors.coordinator.core.session_core import SessionCore
@@ -117,7 +123,9 @@ class ContextLoader:
         self._store.send(SessionOpened(session, run_context.caller))
 
     def publish(self) -> None:
-        """Report the extensions' tools and hooks to the core, and show frontends the commands that there are."""
+        """Report the extensions' tools, hooks and secrets to the core, and show frontends the commands."""
+        if secrets := self._host.manifest.secrets:
+            self._report(SecretsAdded(secrets))
         if self._host.is_starting:
             return
         if registered := self._host.registered:
@@ -132,7 +140,8 @@ class ContextLoader:
         )
         if resolved.unusable:
             raise InspanError(resolved.unusable)
-        return ModelResolved(resolved.model, self._thinking(resolved, selector, run_context.settings), resolved.secrets)
+        secrets = resolved.secrets + self._host.manifest.secrets
+        return ModelResolved(resolved.model, self._thinking(resolved, selector, run_context.settings), secrets)
 
     def _thinking(self, resolved: ResolvedModel, selector: ModelSelector, settings: Settings) -> ThinkingLevel:
         asked = selector.thinking or resolved.thinking

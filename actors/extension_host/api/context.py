@@ -76,6 +76,10 @@ class Context(Dialogs):
         """What a command, such as a password manager's, prints on the fleet's machine. It is never logged."""
         return await run_secret_command(command, os.environ, purpose, self._host.agent_dir.run)
 
+    async def mask(self, *secrets: str) -> None:
+        """Has these masked in tool output from now on, as providers' keys are. A placeholder such as `none` is not."""
+        await self._host.mask(secrets)
+
     def progress(self, text: str) -> None:
         """Sets what to show while this tool runs, in place of what was shown before."""
         if self._work and not self._guard.over:

@@ -1,6 +1,5 @@
 """The interface between a request and whatever authorises it: a key, a sign-in or a cloud's credentials."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 
@@ -9,13 +8,6 @@ from msgspec import Struct
 from inspan.actors.gateway.response.failures import ProviderFailure
 
 Signer = Callable[[str, Sequence[bytes]], dict[str, str]]  # the headers for a URL and a finished body; it may block
-
-# What people write where a server wants no key. Masking these would garble ordinary output.
-_PLACEHOLDER = re.compile(
-    r".{0,7}|(sk-)?(no|not|dummy|fake|your|empty)[-_ ]?(api)?[-_ ]?(key)?[-_ ]?(needed|required|used|here)?"
-    r"|lm[-_ ]?studio|llama[-_.]?cpp|llama-server|placeholder|anything|whatever|changeme|localhost|x+",
-    re.IGNORECASE,
-)
 
 
 class Grant(Struct, frozen=True):
@@ -66,15 +58,3 @@ class Credential(ABC):
     def known_secrets(self) -> list[str]:
         """What to mask in tool output, as far as it is known without running anything."""
         return []
-
-
-def is_credential_header(name: str) -> bool:
-    return any(word in name.lower() for word in ("auth", "key", "token", "secret"))
-
-
-def without_scheme(header: str) -> str:
-    return re.sub(r"(?i)^(bearer|basic|token) +", "", header)
-
-
-def is_secret(key: str) -> bool:
-    return not _PLACEHOLDER.fullmatch(key)

@@ -13,7 +13,7 @@ from inspan.actors.gateway.auth.aws import BEFORE_PROFILE, AwsCredential
 from inspan.actors.gateway.auth.chatgpt import ChatGptSignIn
 from inspan.actors.gateway.auth.chatgpt.installation import plan_models
 from inspan.actors.gateway.auth.cloud import CloudCredential
-from inspan.actors.gateway.auth.credential import Credential, is_credential_header, without_scheme
+from inspan.actors.gateway.auth.credential import Credential
 from inspan.actors.gateway.auth.google import GoogleCredential
 from inspan.actors.gateway.auth.renewals import Renewals
 from inspan.actors.gateway.auth.secret_refs import evaluate, interpolate, unset_variables
@@ -21,6 +21,7 @@ from inspan.actors.gateway.models.specs import ProviderSpec
 from inspan.bus.model.caller import Caller
 from inspan.common.agent_dir import AgentDir
 from inspan.common.json_values import JsonObject
+from inspan.common.secret_text import is_credential_header, without_scheme
 from inspan.runtime.logins import Login, read_logins, why_unusable
 from inspan.runtime.provider_help import CHATGPT_PROVIDER
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from inspan.actors.gateway.apis import adapter, why_unsupported
 from inspan.actors.gateway.auth.chatgpt import ChatGptSignIn
 from inspan.actors.gateway.auth.chatgpt.installation import ON_PLAN
-from inspan.actors.gateway.auth.credential import Credential, Grant, is_credential_header, is_secret, without_scheme
+from inspan.actors.gateway.auth.credential import Credential, Grant
 from inspan.actors.gateway.auth.keyring import Keyring
 from inspan.actors.gateway.http import base_urls
 from inspan.actors.gateway.http.endpoint import Endpoint
