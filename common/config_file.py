@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -56,12 +56,16 @@ def converted(given: object, shape: type[T]) -> T:
 
 def check_names(given: JsonObject, shape: type[msgspec.Struct]) -> None:
     """Raises ValueError for a key that differs from a field of `shape` only in case, dashes or underscores."""
-    known = {field.lower(): field for field in shape.__struct_encode_fields__}
     for field in given:
-        letters = field.lower().replace("_", "").replace("-", "").strip()
-        meant = known.get(letters, field)
+        meant = meant_field(field, shape.__struct_encode_fields__)
         if meant != field:
             raise ValueError(f'"{field}" should be "{meant}"')
+
+
+def meant_field(written: str, fields: Iterable[str]) -> str:
+    """The field that a key differs from only in case, dashes or underscores. If there is none, the key itself."""
+    letters = written.lower().replace("_", "").replace("-", "").strip()
+    return next((field for field in fields if field.lower() == letters), written)
 
 
 def _check_spelling(given: Any, value: object) -> None:

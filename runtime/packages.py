@@ -1,15 +1,32 @@
 """Where the resources that a settings file lists are kept. `inspan install` puts packages there."""
 
+import glob
 import os
 import re
 import zlib
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from inspan.bus.model.resources import BUNDLED, ExtensionSource, Kind, Scope
 from inspan.bus.model.settings import Package, Settings
+from inspan.common.config_file import read_config
+from inspan.common.errors import InspanError
+from inspan.common.json_values import JsonObject
+from inspan.runtime.resource_filter import SIGNS, ResourceFilter, is_pattern, with_home
+
+BUILT_IN = "builtin:"  # how Pi names its own extensions in the list of extensions
+
+
+class SearchPath(NamedTuple):
+    """A file or folder to search for resources of one kind."""
+
+    path: Path
+    filters: tuple[ResourceFilter, ...] = ()
+    library: str | None = None  # the folder with its package's dependencies
+
+    def allows(self, file: Path) -> bool:
+        return all(each.allows(file) for each in self.filters)
 
 
 class ResourceRoot(NamedTuple):
@@ -26,7 +43,7 @@ class ResourceRoot(NamedTuple):
         return [Package(entry) if isinstance(entry, str) else entry for entry in self.settings.packages]
 
     def absolute(self, path: str) -> Path:
-        return Path(os.path.normpath(self.folder / (self.user_home + path[1:] if path.startswith("~/") else path)))
+        return Path(os.path.normpath(self.folder / with_home(path, self.user_home)))
 
     def install_folder(self, source: str) -> Path:
         """The folder that a package is installed in. `lib` has its dependencies, and `root` its resources."""
@@ -38,22 +55,34 @@ class ResourceRoot(NamedTuple):
         """The folder with a package's resources. A local package is used where it is."""
         return self.absolute(source) if is_path(source) else self.install_folder(source) / "root"
 
-    def search_paths(self, kind: Kind) -> Iterator[tuple[Path, str | None]]:
-        """Files and folders to search, each with its package's library. The first to have a name keeps it."""
-        yield from ((self.absolute(path), None) for path in getattr(self.settings, kind) if path not in BUNDLED)
-        yield self.folder / kind, None
+    def search_paths(self, kind: Kind) -> Iterator[SearchPath]:
+        """Where to search. The first to have a name keeps it."""
+        patterns = [entry for entry in getattr(self.settings, kind) if is_pattern(entry)]
+        listed = ResourceFilter(patterns, self.folder, self.user_home)
+        yield from (SearchPath(self.absolute(path), (listed,)) for path in self._listed_paths(kind))
+        yield self.usual_place(self.folder / kind, kind)
         for package in self.packages:
-            root = self.root_of(package.source)
-            patterns = getattr(package, kind)
-            chosen = [root / kind] if patterns is None else [p for p in children(root / kind) if _passes(p, patterns)]
-            yield from ((path, str(self.install_folder(package.source) / "lib")) for path in chosen)
+            chosen = getattr(package, kind)
+            if chosen != ():
+                root = self.root_of(package.source)
+                library = str(self.install_folder(package.source) / "lib")
+                for place in package_paths(root, kind):
+                    filters = (*place.filters, ResourceFilter(chosen or (), root, self.user_home))
+                    yield SearchPath(place.path, filters, library)
+
+    def usual_place(self, folder: Path, kind: Kind) -> SearchPath:
+        """A folder that is searched without being listed, less what the settings switch off."""
+        switches = [entry for entry in getattr(self.settings, kind) if entry.startswith(SIGNS)]
+        switches += [entry[0] + str(self.absolute(entry[1:])) for entry in switches if entry[1:].startswith("..")]
+        return SearchPath(folder, (ResourceFilter(switches, folder.parent, self.user_home),))
 
     def extensions(self) -> list[ExtensionSource]:
         named = [ExtensionSource(name, "bundled") for name in self.settings.extensions if name in BUNDLED]
         found = [
-            ExtensionSource(str(path), self.scope, library)
-            for place, library in self.search_paths("extensions")
-            for path in extensions_in(place)
+            ExtensionSource(str(path), self.scope, place.library)
+            for place in self.search_paths("extensions")
+            for path in extensions_in(place.path)
+            if place.allows(path)
         ]
         return found + named
 
@@ -61,12 +90,45 @@ class ResourceRoot(NamedTuple):
         """A warning for each package or path that the settings list but that is not there."""
         file = self.folder / "settings.json"
         for package in self.packages:
-            if not self.root_of(package.source).is_dir():
+            if package.source.startswith("npm:"):
+                yield f"The package {package.source} in {file} is Pi's, so it was skipped; see `inspan docs from-pi`."
+            elif not self.root_of(package.source).is_dir():
                 yield f"The package {package.source} in {file} is not installed; run `inspan update`."
-        settings = self.settings
-        for path in (*settings.extensions, *settings.skills, *settings.prompts, *settings.themes):
-            if path not in BUNDLED and not os.path.exists(self.absolute(path)):
+        for path in (path for kind in get_args(Kind) for path in self._listed_paths(kind)):
+            if not os.path.lexists(self.absolute(path)):
                 yield f"{path} is listed in {file} but does not exist, so it was skipped."
+
+    def _listed_paths(self, kind: Kind) -> list[str]:
+        paths = [entry for entry in getattr(self.settings, kind) if not is_pattern(entry)]
+        return [path for path in paths if kind != "extensions" or not (path in BUNDLED or path.startswith(BUILT_IN))]
+
+
+def package_paths(root: Path, kind: Kind) -> list[SearchPath]:
+    """Where a package has its resources: where `pi` in its package.json says, or else in the folder of that name."""
+    try:
+        manifest = None if kind == "extensions" else read_config(root / "package.json", JsonObject).get("pi")
+    except InspanError:
+        manifest = None
+    if not isinstance(manifest, dict):
+        return [SearchPath(root / kind)]
+    listed = manifest.get(kind)
+    entries = [entry for entry in listed if isinstance(entry, str)] if isinstance(listed, list) else []
+    switches = ResourceFilter([entry for entry in entries if entry.startswith(SIGNS)], root)
+    globs = [os.path.normpath(entry) for entry in entries if not entry.startswith(SIGNS) and "\0" not in entry]
+    inside = [each for each in globs if not each.startswith(("/", ".."))]
+    found = [path for each in inside for path in sorted(glob.glob(each, root_dir=root, recursive=True))]
+    return [SearchPath(root / path, (switches,)) for path in found]
+
+
+def is_switched_off(name: str, *settings: Settings) -> bool:
+    """Whether the last of the settings to mention a bundled extension, as in `-builtin:mcp`, switches it off."""
+    mentions = [
+        entry
+        for each in settings
+        for entry in each.extensions
+        if entry.lstrip("".join(SIGNS)).removeprefix(BUILT_IN) == name
+    ]
+    return bool(mentions) and mentions[-1].startswith(("-", "!"))
 
 
 def is_path(source: str) -> bool:
@@ -89,13 +151,3 @@ def children(folder: Path) -> list[Path]:
 
 def _is_extension(path: Path) -> bool:
     return os.path.isfile(path if path.suffix == ".py" else path / "__init__.py")
-
-
-def _passes(path: Path, patterns: tuple[str, ...]) -> bool:
-    """Whether the patterns select a path. The last match decides; exclusions alone start from everything."""
-    passes = bool(patterns) and all(pattern.startswith(("!", "-")) for pattern in patterns)
-    for pattern in patterns:
-        glob = pattern.lstrip("!+-").removeprefix("./").removeprefix(f"{path.parent.name}/")
-        if fnmatchcase(path.name, glob) or fnmatchcase(path.stem, glob):
-            passes = not pattern.startswith(("!", "-"))
-    return passes

@@ -42,6 +42,6 @@ def refuse_subscription_token(key: str) -> None:
 
 
 GETTING_STARTED = """\
-No model is set up yet. Do one of these, then try again:
+No model is set up yet. If you come from Pi, run `inspan import --from-pi`; otherwise do one of these:
   run `inspan login` to sign in with ChatGPT or OpenRouter or to save a key, or set one such as ANTHROPIC_API_KEY
   start Ollama, llama.cpp or LM Studio on this machine (`inspan demo` needs no model at all)"""

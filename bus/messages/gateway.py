@@ -139,6 +139,8 @@ class ProviderStatus(JsonStruct, frozen=True):
     configured: bool = False  # `auth.json` or `models.json` has an entry for it
     incidental: bool = False  # it could use a credential that may be there for something else, but only if named
     cloud: str | None = None  # the cloud credentials that it takes in place of a key, in words
+    ignored_keys: tuple[str, ...] = ()  # of its entry in `models.json`, which have no effect
+    skipped: tuple[str, ...] = ()  # what is wrong with the parts of that entry that are not used
     needed_variables: tuple[str, ...] = ()  # that its address needs and that are not set
 
 

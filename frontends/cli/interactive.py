@@ -1,5 +1,6 @@
 """Starts the terminal UI on the session that the flags ask for."""
 
+import os
 from functools import partial
 
 from msgspec.structs import replace
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 from inspan.common.agent_dir import AgentDir
 from inspan.frontends import tui
 from inspan.frontends.cli.flags import Flags
+from inspan.frontends.cli.from_pi.offer import offer_import
 from inspan.frontends.cli.open_session import open_session, save_to_session_dir
 from inspan.frontends.shared.prompt_input import read_messages
 
@@ -21,6 +23,8 @@ def run_interactive(agent_dir: AgentDir, flags: Flags) -> int:
         else:
             ui.exit()
 
+    if "INSPAN_JOIN" not in os.environ:
+        offer_import(agent_dir)
     first_flags = replace(flags, resume=False, name=None) if flags.resume else flags
     return tui.run(
         agent_dir,

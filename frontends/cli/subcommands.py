@@ -28,7 +28,7 @@ SUBCOMMANDS = {
     "doctor": ("doctor", "Check keys, fleet, database and tools"),
     "sessions": ("sessions", "List, read, rename and delete sessions"),
     "search": ("search", "Search the text of all sessions"),
-    "import": ("import_export", "Import Pi's session files"),
+    "import": ("import_export", "Import your setup from Pi, or session files"),
     "export": ("import_export", "Write a session as HTML, Markdown or JSONL"),
     "usage": ("usage", "Show tokens and cost by day, model and project"),
     "backup": ("backup", "Copy the database, even while it is in use"),

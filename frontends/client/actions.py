@@ -167,7 +167,9 @@ async def save_setting(session: Session, path: str, value: object) -> None:
     def change(settings: JsonObject) -> None:
         *sections, name = path.split(".")
         for section in sections:
-            settings = settings.setdefault(section, {})
+            if not isinstance(settings.get(section), dict):
+                settings[section] = {}
+            settings = settings[section]
         settings[name] = value
 
     read_settings(session.connection.agent_dir)  # a broken file is named, never overwritten

@@ -228,11 +228,14 @@ class Inspan(TerminalApp, inherit_bindings=False):
 
     def catalog_changed(self) -> None:
         catalog = self.session_view.session.catalog
-        if banner := self.session_view.timeline.banner:
+        if (banner := self.session_view.timeline.banner) and not self.settings.preferences.quiet_startup:
             banner.loaded = loaded_resources(catalog, self.session_view.session.state.config.cwd)
             banner.revision += 1
         with self.notices.reporting():
-            preferences = read_preferences(self.session_view.connection.agent_dir, catalog.project_settings)
+            agent_dir = self.session_view.connection.agent_dir
+            for mistake in self.settings.new_mistakes(agent_dir, catalog.project_settings):
+                self.notices.warn(mistake)
+            preferences = read_preferences(agent_dir, catalog.project_settings)
             if preferences != self.settings.preferences:
                 self.settings.apply(preferences)
         self.themes.apply_or_warn()
@@ -346,12 +349,13 @@ class Inspan(TerminalApp, inherit_bindings=False):
         self.frames.now()
 
     def _banner(self, session: Session) -> Banner | None:
-        if self.settings.preferences.quiet_startup:
+        quiet = self.settings.preferences.quiet_startup
+        if quiet is True:
             return None
         keys = {"app.palette": "palette", "app.board": "tasks", "app.exit": "quit"}
         named = ((self.settings.keymap.name(action), what) for action, what in keys.items())
         hints = (("/", "commands"), ("@", "files"), ("!", "shell"), *named)
-        return Banner(VERSION, hints, loaded_resources(session.catalog, session.state.config.cwd))
+        return Banner(VERSION, hints, {} if quiet else loaded_resources(session.catalog, session.state.config.cwd))
 
     # What the parts call back
 

@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from typing import Literal
 
-from msgspec import ValidationError, convert
+from msgspec import convert
 
 from inspan.bus.codec import JsonStruct
 from inspan.common.agent_dir import AgentDir
 from inspan.common.config_file import read_config
-from inspan.common.errors import InspanError
 from inspan.common.json_values import JsonObject
 from inspan.frontends.tui.input.keymap import Keymap
-from inspan.runtime.settings_files import merged_settings
+from inspan.runtime.settings_files import merged_settings, repaired_settings
 
 TreeFilter = Literal["default", "no-tools", "user-only", "labeled-only", "all"]
 
@@ -21,7 +20,7 @@ class Preferences(JsonStruct, frozen=True):
 
     theme: str = "system"
     hide_thinking_block: bool = False
-    quiet_startup: bool = False
+    quiet_startup: bool | Literal["header"] = False
     double_escape_action: Literal["tree", "fork", "none"] = "tree"
     tree_filter_mode: TreeFilter = "default"
     external_editor: str | None = None
@@ -30,11 +29,18 @@ class Preferences(JsonStruct, frozen=True):
 
 def read_preferences(agent_dir: AgentDir, project: JsonObject | None = None) -> Preferences:
     """Reads the user's preferences, overlaid with `project`: a trusted project's own settings."""
-    own = read_config(agent_dir.settings, Preferences)
-    try:
-        return convert(merged_settings(agent_dir, project), Preferences) if project else own
-    except ValidationError as error:
-        raise InspanError(f"The project's settings.json has a wrong value: {error}.") from error
+    return convert(merged_settings(agent_dir, project or {}, Preferences), Preferences)
+
+
+def preference_mistakes(agent_dir: AgentDir, project: JsonObject) -> list[str]:
+    """A sentence for each value that `read_preferences` has skipped or corrected."""
+    files = {
+        str(agent_dir.settings): read_config(agent_dir.settings, JsonObject),
+        "The project's settings.json": project,
+    }
+    return [
+        f"{name}: {each}" for name, given in files.items() for each in repaired_settings(given, Preferences).mistakes
+    ]
 
 
 class UiSettings:
@@ -44,6 +50,13 @@ class UiSettings:
         self.keymap = keymap
         self.preferences = preferences
         self._on_change = on_change
+        self._reported: list[str] = []
+
+    def new_mistakes(self, agent_dir: AgentDir, project: JsonObject) -> list[str]:
+        """The mistakes in the keymap and the preferences that were not there at the last call."""
+        before = self._reported
+        self._reported = [*self.keymap.mistakes, *preference_mistakes(agent_dir, project)]
+        return [mistake for mistake in self._reported if mistake not in before]
 
     def apply(self, preferences: Preferences) -> None:
         self.preferences = preferences

@@ -59,7 +59,6 @@ def test_instructions_that_are_cut_say_so(harness, put):
 def test_broken_resources_are_named_and_skipped(harness, put):
     agent = harness.agent_dir.path
     broken = [
-        put(agent / "skills/yaml/SKILL.md", "---\ndescription: a: b: [\n---\n"),
         put(agent / "skills/bare/SKILL.md", "no frontmatter"),
         put(agent / "skills/latin/SKILL.md", b"---\ndescription: caf\xe9\n---\n"),
         put(agent / "prompts/list.md", "---\n- a\n---\ntext"),

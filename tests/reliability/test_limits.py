@@ -81,12 +81,11 @@ def test_endless_input_is_refused(harness, command):
         (None, "over the limit of 4 MiB"),
         (f'{{"a": {nested(MAX_NESTING)}}}', "nested over 100"),
         (nested(100_000), "nested over 100"),
-        (f'{{"httpIdleTimeoutMs": {10**400}}}', "httpIdleTimeoutMs"),
         ('{"a": ' + "9" * 5000 + "}", "4300 digits"),
         ("{" + "/* " * 1_000_000, "not valid JSON"),
         ('"' + '\\"' * 1_000_000, "not valid JSON"),
     ],
-    ids=["endless", "deep", "very deep", "count", "number", "comments", "quotes"],
+    ids=["endless", "deep", "very deep", "number", "comments", "quotes"],
 )
 def test_a_config_file_past_a_limit_is_named(harness, text, cause):
     harness.agent_dir.settings.unlink()

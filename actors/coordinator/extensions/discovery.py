@@ -7,7 +7,7 @@ from inspan.bus.messages.extensions import LoadPlan
 from inspan.bus.model.resources import BUNDLED, ExtensionSource, Resources, ResourceSet
 from inspan.bus.model.settings import Settings
 from inspan.common.agent_dir import AgentDir
-from inspan.runtime.packages import ResourceRoot, extensions_in
+from inspan.runtime.packages import ResourceRoot, extensions_in, is_switched_off
 from inspan.runtime.settings_files import merged_settings, read_settings
 
 
@@ -24,7 +24,9 @@ def plan_for(
         ]
         sources += [ExtensionSource("approvals", "bundled")] if settings.approvals is not None else []
         has_servers = found.mcp or os.path.exists(agent_dir.path / "mcp.json")
-        sources += [ExtensionSource("mcp", "bundled")] if has_servers else []
+        sources += (
+            [ExtensionSource("mcp", "bundled")] if has_servers and not is_switched_off("mcp", own, settings) else []
+        )
     if not sources:
         return None
     once: dict[str, ExtensionSource] = {}

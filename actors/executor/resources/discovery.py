@@ -14,12 +14,13 @@ from inspan.actors.executor.workspace import absolute, existing, explain
 from inspan.bus.messages.executor import Workspace
 from inspan.bus.messages.workspace_queries import DiscoverResources, PathContent, ReadPath
 from inspan.bus.model.resources import ExtensionSource, Kind, ResourceSet, Scope
-from inspan.bus.model.settings import Settings
+from inspan.common.broken_links import broken_link
 from inspan.common.config_file import read_config
 from inspan.common.errors import InspanError
 from inspan.common.json_values import JsonObject
 from inspan.common.text import well_formed
-from inspan.runtime.packages import ResourceRoot, children
+from inspan.runtime.packages import ResourceRoot, SearchPath, children
+from inspan.runtime.settings_files import read_settings_file
 
 T = TypeVar("T")
 _NEEDING_TRUST = (
@@ -32,6 +33,7 @@ _NEEDING_TRUST = (
     "SYSTEM.md",
     "APPEND_SYSTEM.md",
 )
+_CONFIG_FILES = ("settings.json", "mcp.json", "models.json", "auth.json", "keybindings.json", "trust.json")
 _MANUAL = str(Path(__file__).resolve().parents[3])
 
 
@@ -51,7 +53,7 @@ class ResourceSearch:
 
     def run(self) -> ResourceSet:
         is_project = os.path.isdir(self._own) and os.path.realpath(self._own) != str(self._agent_dir)
-        own = [self._own / name for name in _NEEDING_TRUST if is_project and os.path.exists(self._own / name)]
+        own = [self._own / name for name in _NEEDING_TRUST if is_project and os.path.lexists(self._own / name)]
         shared = list(self._project_skill_folders())
         found = ResourceSet(tuple(map(str, own + shared)), manual=_MANUAL)
         if self._named.trust:
@@ -86,11 +88,13 @@ class ResourceSearch:
         )
 
     def _add_root(self, folder: Path, scope: Scope) -> ResourceRoot:
-        root = ResourceRoot(
-            folder, read_config(folder / "settings.json", Settings), scope, self._agent_dir, self._user_home
-        )
+        settings, mistakes = read_settings_file(folder / "settings.json")
+        root = ResourceRoot(folder, settings, scope, self._agent_dir, self._user_home)
         self._roots.append(root)
-        self.warnings += root.problems()
+        self.warnings += [*mistakes, *root.problems()]
+        loaded_elsewhere = [folder / name for name in (*_CONFIG_FILES, "extensions")] + children(folder / "extensions")
+        for path in filter(broken_link, loaded_elsewhere):
+            self._attempt(path, Path.exists)
         return root
 
     def _with_code(self, source: ExtensionSource) -> ExtensionSource:
@@ -108,28 +112,36 @@ class ResourceSearch:
             if os.path.exists(f"{folder}/.git"):
                 return
 
-    def _locations(self, kind: Kind) -> Iterator[tuple[Path, Scope]]:
+    def _locations(self, kind: Kind) -> Iterator[tuple[SearchPath, Scope]]:
         for path in getattr(self._named, kind):
-            if not os.path.exists(path):
+            if not os.path.lexists(path):
                 self.warnings.append(f"{path} does not exist, so it was skipped.")
-            yield Path(path), "flag"
+            yield SearchPath(Path(path)), "flag"
         for scope in () if kind in self._named.without else ("project", "user"):
-            for root in (root for root in self._roots if root.scope == scope):
-                yield from ((path, root.scope) for path, _ in root.search_paths(kind))
-            yield from (place for place in self._shared_skills if kind == "skills" and place[1] == scope)
+            root = next((root for root in self._roots if root.scope == scope), None)
+            if root:
+                yield from ((place, root.scope) for place in root.search_paths(kind))
+            for folder, owner in self._shared_skills if kind == "skills" else ():
+                if owner == scope:
+                    yield root.usual_place(folder, kind) if root else SearchPath(folder), owner
 
     def _collect(
         self,
         kind: Kind,
         files_in: Callable[[Path], Iterable[Path]],
-        read: Callable[[Path, Scope, list[str]], T | None],
+        read: Callable[[Path, Scope], T | None],
         name_of: Callable[[T], str],
     ) -> tuple[T, ...]:
-        """The resources of one kind. Of several with the same name, the first is kept."""
+        """The resources of one kind. The first of a name is kept, and a file that is switched off stays off."""
         found: dict[str, T] = {}
+        switched_off: set[Path] = set()
         for place, scope in self._locations(kind):
-            for path in self._attempt(place, lambda at: [at] if os.path.isfile(at) else list(files_in(at))) or ():
-                if item := self._attempt(path, lambda file, scope=scope: read(file, scope, self.warnings)):  # type: ignore[misc]
+            for path in self._attempt(place.path, lambda at: [at] if os.path.isfile(at) else list(files_in(at))) or ():
+                if not place.allows(path):
+                    switched_off.add(path)
+                if path in switched_off:
+                    continue
+                if item := self._attempt(path, lambda file, scope=scope: read(file, scope)):  # type: ignore[misc]
                     found.setdefault(name_of(item), item)
         return tuple(found.values())
 
@@ -138,7 +150,7 @@ class ResourceSearch:
 
     def _prompt_file(self, name: str) -> str:
         files = (root.folder / name for root in self._roots)
-        return next(((self._attempt(file, read_text) or "").strip() for file in files if os.path.isfile(file)), "")
+        return next(((self._attempt(file, read_text) or "").strip() for file in files if _is_meant_as_file(file)), "")
 
     def _confine(self, path: Path) -> None:
         for folder in self._project_folders:
@@ -147,6 +159,8 @@ class ResourceSearch:
 
     def _attempt(self, path: Path, read: Callable[[Path], T], *, confined: bool = True) -> T | None:
         try:
+            if problem := broken_link(path):
+                raise InspanError(problem)
             if confined:
                 self._confine(path)
             return read(path)
@@ -169,7 +183,13 @@ def read_path(request: ReadPath) -> PathContent:
 
 
 def _files(suffix: str) -> Callable[[Path], list[Path]]:
-    return lambda folder: [path for path in children(folder) if path.suffix.lower() == suffix and os.path.isfile(path)]
+    return lambda folder: [
+        path for path in children(folder) if path.suffix.lower() == suffix and _is_meant_as_file(path)
+    ]
+
+
+def _is_meant_as_file(path: Path) -> bool:
+    return os.path.isfile(path) or bool(broken_link(path))
 
 
 def _skill_files(root: Path, may_enter: Callable[[Path], bool]) -> Iterator[Path]:

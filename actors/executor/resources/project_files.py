@@ -1,4 +1,4 @@
-"""Finds a project's root, and keeps the files that a project supplies from linking outside it."""
+"""Finds a project's root, and keeps the files that a project supplies from leading outside it."""
 
 import os
 from pathlib import Path
@@ -22,11 +22,21 @@ def require_inside(path: Path | str, folder: Path, user_home: str, agent_dir: Pa
     real_folder = Path(os.path.realpath(folder))
     if real == real_folder / Path(path).relative_to(folder):
         return
-    if user_home and real_folder == Path(os.path.realpath(user_home)):  # no project, but the user's own
+    if is_home(real_folder, user_home):  # no project, but the user's own
         return
-    root = project_root(folder, user_home)
+    if problem := why_out_of_bounds(real, project_root(folder, user_home), agent_dir):
+        raise InspanError(f"It is a symbolic link that leads {problem}.")
+
+
+def is_home(folder: Path, user_home: str) -> bool:
+    return bool(user_home) and os.path.realpath(folder) == os.path.realpath(user_home)
+
+
+def why_out_of_bounds(real: Path, root: Path, agent_dir: Path) -> str | None:
+    """Where a resolved path leads, in words, if the project at `root` has no right to have it read."""
     if not real.is_relative_to(root) or (real.is_relative_to(agent_dir) and not root.is_relative_to(agent_dir)):
-        raise InspanError(f"It is a symbolic link that leads outside the project {root}.")
+        return f"outside the project {root}"
     names = [name.lower() for name in real.relative_to(root).parts]
     if any(name in (".git", ".env", ".envrc") or name.startswith(".env.") for name in names):
-        raise InspanError("It is a symbolic link to a file that may hold secrets.")
+        return "to a file that may hold secrets"
+    return None

@@ -15,6 +15,7 @@ import msgspec
 from inspan.actors.gateway.models.models_file import Skipped, checked_providers, read_providers
 from inspan.actors.gateway.models.specs import ConfiguredModel, ModelSpec, ProviderSpec
 from inspan.common.agent_dir import AgentDir
+from inspan.common.config_repair import unknown_keys
 from inspan.common.errors import InspanError
 from inspan.common.json_values import JsonObject
 from inspan.runtime.provider_help import PROVIDER_ALIASES, UNSUPPORTED_PROVIDERS
@@ -75,6 +76,11 @@ class Catalogue:
 
     def is_customised(self, provider: str) -> bool:
         return provider in self._custom
+
+    def ignored_keys(self, provider: str) -> tuple[str, ...]:
+        """The keys of the user's entry for a provider that nothing reads."""
+        paths = unknown_keys(self._custom[provider], ProviderSpec) if provider in self._custom else ()
+        return tuple(dict.fromkeys(map(".".join, paths)))
 
     def has_own_address(self, provider: str) -> bool:
         return "baseUrl" in self._custom.get(provider, {})

@@ -20,6 +20,7 @@ from inspan.bus.messages.gateway import ProviderStatus
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.settings import Settings
 from inspan.common.errors import InspanError
+from inspan.common.secret_text import is_credential_header, is_secret, without_scheme
 from inspan.runtime.provider_help import (
     CHATGPT_NAMES,
     CHATGPT_PROVIDER,
@@ -161,6 +162,8 @@ class ProviderView:
             configured=self._is_configured(provider),
             incidental=self.is_incidental(provider),
             cloud=cloud.description if cloud else None,
+            ignored_keys=self.catalogue.ignored_keys(provider),
+            skipped=tuple(entry.problem for entry in self.catalogue.skipped if entry.provider == provider),
             needed_variables=tuple(base_urls.unset_placeholders(spec.base_url, self._variables(provider))),
         )
 

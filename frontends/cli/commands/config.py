@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from inspan.common.agent_dir import AgentDir
+from inspan.common.errors import InspanError
 from inspan.frontends.cli.tables import show_table
 from inspan.frontends.shared.blocking import show
 from inspan.frontends.shared.formatting import short_path
-from inspan.runtime.settings_files import read_settings
+from inspan.runtime.settings_files import read_settings_file
 
 
 @click.command()
@@ -24,7 +25,8 @@ def config(edit: bool) -> None:
     if edit:
         agent_dir.prepare()
         click.edit(filename=str(agent_dir.settings))
-        read_settings(agent_dir)
+        if mistakes := read_settings_file(agent_dir.settings)[1]:
+            raise InspanError("\n".join(mistakes))
         return
     files = {
         agent_dir.settings: "Your settings",

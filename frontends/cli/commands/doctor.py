@@ -4,11 +4,10 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from typing import Literal
+from pathlib import Path
 
 import click
 
-from inspan.bus.codec import JsonStruct
 from inspan.bus.messages.gateway import ListModels, ListProviders, ProviderStatus, ResolveModel
 from inspan.bus.messages.store_admin import CheckDatabase
 from inspan.bus.model.settings import Settings
@@ -16,6 +15,7 @@ from inspan.common.agent_dir import AgentDir
 from inspan.common.config_file import read_config
 from inspan.common.errors import InspanError
 from inspan.common.json_values import JsonObject
+from inspan.frontends.cli.config_checks import Check, Status, check_files, check_loading
 from inspan.frontends.cli.tables import json_flag, show_json
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.fleet import list_processes
@@ -26,24 +26,16 @@ from inspan.runtime.logins import saved_providers
 from inspan.runtime.provider_help import UNSUPPORTED_PROVIDERS
 from inspan.runtime.settings_files import read_settings
 
-Status = Literal["ok", "note", "problem"]
 _LOW_SPACE = 100 << 20
 _OPTIONAL_TOOLS = {"rg": "grep is slower on large projects without ripgrep", "git": "the model cannot use it"}
-
-
-class Check(JsonStruct, frozen=True):
-    """One line of the report."""
-
-    name: str
-    status: Status
-    detail: str
 
 
 @click.command()
 @json_flag
 def doctor(as_json: bool) -> int:
-    """Check the config files, keys, fleet, database and tools. The status is 1 if there is a problem.
+    """Check the configuration, keys, fleet, database and tools. The status is 1 if there is a problem.
 
+    It loads what a session in this folder would, but for MCP servers.
     No key is sent to a hosted provider, so one that was revoked shows only at the first prompt.
 
     \b
@@ -51,10 +43,10 @@ def doctor(as_json: bool) -> int:
       inspan doctor --json | jq '.[] | select(.status != "ok")'
     """
     agent_dir = AgentDir()
-    checks = list(_check_files(agent_dir))
-    readable = not _has_problem(checks)
+    checks = list(check_files(agent_dir))
+    readable = _are_readable(agent_dir.settings, agent_dir.models, agent_dir.auth)
     try:
-        checks += connected(lambda connection: _check_fleet(connection, about_models=readable), agent_dir)
+        checks += connected(lambda connection: _check_fleet(connection, checks, about_models=readable), agent_dir)
     except InspanError as error:
         checks.append(Check("fleet", "problem", str(error)))
     checks += _check_tools(read_settings(agent_dir) if readable else Settings())
@@ -72,19 +64,16 @@ def _has_problem(checks: list[Check]) -> bool:
     return any(check.status == "problem" for check in checks)
 
 
-def _check_files(agent_dir: AgentDir) -> Iterator[Check]:
-    """Checks that the config files parse. The gateway checks the fields of models.json and auth.json."""
-    for path, shape in ((agent_dir.settings, Settings), (agent_dir.models, JsonObject), (agent_dir.auth, JsonObject)):
-        try:
-            read_config(path, shape)
-        except InspanError as error:
-            yield Check(path.name, "problem", str(error))
-        else:
-            if path.exists():
-                yield Check(path.name, "ok", short_path(str(path)))
+def _are_readable(*paths: Path) -> bool:
+    try:
+        for path in paths:
+            read_config(path, JsonObject)
+    except InspanError:
+        return False
+    return True
 
 
-async def _check_fleet(connection: Connection, *, about_models: bool) -> list[Check]:
+async def _check_fleet(connection: Connection, earlier: list[Check], *, about_models: bool) -> list[Check]:
     found = await list_processes(connection)
     if absent := sorted(set(fleet_control.ROLES) - {process.role for process in found}):
         return [Check("fleet", "problem", f"No {' or '.join(absent)} is running; see `inspan logs`.")]
@@ -96,6 +85,10 @@ async def _check_fleet(connection: Connection, *, about_models: bool) -> list[Ch
             checks += [check for check in await _check_model(connection) if check.detail not in said]
         except InspanError as error:
             checks.append(Check("model", "problem", str(error)))
+        try:
+            checks += await check_loading(connection, {check.detail for check in (*earlier, *checks)})
+        except InspanError as error:
+            checks.append(Check("loading", "problem", str(error)))
     return checks
 
 
@@ -120,6 +113,9 @@ async def _check_providers(connection: Connection) -> list[Check]:
     for provider in providers:
         if provider.configured or provider.key_source or (offered[provider.id] and not provider.incidental):
             checks.append(Check(provider.id, *await _check_provider(connection, provider, offered[provider.id])))
+        if provider.ignored_keys:
+            keys = ", ".join(provider.ignored_keys)
+            checks.append(Check("models.json", "note", f"These keys of {provider.id} have no effect: {keys}."))
     for name in sorted(set(saved_providers(connection.agent_dir)) - {provider.id for provider in providers}):
         why = UNSUPPORTED_PROVIDERS.get(name, "There is no such provider.")
         checks.append(Check(name, "note", f"Its entry in auth.json is not used. {why}"))

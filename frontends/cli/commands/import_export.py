@@ -1,16 +1,14 @@
 """`inspan import` and `inspan export`."""
 
 import os
-import sys
 from pathlib import Path
 
 import click
 
-from inspan.bus.messages.store import ListSessions, ReadState
 from inspan.common.errors import InspanError
-from inspan.common.text import well_formed
 from inspan.frontends.cli.completers import complete_path, complete_session
 from inspan.frontends.cli.lookup import resolve_session
+from inspan.frontends.cli.session_import import import_sessions, session_files_under
 from inspan.frontends.cli.tables import json_flag, show_json
 from inspan.frontends.client import transfer
 from inspan.frontends.client.connection import Connection
@@ -21,18 +19,29 @@ _OUTCOMES = {"new": "imported", "grown": "brought up to date", "same": "already 
 
 
 @click.command("import")
-@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path), metavar="PATH...")
+@click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="[PATH]...")
+@click.option("--from-pi", is_flag=True, help="All of Pi's folder: ~/.pi/agent, or the PATH of another or of a .pi.")
 @json_flag
-def import_(paths: tuple[Path, ...], as_json: bool) -> int:
-    """Import Pi's session files, or all that are under a folder. The files are not changed, and a repeat is harmless.
+def import_(paths: tuple[Path, ...], from_pi: bool, as_json: bool) -> int:
+    """Import your setup from Pi, or just session files. Pi's files are not changed, and a repeat is harmless.
 
     \b
+      inspan import --from-pi          settings, keys, skills, sessions...
+      inspan import --from-pi .pi      this project's own
       inspan import ~/.pi/agent/sessions
     """
+    if from_pi:
+        from inspan.frontends.cli.from_pi.command import import_from_pi
+
+        if len(paths) > 1 or not all(path.is_dir() for path in paths):
+            raise click.UsageError("--from-pi takes one folder, or none.")
+        return import_from_pi(paths[0] if paths else None, as_json=as_json)
+    if not paths:
+        raise click.UsageError("Name a session file or a folder of them, or use --from-pi.")
     files = [file for path in paths for file in (_files_under(path) if path.is_dir() else [path])]
     problems: list[str] = []
     try:
-        results = connected(lambda connection: _import_all(connection, files, problems))
+        results = connected(lambda connection: import_sessions(connection, files, problems))
     finally:
         for problem in problems:  # only now, or they would tear the progress bar
             warn(problem)
@@ -47,40 +56,9 @@ def import_(paths: tuple[Path, ...], as_json: bool) -> int:
 
 
 def _files_under(folder: Path) -> list[Path]:
-    """The session files under a folder. Their names begin with the time, so a session sorts before its forks."""
-    found = [
-        path for path in folder.rglob("*.[jJ][sS][oO][nN][lL]") if path.is_file() and not path.name.startswith(".")
-    ]
-    if not found:
+    if not (found := session_files_under(folder)):
         raise InspanError(f"There is no .jsonl file under {folder}; Pi keeps its sessions in ~/.pi/agent/sessions.")
-    return sorted(found, key=lambda path: path.name)
-
-
-async def _import_all(connection: Connection, files: list[Path], problems: list[str]) -> list[dict[str, str]]:
-    store = connection.store
-    results = []
-    seqs = {state.id: state.seq for state in await store.ask(ListSessions())}
-    sizes = [file.stat().st_size for file in files]
-    with click.progressbar(
-        length=sum(sizes), label="Importing", file=sys.stderr, hidden=not sys.stderr.isatty()
-    ) as bar:
-        for file, size in zip(files, sizes, strict=True):
-            end = bar.pos + size
-            try:
-                session = await transfer.import_file(store, str(file), warn=problems.append, advance=bar.update)
-            except InspanError as error:
-                if error.code == "unsaved":
-                    raise
-                problems.append(str(error))
-                session = ""
-                outcome = "failed"
-            else:
-                before = seqs.get(session)
-                seqs[session] = (await store.ask(ReadState(session))).seq
-                outcome = "new" if before is None else "same" if before == seqs[session] else "grown"
-            results.append({"file": well_formed(str(file)), "session": session, "outcome": outcome})
-            bar.update(end - bar.pos)
-    return results
+    return found
 
 
 @click.command()

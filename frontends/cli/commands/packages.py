@@ -7,9 +7,8 @@ import click
 
 from inspan.bus.codec import JsonStruct
 from inspan.bus.model.resources import Scope
-from inspan.bus.model.settings import Settings
 from inspan.common.agent_dir import AgentDir
-from inspan.common.config_file import read_config, update_config
+from inspan.common.config_file import update_config
 from inspan.common.errors import InspanError
 from inspan.common.json_values import JsonObject
 from inspan.frontends.cli.completers import complete_path
@@ -17,9 +16,9 @@ from inspan.frontends.cli.lookup import current_folder
 from inspan.frontends.cli.tables import json_flag, show_json, show_table
 from inspan.frontends.client import package_install
 from inspan.frontends.shared.blocking import show, warn
+from inspan.runtime import project_trust
 from inspan.runtime.packages import ResourceRoot, is_path
-from inspan.runtime.project_trust import remember_trust, remembered_trust
-from inspan.runtime.settings_files import read_settings
+from inspan.runtime.settings_files import read_settings_file
 
 local_flag = click.option("-l", "--local", is_flag=True, help="In this project's .inspan, instead of the user's.")
 
@@ -43,14 +42,13 @@ def config_folder(*, local: bool) -> Path:
 def _resource_root(*, local: bool) -> ResourceRoot:
     agent_dir = AgentDir()
     folder = config_folder(local=local)
-    settings = read_config(folder / "settings.json", Settings)
+    settings, _ = read_settings_file(folder / "settings.json")
     return ResourceRoot(folder, settings, "project" if local else "user", agent_dir.path, str(Path.home()))
 
 
 def is_trusted() -> bool:
     """Whether the current folder's own settings and extensions may load."""
-    remembered = remembered_trust(AgentDir(), current_folder())
-    return read_settings(AgentDir()).default_project_trust == "always" if remembered is None else remembered
+    return project_trust.is_trusted(AgentDir(), current_folder())
 
 
 def _resource_roots() -> list[ResourceRoot]:
@@ -170,7 +168,7 @@ def trust(folder: str, refuse: bool, forget: bool) -> None:
     agent_dir = AgentDir()
     folder = os.path.realpath(folder)
     agent_dir.prepare()
-    remember_trust(agent_dir, folder, None if forget else not refuse)
+    project_trust.remember_trust(agent_dir, folder, None if forget else not refuse)
     show(f"{folder} is {'undecided' if forget else 'not trusted' if refuse else 'trusted'}.")
 
 
@@ -186,8 +184,9 @@ def _replace_in_settings(root: ResourceRoot, old: list[str], new: str | None) ->
     """Replaces `old` with `new` in the list of packages. A new version keeps the old one's filters."""
 
     def change(settings: JsonObject) -> None:
-        entries = settings.get("packages", [])
-        gone = [entry for entry in entries if (entry if isinstance(entry, str) else entry["source"]) in old]
+        listed = settings.get("packages") or []
+        entries = listed if isinstance(listed, list) else [listed]
+        gone = [entry for entry in entries if (entry.get("source") if isinstance(entry, dict) else entry) in old]
         added = gone[0] | {"source": new} if gone and isinstance(gone[0], dict) else new
         settings["packages"] = [entry for entry in entries if entry not in gone] + ([added] if new else [])
 

@@ -109,7 +109,10 @@ class SettingsActions:
 
     def _read_preferences(self) -> None:
         project = self.view.session.catalog.project_settings
-        self.settings.apply(read_preferences(self.view.connection.agent_dir, project))
+        agent_dir = self.view.connection.agent_dir
+        for mistake in self.settings.new_mistakes(agent_dir, project):
+            self.notices.warn(mistake)
+        self.settings.apply(read_preferences(agent_dir, project))
 
     def _values(self) -> dict[str, object]:
         shared = read_settings(self.view.connection.agent_dir)

@@ -1,12 +1,16 @@
 """Every action that a key can have, and `keybindings.json`, which gives actions other keys."""
 
+import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from inspan.bus.model.resources import Shortcut
 from inspan.common.agent_dir import AgentDir
 from inspan.common.config_file import read_config
+from inspan.common.errors import InspanError
+from inspan.common.json_values import JsonObject
+from inspan.frontends.tui.input.pi_actions import action_id
 
 
 class KeyAction(NamedTuple):
@@ -33,6 +37,10 @@ ACTIONS: dict[str, KeyAction] = {
     "app.board": KeyAction("f2 alt+s", "Show the board of tasks", command="board"),
     "app.fleet": KeyAction("", "Show every session and actor", command="fleet"),
     "app.model.select": KeyAction("ctrl+l", "Choose a model", command="model"),
+    "app.session.new": KeyAction("", "Start a new session", command="new"),
+    "app.session.resume": KeyAction("", "Go to another session", command="resume"),
+    "app.session.tree": KeyAction("", "Show the session's tree", command="tree"),
+    "app.session.fork": KeyAction("", "Fork the session", command="fork"),
     "app.model.cycleForward": KeyAction("ctrl+p", "Next model"),
     "app.model.cycleBackward": KeyAction("ctrl+shift+p", "Previous model"),
     "app.thinking.cycle": KeyAction("shift+tab", "Next thinking level"),
@@ -111,15 +119,24 @@ ACTIONS: dict[str, KeyAction] = {
 }
 _TWICE_SECONDS = 0.6
 _ALIASES = {"esc": "escape", "return": "enter", "minus": "-", "underscore": "_", "control": "ctrl", "option": "alt"}
+_KEY = r"(?i)\s*((ctrl|control|shift|alt|option|super|meta|hyper)\+)*(\w+|\S)\s*"
 _SIGN_NAMES = {"/": "slash", "\\": "backslash", "@": "at"}  # where Textual does not use Unicode's
 
 
 class Keymap:
     """Which actions each key stands for."""
 
-    def __init__(self, rebound: Mapping[str, str | list[str]]) -> None:
+    def __init__(self, rebound: Mapping[str, object], mistakes: Sequence[str] = ()) -> None:
         """`rebound` is what `keybindings.json` says. A key given to an action there means it before any other."""
-        own = {name: [keys] if isinstance(keys, str) else keys for name, keys in rebound.items() if name in ACTIONS}
+        self.mistakes = list(mistakes)  # a sentence for each
+        self.unknown: list[str] = []  # the ids that no action has
+        own: dict[str, list[str]] = {}
+        for written, given in rebound.items():
+            name = action_id(written, ACTIONS)
+            if name is None:
+                self.unknown += [] if written == "$schema" else [written]
+            elif (name == written or name not in rebound) and (usable := self._usable(written, given)) is not None:
+                own[name] = usable
         standard = {name: action.keys.split() for name, action in ACTIONS.items() if name not in own}
         self.keys = {name: list(map(_normalise, keys)) for name, keys in (own | standard).items()}
         self._rebound_keys = {key for name in own for key in self.keys[name]}
@@ -130,7 +147,19 @@ class Keymap:
 
     @classmethod
     def read(cls, agent_dir: AgentDir) -> Self:
-        return cls(read_config(agent_dir.path / "keybindings.json", dict[str, str | list[str]]))
+        """Never fails: a file that cannot be read leaves the standard keys, and is named in `mistakes`."""
+        try:
+            return cls(read_config(agent_dir.path / "keybindings.json", JsonObject))
+        except InspanError as error:
+            return cls({}, [str(error)])
+
+    def _usable(self, action: str, given: object) -> list[str] | None:
+        """The keys among those given for an action. If they are all mistakes, None: it keeps its own."""
+        listed = given if isinstance(given, list) else [] if given in (None, False, "") else [given]
+        keys = [key for key in listed if isinstance(key, str) and re.fullmatch(_KEY, key)]
+        for wrong in (key for key in listed if key not in keys):
+            self.mistakes.append(f'keybindings.json: {wrong!r} was skipped for {action}; write a key as "ctrl+s".')
+        return None if listed and not keys else keys
 
     def actions(self, key: str) -> list[str]:
         return self._actions.get(_normalise(key), [])
@@ -164,7 +193,7 @@ class KeyHistory:
 
 
 def _normalise(key: str) -> str:
-    *modifiers, name = (_ALIASES.get(part, part) for part in key.strip().lower().split("+"))
+    *modifiers, name = (_ALIASES.get(part, part) for part in re.split(r"\+(?=.)", key.strip().lower()))
     if len(name) == 1 and name.isascii() and not name.isalnum() and name not in "-_":
         from unicodedata import name as unicode_name
 
