@@ -35,6 +35,7 @@ def test_seeded_schedules_reach_the_hard_cases():
     assert any(isinstance(fact, facts.BackgroundSummaryEnded) and fact.summary for fact in seen)
     assert {facts.RetryScheduled, facts.LeafMoved, facts.ShellsStopped, facts.AbortAsked} <= set(map(type, seen))
     assert {facts.WorkspaceLeased, facts.SyncedBack, facts.LeaseLost} <= set(map(type, seen))
+    assert {facts.ChangesApplied, facts.WorkspaceUpdated, facts.Discarded, facts.SetupFailed} <= set(map(type, seen))
     assert any(isinstance(fact, facts.Queued) and "are missing" in fact.input.message.content for fact in seen)
     assert {fact.error is None for fact in seen if isinstance(fact, facts.InvocationEnded)} == {True, False}
     checked = {fact.result and fact.result.passed for fact in seen if isinstance(fact, facts.CheckFinished)}

@@ -240,7 +240,7 @@ def test_discard_dismisses_a_paused_run(harness):
     harness.run("--max-turns", "1", "--session-id", harness.project.name, "-p", "touch one\ntouch two", status=3)
     assert "Dismissed" in harness.run("discard", harness.project.name).stdout
     assert not listed(harness) and (harness.project / "one").exists()
-    assert "no paused run" in harness.refused("discard", harness.project.name)
+    assert "no paused or failed run" in harness.refused("discard", harness.project.name)
 
 
 def test_bad_input_gets_a_clear_error_and_loses_nothing(harness):

@@ -23,6 +23,7 @@ from inspan.bus.messages.workspace_queries import Discovery
 from inspan.bus.messages.workspace_sync import ExportedChanges
 from inspan.bus.model import records as facts
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.changes import ChangeSize
 from inspan.bus.model.checks import Check
 from inspan.bus.model.conversation import (
     AssistantMessage,
@@ -57,7 +58,7 @@ COSTLY = replace(MODEL, context_window=300_000, cost=Prices(4, 20, 0.2, 5), prom
 ANYTHING = {"type": "object"}
 TOOLS = (Tool(ToolDeclaration("look", "", ANYTHING), read_only=True), Tool(ToolDeclaration("change", "", ANYTHING)))
 STEPS = {"progress": 70, "save": 16, "command": 13, "repeat": 2, "late": 2, "wait": 3}
-STEPS |= {"ask": 2, "answer_question": 4, "change_frontend": 1, "background_job": 2}
+STEPS |= {"ask": 2, "answer_question": 4, "change_frontend": 1, "background_job": 2, "land": 2}
 FAULTS = {"crash": 3, "power_cut": 1, "lose_executor": 2, "toggle_connection": 1, "crash_extension_host": 1}
 NO_ANSWER = object()  # the worker is away
 
@@ -214,6 +215,25 @@ class Simulation:
         }
         self.send(command, chance.choices(list(choices), list(choices.values()))[0])
 
+    def land(self):
+        """The user applies, commits, merges or discards the work. The executor may have answered too late."""
+        place = self.state.config.placement
+        if not self.is_synced_copy:
+            return
+        updated = facts.WorkspaceUpdated(self.renewed(), ChangeSize())
+        applied = facts.ChangesApplied(is_complete=self.chance.random() < 0.5)
+        fact = self.chance.choice((applied, facts.ApplyConflicted(("path",)), updated))
+        if not (self.state.unsynced or self.chance.randrange(4)):
+            fact = facts.Discarded()
+        self.report(events.CommandReceived("landing", events.LandingFinished(fact, place.latest)))
+
+    def renewed(self):
+        """The synced copy on a new base, which has all that was synced back."""
+        place = self.state.config.placement
+        checkpoint = Checkpoint(self.new_name("commit"), None)
+        self.files[checkpoint.commit] = set(self.files[place.latest.commit])
+        return replace(place, base=checkpoint, latest=checkpoint, closed=None)
+
     def repeat(self):
         if recent := list(self.acknowledged.items())[-5:]:
             self.send(*self.chance.choice(recent))
@@ -319,6 +339,10 @@ class Simulation:
                 return NO_ANSWER
             case _ if status == "lost":
                 return Failed("gone", lost=True)
+            case effects.RenewWorkspace():
+                return Failed("the checkout is gone") if fails else self.renewed()
+            case effects.AcquireWorkspace() if fails and chance.random() < 0.5:
+                return facts.SetupFailed("exit code 1")
             case effects.AcquireWorkspace():
                 return Failed("no room on the disk") if fails else self.lease(effect.worker)
             case effects.SyncBack():
@@ -532,6 +556,8 @@ class Simulation:
             assert f"(call {call})" in self.move_notes, "a change was lost in silence"
 
     def check_request(self):
+        has_moved = "no longer available" in self.move_notes  # a request may be under way while a new copy is set up
+        assert has_moved or not self.state.landing.setup_failure, "the model was asked after a failed setup"
         messages = self.core.branch.model_messages
         projected = Branch(self.path(self.state.leaf))
         timeless = [

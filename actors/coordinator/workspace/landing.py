@@ -21,6 +21,8 @@ from inspan.bus.model.records import ApplyConflicted, ChangesApplied, Discarded,
 from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
 
+_STAYS_APPLIED = "What was applied stays in your checkout."
+
 
 class LandingRequests:
     """Answers the requests that decide what becomes of one session's synced copy."""
@@ -81,7 +83,7 @@ class LandingRequests:
                 return ()
             notes = await self._remove_leftovers(place, self._caller_for(request.caller))
             await self._record(place, Discarded())
-            return notes
+            return (*notes, _STAYS_APPLIED) if place.closed in ("applied", "committed") else notes
 
     async def _record(self, place: SyncedCopy | None, fact: LandingFact) -> None:
         self._report(CommandReceived("landing", LandingFinished(fact, place.latest if place else None)))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from inspan.actors.executor.sync import extra_files, skills, trees
 from inspan.actors.executor.sync.copies.admission import CopyAdmission
-from inspan.actors.executor.sync.copies.registry import CopyRegistry, delete_copies
+from inspan.actors.executor.sync.copies.registry import CopyRegistry
 from inspan.actors.executor.sync.origin import cleanup, transfer
 from inspan.actors.executor.sync.origin.apply import apply_changes
 from inspan.actors.executor.sync.origin.pending import PendingChanges
@@ -57,7 +57,7 @@ class SyncRoutes:
             workspace_sync.ExportChanges: self.copies.export_changes,
             workspace_sync.ChangesImported: self.copies.note_imported,
             workspace_sync.ReleaseCopy: self.copies.release,
-            workspace_sync.RemoveCopy: lambda notice: self.copies.remove(notice.session),
+            workspace_sync.RemoveCopy: lambda notice: self.copies.remove_everywhere(notice.session),
         }
 
     async def handle(self, message: object) -> object:
@@ -128,8 +128,7 @@ class SyncRoutes:
             notes = [
                 f"The checkout is no longer at {request.copy.origin}, so it keeps the branch inspan/{request.name}."
             ]
-        self.copies.remove(request.session)
-        delete_copies(self._agent_dir, [request.session])
+        self.copies.remove_everywhere(request.session)
         return tuple(notes)
 
     @contextmanager

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 from inspan.actors.executor.fs.no_follow import parents
-from inspan.actors.executor.git.command import Git
-from inspan.actors.executor.git.index import add_to_index, list_tree
+from inspan.actors.executor.git.command import Git, split
+from inspan.actors.executor.git.index import add_to_index, checked_path, list_tree
 from inspan.common.text import one_line, well_formed
 
 FILE = 0o100644
@@ -35,6 +35,21 @@ def read_entries(git: Git, commit: str | None) -> TreeEntries:
     return {path: TreeEntry(mode, object_id) for path, mode, object_id in list_tree(git, commit)} if commit else {}
 
 
+def read_similar(git: Git, commit: str, other: str | None, others_entries: TreeEntries) -> TreeEntries:
+    """Like `read_entries`, but it reads only how the commit differs from another whose entries are known."""
+    if not other:
+        return read_entries(git, commit)
+    entries = dict(others_entries)
+    fields = split(git.run("diff-tree", "-r", "-z", "--ignore-submodules=none", other, commit))
+    for about, path in zip(fields[::2], fields[1::2], strict=True):
+        _, mode, _, object_id, status = about.split()
+        if status == b"D":
+            del entries[path]
+        else:
+            entries[checked_path(path)] = TreeEntry(int(mode, 8), object_id.decode())
+    return entries
+
+
 def write_entries(git: Git, entries: TreeEntries) -> str:
     """Returns the id of the tree. In a partial clone, its files need not be there."""
     return with_index(git, entries).line("write-tree", "--missing-ok")
@@ -60,7 +75,8 @@ def edited(entries: TreeEntries, edits: TreeEdits) -> TreeEntries:
 
 
 def differing(old: Mapping[bytes, object], new: Mapping[bytes, object]) -> list[bytes]:
-    return sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
+    changed = [path for path, value in old.items() if new.get(path) != value]
+    return sorted([*changed, *(new.keys() - old.keys())])
 
 
 def submodules(entries: TreeEntries) -> set[bytes]:

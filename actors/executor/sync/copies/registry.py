@@ -41,6 +41,7 @@ from inspan.common.errors import InspanError
 from inspan.common.file_lock import lock
 
 _MAX_RELEASED_COPIES = 8
+_REMOVAL_SECONDS = 1
 _OFFERED_COMMITS = 64
 _CACHE_SECONDS = 30 * 86_400
 
@@ -182,26 +183,37 @@ class CopyRegistry:
         if tracked := self._by_session.get(notice.session):
             tracked.released_at = time.monotonic()
             if not tracked.is_synced and tracked.holds(notice.given_up or ""):
-                self.remove(notice.session)
+                self._remove(notice.session)
         spare = (
             (each.released_at, session)
             for session, each in list(self._by_session.items())
             if each.released_at and each.is_synced
         )
         for _, session in sorted(spare)[:-_MAX_RELEASED_COPIES]:
-            self.remove(session)
+            self._remove(session)
 
-    def remove(self, session: str) -> None:
-        if tracked := self._by_session.pop(session, None):
-            wait(filter(None, [tracked.filling]))
-            tracked.release_ports()
-            _remove_copy(self._agent_dir, tracked.copy.folder)
+    def remove_everywhere(self, session: str) -> None:
+        """Removes a session's copies on any of this machine's executors. Large ones go in the background."""
+        self._forget(session)
+        folders = _copies_of(self._agent_dir, [session])
+        wait([POOL.submit(_remove_copy, self._agent_dir, folder) for folder in folders], _REMOVAL_SECONDS)
 
     def close(self) -> None:
         for session in list(self._by_session):
-            self.remove(session)
+            self._remove(session)
         _remove_tree(self.folder)
         self.folder.with_suffix(".lock").unlink(missing_ok=True)
+
+    def _remove(self, session: str) -> None:
+        if copy := self._forget(session):
+            _remove_copy(self._agent_dir, copy.folder)
+
+    def _forget(self, session: str) -> WorkingCopy | None:
+        if not (tracked := self._by_session.pop(session, None)):
+            return None
+        wait(filter(None, [tracked.filling]))
+        tracked.release_ports()
+        return tracked.copy
 
     def _filled(self, session: str) -> _TrackedCopy:
         """The session's copy, once it has all its files."""
@@ -217,10 +229,9 @@ class CopyRegistry:
         """Where a new copy goes. It takes the place of the session's last, as the model will go on using that path."""
         old = self._by_session.get(request.session)
         if not (old and old.is_synced and old.is_usable()):
-            self.remove(request.session)
+            self._remove(request.session)
             return self.folder / str(next(self._numbers)), None
-        del self._by_session[request.session]
-        old.release_ports()
+        self._forget(request.session)
         inherited = old.copy.set_aside()
         # A sandbox would still have the old folder mounted at that path.
         return self.folder / str(next(self._numbers)) if request.sandboxed else old.copy.folder, inherited
@@ -286,17 +297,24 @@ def _session_folder(copy: WorkingCopy, request: CreateCopy | ReuseCopy) -> str:
 
 def delete_copies(agent_dir: Path, sessions: Collection[str]) -> None:
     """Removes these sessions' copies, whichever of this machine's executors has them. It can be repeated."""
+    for folder in _copies_of(agent_dir, sessions):
+        _remove_copy(agent_dir, folder)
+
+
+def _copies_of(agent_dir: Path, sessions: Collection[str]) -> list[Path]:
+    folders = []
     for owner in agent_dir.glob("workspaces/*/*/session"):
         with suppress(FileNotFoundError):
             if owner.read_text() in sessions:
-                for part in owner.parent.iterdir():  # before the name, so that a repeat finds what a crash has left
-                    _remove_tree(part)
-                _remove_tree(owner.parent)
+                folders.append(owner.parent)
+    return folders
 
 
 def _remove_copy(agent_dir: Path, folder: Path) -> None:
     """Removes a copy with its snapshots for rewind, which are of no use in any other folder."""
     _remove_tree(directory_of(agent_dir, os.path.realpath(folder / "work")))
+    for part in folder.glob("*/"):  # before the session's name, so that a repeat finds what a crash has left
+        _remove_tree(part)
     _remove_tree(folder)
 
 

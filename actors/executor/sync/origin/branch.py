@@ -35,8 +35,8 @@ class BranchBuilder:
         self._git = repository.git
         self._place = place
         self._committed = trees.read_entries(self._git, place.base.head)
-        self._base = trees.read_entries(self._git, place.base.commit)
-        self._latest = trees.read_entries(self._git, place.latest.commit)
+        self._base = self._entries_of(place.base.commit)
+        self._latest = self._entries_of(place.latest.commit)
         self._base_rules = Attributes(repository, self._base)
         self._latest_rules = Attributes(repository, self._latest)
         self._rewritten: dict[str, str] = {}
@@ -68,7 +68,7 @@ class BranchBuilder:
         has_commits = latest.head != self._place.base.head
         head = self.rewritten(latest.head) if latest.head and has_commits else latest.head
         self._left_out.clear()
-        checked_out = trees.read_entries(self._git, latest.head) if has_commits else self._committed
+        checked_out = self._entries_of(latest.head) if has_commits else self._committed
         entries = self._without_users_work(self._with_uncommitted(checked_out))
         tree = trees.write_entries(self._git, entries)
         parents = list(dict.fromkeys(filter(None, (head, *taken))))
@@ -81,7 +81,7 @@ class BranchBuilder:
         git = self._git.using(**self._repository.identity)
         git = git.using(GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)  # so a repeat makes the same commit
         # Not the prompt, which the user may not mean to push
-        subject = subject_from_files(trees.read_entries(self._git, head) if has_commits else self._committed, entries)
+        subject = subject_from_files(self._entries_of(head) if has_commits else self._committed, entries)
         return git.line("commit-tree", "-m", subject, *(part for each in parents for part in ("-p", each)), tree)
 
     def notes(self) -> list[str]:
@@ -91,8 +91,11 @@ class BranchBuilder:
             for reason, paths in trees.listed_by_reason(self._left_out).items()
         ]
 
+    def _entries_of(self, commit: str | None) -> TreeEntries:
+        return trees.read_similar(self._git, commit, self._place.base.head, self._committed) if commit else {}
+
     def _rewrite(self, commit: str) -> str:
-        entries = trees.read_entries(self._git, commit)
+        entries = self._entries_of(commit)
         cleaned = self._without_users_work(entries)
         header, _, written = self._git.run("cat-file", "commit", commit).partition(b"\n\n")
         message = self._private_text.removed_from(written)

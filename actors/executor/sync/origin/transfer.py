@@ -182,7 +182,7 @@ def _view_of_files(repository: Repository, place: SyncedCopy) -> tuple[tuple[byt
     if place.base.head and not repository.git.attempt("diff-tree", "--quiet", place.base.head, place.base.commit)[0]:
         return (), settings
     committed = trees.read_entries(repository.git, place.base.head)
-    base = trees.read_entries(repository.git, place.base.commit)
+    base = trees.read_similar(repository.git, place.base.commit, place.base.head, committed)
     different = [path for path in committed if committed[path] != base.get(path)]
     absent = {path for path in different if path not in base} - trees.submodules(committed)
     hidden = absent & repository.skipped_by_sparse_checkout() if absent else set()
