@@ -69,7 +69,7 @@ class TaskList:
         changed = takewhile(lambda session: self._changed_at[session] > cursor, reversed(self._changed_at))
         heads = {session: self._databases.disk.head(session) for session in changed}
         used = [head.state for head in heads.values() if head and (head.state.busy or not head.state.blank)]
-        deleted = tuple(session for session, head in heads.items() if not head)
+        deleted = tuple(heads.keys() - {state.id for state in used})  # or blank again, once a command has ended
         return TaskFeed([self._task(state) for state in used], self._cursor, deleted=deleted)
 
     def _task(self, state: SessionState) -> Task:
