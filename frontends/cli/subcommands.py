@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 SUBCOMMANDS = {
     "attach": ("attach", "Open a session in the terminal UI, even if it is open elsewhere"),
     "board": ("attach", "Open the board of tasks in the terminal UI"),
+    "web": ("web", "Use inspan from a browser or a phone"),
     "ps": ("active_sessions", "List the open tasks, and the sessions that are working or paused"),
     "tail": ("tail", "Show or follow the log of one session, or of all"),
     "send": ("active_sessions", "Send a prompt, a steering message or a follow-up to a session"),
@@ -41,8 +42,8 @@ SUBCOMMANDS = {
     "mcp": ("mcp", "Add, remove and list MCP servers"),
     "acp": ("acp", "Serve an editor over the Agent Client Protocol"),
     "invite": ("access", "Create a token that lets another machine join the fleet"),
-    "keys": ("access", "List the access keys that have been issued"),
-    "revoke": ("access", "Revoke an access key, and disconnect whoever uses it"),
+    "keys": ("access", "List the access keys and the browsers that have signed in"),
+    "revoke": ("access", "Revoke an access key or a browser, and disconnect whoever uses it"),
     "executor": ("executor", "Run tools for a fleet on another machine"),
     "status": ("fleet", "Show the fleet's processes"),
     "logs": ("fleet", "Show the fleet's log"),

@@ -41,6 +41,7 @@ class Connection:
         self.on_close: Callable[[], Coroutine[Any, Any, None]] | None = None
         Connection.ever_made = True
         self.first_greeting: Future[Greeting] = loop.create_future()
+        self.restarts_fleet = True
         self._silent_seconds = 0.0
         self.store = self._dial("store", Routes(), lambda greeting: resolve(self.first_greeting, greeting))
         self.coordinator = self._dial("coordinator", self.routes, self._on_coordinator_greeting)
@@ -96,7 +97,8 @@ class Connection:
     def _check(self) -> None:
         if fleet_control.was_stopped(self.agent_dir) or not self.agent_dir.run.is_dir():
             raise InspanError("The fleet was stopped. Nothing is lost; `inspan -c` continues the session.")
-        fleet_control.start_if_absent(self.agent_dir)
+        if self.restarts_fleet:
+            fleet_control.start_if_absent(self.agent_dir)
         if self._silent_seconds > _TIMEOUT_SECONDS:
             raise InspanError("The fleet does not answer; see `inspan logs`, or restart it with `inspan down`.")
 

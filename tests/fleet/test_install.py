@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 
 from support.fleet import Harness
+from support.web import Client, WebServer
 
 CHECKOUT = Path(__file__).parents[2]
 UV = shutil.which("uv", path=str(Path(sys.executable).parent))
@@ -42,4 +44,10 @@ def test_an_installed_copy_works_in_a_project_with_modules_of_the_same_names(tmp
             (harness.project / f"{name}.py").write_text("raise SystemExit('this belongs to the project')")
         assert "and passes" in harness.run("demo").stdout
         assert harness.run("-p", "hi").stdout == "ok\n"
+        with WebServer(harness) as server:
+            client = Client(server.first_link)
+            script = httpx.get(f"{server.origin}/static/main.js", headers={"Cookie": client.cookie}, trust_env=False)
+            assert script.text == (CHECKOUT / "frontends/web/static/main.js").read_text()
+            with client.tab() as tab:
+                tab.until("Recent")
     assert os.access(packages / "inspan/actors/extension_host/isolated-python", os.X_OK)

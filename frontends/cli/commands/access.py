@@ -13,13 +13,14 @@ import msgspec
 from msgspec.structs import replace
 
 from inspan.bus.messages.commands import ReloadAccess
-from inspan.bus.remote.access import Access, Role, Token, day_and_time, issue, new_secret, read_access
+from inspan.bus.remote.access import Access, Key, Role, Token, day_and_time, issue, new_secret, read_access
 from inspan.common.agent_dir import AgentDir
 from inspan.common.config_file import update_config
 from inspan.common.errors import InspanError
 from inspan.common.json_values import JsonObject
 from inspan.frontends.cli.tables import json_flag, show_json, show_table
 from inspan.frontends.shared.blocking import connected, show, warn
+from inspan.frontends.web.access.devices import Device, Devices
 from inspan.runtime import fleet_control
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -78,34 +79,41 @@ def invite(name: str | None, role: Role, expires: str, listen: str | None, addre
 @click.command()
 @json_flag
 def keys(as_json: bool) -> None:
-    """List the access keys that have been issued, and where the fleet listens.
+    """List the access keys that have been issued, the browsers that have signed in, and where the fleet listens.
 
     \b
       inspan keys --json
     """
     access = read_access(AgentDir())
+    devices = Devices(AgentDir()).all()
     if as_json:
-        listed = [{"name": k.name, "role": k.role, "state": k.status, "expires": k.expires} for k in access.keys]
-        show_json({"listen": access.listen, "keys": listed})
+        browsers = [_described(device) | {"origin": device.origin} for device in devices]
+        show_json({"listen": access.listen, "keys": list(map(_described, access.keys)), "devices": browsers})
         return
     show(f"The fleet listens on {access.listen}." if access.listen else "The fleet does not listen on any port.")
     if rows := [(key.name, key.role, key.status, day_and_time(key.expires)) for key in access.keys]:
         show_table(("NAME", "ROLE", "STATE", "EXPIRES"), rows)
+    if devices:
+        show("")
+        table = [(each.name, each.role, each.status, day_and_time(each.expires), each.origin) for each in devices]
+        show_table(("DEVICE", "ROLE", "STATE", "EXPIRES", "SIGNED IN AT"), table)
+
+
+def _described(key: Key | Device) -> JsonObject:
+    return {"name": key.name, "role": key.role, "state": key.status, "expires": key.expires}
 
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...")
-@click.option("-a", "--all", "everything", is_flag=True, help="Revoke every key, and stop listening.")
+@click.option("-a", "--all", "everything", is_flag=True, help="Revoke every key and device, and stop listening.")
 def revoke(names: tuple[str, ...], everything: bool) -> None:
-    """Revoke access keys. Whoever is connected with one is disconnected at once.
+    """Revoke access keys, or devices of `inspan web`. Whoever is connected with one is disconnected at once.
 
     \b
       inspan revoke laptop
     """
 
     def without(access: Access) -> Access:
-        if unknown := sorted(set(names) - {key.name for key in access.keys}):
-            raise InspanError(f"There is no key called {', '.join(unknown)}; `inspan keys` lists them.")
         marked = tuple(replace(key, revoked=True) if everything or key.name in names else key for key in access.keys)
         return replace(access, keys=marked, listen=None if everything else access.listen)
 
@@ -113,8 +121,16 @@ def revoke(names: tuple[str, ...], everything: bool) -> None:
         raise click.UsageError("Name a key from `inspan keys`, or give --all.")
     agent_dir = AgentDir()
     agent_dir.prepare()
-    _change(agent_dir, without)
-    _reload(agent_dir)
+    devices = Devices(agent_dir)
+    device_names = {device.name for device in devices.all()}
+    key_names = {key.name for key in read_access(agent_dir).keys}
+    if unknown := sorted(set(names) - key_names - device_names):
+        raise InspanError(f"There is no key called {', '.join(unknown)}; `inspan keys` lists them.")
+    if everything or device_names.intersection(names):
+        devices.revoke(device_names if everything else names)
+    if everything or key_names.intersection(names):
+        _change(agent_dir, without)
+        _reload(agent_dir)
     show("Every key is revoked, and the fleet no longer listens." if everything else f"Revoked {', '.join(names)}.")
 
 

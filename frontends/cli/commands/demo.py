@@ -1,4 +1,4 @@
-"""`inspan demo`: a scripted task and then three at once, in the terminal UI or as plain lines."""
+"""`inspan demo`: a scripted task and then three at once, in the terminal UI, a browser or plain lines."""
 
 import os
 from typing import TYPE_CHECKING
@@ -39,12 +39,18 @@ _NEXT = "Next, three tasks at once, each in its own copy of the checkout."
 
 
 @click.command()
-def demo() -> int:
+@click.option("--web", "in_browser", is_flag=True, help="Show it in a browser.")
+@click.option("--no-open", is_flag=True, help="With --web, only print the link.")
+def demo(in_browser: bool, no_open: bool) -> int:
     """Watch inspan do a small task in a scratch project, and then three at once. It needs no key and no network.
 
     \b
       inspan demo
+      inspan demo --web
     """
+    if in_browser:
+        with demo_environment(seconds_per_word=0.06) as project:
+            return _run_in_browser(project, opens=not no_open)
     if os.isatty(0) and os.isatty(1):
         with demo_environment(seconds_per_word=0.06) as project:
             return _run_in_tui(project)
@@ -70,6 +76,21 @@ def _run_in_tui(project: DemoProject) -> int:
         ui.say(f"Your turn: once a task is ready, Enter reviews it and c commits it. {advice}", "accent")
 
     return run(project.agent_dir, project.open, [user_message(TASK)], first=announce, scratch=True)
+
+
+def _run_in_browser(project: DemoProject, *, opens: bool) -> int:
+    from inspan.frontends.web.access.address import Address
+    from inspan.frontends.web.launch import run_server
+
+    async def script(connection: Connection) -> None:
+        click.echo(f"{NOTICE}\nOnce the three tasks are ready, review and apply them. Ctrl+C ends the demo.")
+        session = await project.open(connection)
+        session.follow(live=False)
+        await (await session.prompt(user_message(TASK), detach=True))
+        await _start_tasks(session)
+
+    run_server(project.agent_dir, Address(), "frontend", opens=opens, folder=str(project.project), script=script)
+    return 0
 
 
 async def _run_as_text(connection: Connection, project: DemoProject) -> int:

@@ -1,0 +1,264 @@
+"""The review of a session's changes: a diff by file, comments on its lines, and what becomes of a task."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+from htpy import Element, Node, button, details, div, form, h2, li, p, section, span, summary, textarea, ul
+from markupsafe import Markup
+
+from inspan.bus.codec import encode
+from inspan.bus.model.changes import Diff, FileDiff
+from inspan.bus.model.tasks import Task
+from inspan.common.errors import InspanError
+from inspan.common.text import printable
+from inspan.frontends.client.tasks.review import send_comments
+from inspan.frontends.shared.board.actions import TaskAction
+from inspan.frontends.shared.board.labels import check_label, size_label
+from inspan.frontends.shared.board.review import Place, file_label, file_size, line_comments, read_outcome, rows_of
+from inspan.frontends.shared.formatting import pluralise
+from inspan.frontends.web.frames import Part, part
+from inspan.frontends.web.pages.base import Form, action, parts, reading_action
+from inspan.frontends.web.pages.session_base import SessionPage
+from inspan.frontends.web.protocol import Cursor, Reply
+from inspan.frontends.web.render.diffs import side_by_side, unified
+from inspan.frontends.web.render.tasks import task_buttons
+from inspan.frontends.web.render.text import listing, markdown, spans
+from inspan.frontends.web.render.widgets import action_button, callout, empty_state, icon, link_button
+from inspan.store.projections.tasks import task_of
+
+_LINES_AT_FIRST = 600  # the files after these are rendered as they come into view
+_LARGE_FILE_LINES = 1500  # one with more is folded at first
+_FOLDED = "fold "  # before a path, in the cursor. All else there is the place of a comment.
+_COMMENT_BUTTON = Markup(
+    '<button type="button" class="number" data-action="comment" data-fields="file={file}&amp;row={row}" '
+    'aria-label="Comment on line {number}"{focus}>{number}</button>'
+)
+
+
+class ReviewPage(SessionPage):
+    """`/sessions/ID/changes`. It does not attach, so a task stays one that runs unattended."""
+
+    kind = "review"
+    name = "Changes"
+    tab = "changes"
+    attaches = False
+
+    async def load(self, cursor: Cursor) -> None:
+        self._toggled = {name.removeprefix(_FOLDED) for name in cursor.opened if name.startswith(_FOLDED)}
+        self._comments = list(filter(None, map(_parse_place, cursor.opened)))
+        self._newest_comment: Place | None = None
+        self._in_view: set[str] = set()  # paths
+        await self._read()
+
+    async def _read(self) -> None:
+        task = self._task
+        self._read_at = self._version
+        self._outcome = await read_outcome(self.connection, task.id, unapplied=task.own_workspace and task.is_open)
+        self._files: dict[str, Part] = {}
+        self._index = part("index", _file_index(self._outcome.diff, self.can_act))
+        lines = 0
+        for file in self._outcome.diff.files:
+            if lines < _LINES_AT_FIRST:
+                self._in_view.add(file.path)
+            lines += _line_count(file)
+
+    @property
+    def _task(self) -> Task:
+        return task_of(self.session.state)
+
+    @property
+    def _version(self) -> object:
+        """Differs once the diff may have changed."""
+        state = self.session.state
+        return state.busy, state.landing, state.rewound, state.last_run
+
+    @property
+    def cursor(self) -> Cursor:
+        return Cursor(opened=(*(_FOLDED + path for path in sorted(self._toggled)), *map(_place_name, self._comments)))
+
+    def content(self) -> Sequence[Part]:
+        if self._read_at != self._version:
+            self._read_at = self._version
+            self.shared.spawn(self._read())
+        files = self._outcome.diff.files
+        made = [*parts(*self._overview()), self._index] if files else parts(*self._overview(), self._no_changes())
+        for number, file in enumerate(files):
+            if file.path not in self._files:
+                self._files[file.path] = part(f"file {file.path}", self._file(number, file))
+            made.append(self._files[file.path])
+        return made
+
+    def _no_changes(self) -> Element:
+        if self._task.state == "discarded":
+            return empty_state("The task was discarded", "Its conversation is kept.")
+        return empty_state("No files have changed", "What the agent edits appears here, for you to comment on.")
+
+    def _overview(self) -> list[Element | None]:
+        task = self._task
+        answer = self._outcome.answer
+        notes = "\n".join(self._outcome.diff.notes)
+        conflict = f"Merge conflict in {', '.join(task.conflicts)}. The agent can resolve it in its own workspace."
+        return [
+            callout(conflict, "error") if task.conflicts else None,
+            callout("The agent is still at work, so this may change.", "accent") if task.is_active else None,
+            callout(task.reason) if task.reason and not task.check and not task.is_active else None,
+            callout(notes) if notes else None,
+            section(".card.answer")[h2["The agent's answer"], markdown(answer)] if answer else None,
+            check_result(task),
+            self._stale_comments(),
+        ]
+
+    def _stale_comments(self) -> Element | None:
+        """Comments on lines that have since changed. They can still be sent, with the code that they were about."""
+        paths = {place.path for place in self._comments}
+        files = (file for file in self._outcome.diff.files if file.path in paths)
+        current = {Place(file.path, row) for file in files for row in rows_of(file)}
+        stale = [place for place in self._comments if place not in current]
+        shown = [(p(".path")[printable(each.path)], unified([each.row], each.path), self._box(each)) for each in stale]
+        return section(".card")[h2["Comments on lines that have changed"], shown] if stale else None
+
+    def _file(self, number: int, file: FileDiff) -> Element:
+        is_open = (_line_count(file) <= _LARGE_FILE_LINES) != (file.path in self._toggled)
+        heading = [icon("fold"), span(".subject")[spans(file_label(file))], span(".details")[spans(file_size(file))]]
+        expanded = "true" if is_open else "false"
+        body: Node = None
+        if is_open and (file.path in self._in_view or any(place.path == file.path for place in self._comments)):
+            body = self._diff(number, file)
+        elif is_open:
+            body = action_button("Show the diff", "show", {"path": file.path}, style="load", data_visible=True)
+        return section(".file")[
+            action_button(
+                heading,
+                "toggle",
+                {"path": file.path},
+                style="fold",
+                id=f"file-{number}",
+                aria_expanded=expanded,
+                data_row=True,
+            ),
+            body,
+        ]
+
+    def _diff(self, number: int, file: FileDiff) -> Element:
+        def comment_button(index: int) -> Markup:
+            focus = Markup(' tabindex="-1"') if rows[index].sign == " " else ""
+            return _COMMENT_BUTTON.format(file=number, row=index, number=rows[index].number, focus=focus)
+
+        rows = rows_of(file)
+        old_numbers = {line.new: line.old for hunk in file.hunks for line in hunk.lines if line.new and line.old}
+        places = (Place(file.path, row) for row in rows)
+        boxes = {index: self._box(place) for index, place in enumerate(places) if place in self._comments}
+        gutter = comment_button if self.can_act else None
+        return side_by_side(rows, file.path, old_numbers=old_numbers, number=gutter, below=boxes)
+
+    def _box(self, place: Place) -> Element:
+        name = _place_name(place)
+        digest = hashlib.blake2b(name.encode(), digest_size=8).hexdigest()
+        field = textarea(
+            name=name,
+            form="review",
+            rows=2,
+            placeholder="What should change here?",
+            aria_label=f"Comment on line {place.row.number} of {place.path}",
+            data_draft=f"comment {self.session.id} {digest}",
+            data_focuses=place == self._newest_comment and "always",
+        )
+        remove = action_button(
+            icon("close"), "uncomment", {"place": name}, style="button quiet", aria_label="Remove the comment"
+        )
+        return div(id=f"comment-{digest}", class_="comment")[field, remove]
+
+    def dock(self) -> Sequence[Part]:
+        if not self.can_act:
+            return ()
+        task = self._task
+        count = len(self._comments)
+        note = textarea(
+            name="note",
+            rows=1,
+            placeholder="Ask for changes",
+            aria_label="A note to the agent",
+            data_draft=f"note {task.id}",
+        )
+        send = button(class_=["button", count > 0 and "primary"])[
+            f"Send {pluralise(count, 'comment')}" if count else "Send"
+        ]
+        wanted: Sequence[TaskAction] = ("resolve", "discard") if task.conflicts else ("apply", "commit", "discard")
+        landing = task_buttons(task, wanted, primary=None if count else wanted[0]) if task.own_workspace else []
+        if task.group and task.is_open:
+            landing.append(link_button("Compare", f"/best-of/{task.group}", "button quiet"))
+        feedback = form("#review.feedback", data_action="send_review")[note, send]
+        return parts(div(".review-actions")[feedback, bool(landing) and div(".buttons")[landing]])
+
+    @reading_action
+    async def toggle(self, form: Form) -> None:
+        self._toggled ^= {form["path"]}
+        await self.show(form)
+
+    @reading_action
+    async def show(self, form: Form) -> None:
+        self._in_view.add(form["path"])
+        self._files.pop(form["path"], None)
+
+    @reading_action
+    async def comment(self, form: Form) -> None:
+        try:
+            file = self._outcome.diff.files[form.number("file")]
+            place = Place(file.path, rows_of(file)[form.number("row")])
+        except IndexError:
+            raise InspanError("The diff has changed; choose the line again.") from None
+        self._comments += [] if place in self._comments else [place]
+        self._newest_comment = place
+        self._files.pop(file.path, None)
+
+    @reading_action
+    async def uncomment(self, form: Form) -> None:
+        if (place := _parse_place(form["place"])) and place in self._comments:
+            self._comments.remove(place)
+            self._files.pop(place.path, None)
+
+    @action
+    async def send_review(self, form: Form) -> Reply:
+        written = {place: text for name, text in form.fields.items() if text.strip() and (place := _parse_place(name))}
+        await send_comments(self.connection, self.session.id, line_comments(written), form["note"])
+        self._comments = []
+        self._files.clear()
+        return Reply(notice="Sent to the agent.")
+
+
+def check_result(task: Task) -> Element | None:
+    """How a task's check ended. Its output is in view if it failed."""
+    if not (check := task.check):
+        return None
+    heading = summary[spans(check_label(check)), span(".subject")[printable(check.command)]]
+    return details(".card.check", open=not check.passed)[heading, listing(check.output or check.ending, role="muted")]
+
+
+def _file_index(diff: Diff, can_comment: bool) -> Element:
+    hint = can_comment and span(".muted")[" · to comment, choose a line's number"]
+    links = (
+        li[
+            button(type="button", data_focus=f"#file-{number}")[
+                span[spans(file_label(file))], span[spans(file_size(file))]
+            ]
+        ]
+        for number, file in enumerate(diff.files)
+    )
+    return details(".card.file-index")[summary[spans(size_label(diff.size, with_files=True)), hint], ul[links]]
+
+
+def _line_count(file: FileDiff) -> int:
+    return sum(len(hunk.lines) for hunk in file.hunks)
+
+
+def _place_name(place: Place) -> str:
+    """A place with its code, as text that the tab can keep."""
+    return encode(place).decode()
+
+
+def _parse_place(name: str) -> Place | None:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(name, type=Place)
+    return None

@@ -1,0 +1,31 @@
+"""What all tabs of one server share."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from inspan.common.lru import LruCache
+from inspan.frontends.client.connection import Connection
+from inspan.frontends.web.access.address import Address
+from inspan.frontends.web.access.devices import Devices
+from inspan.frontends.web.background import Background
+from inspan.frontends.web.protocol import Reply
+from inspan.frontends.web.sessions import Sessions
+from inspan.frontends.web.task_feed import TaskFeed
+
+_REMEMBERED_CALLS = 1000
+
+
+@dataclass(kw_only=True)
+class Services:
+    """The parts that `server` connects, and that pages are given."""
+
+    address: Address
+    devices: Devices
+    connection: Connection  # attached to no session
+    sessions: Sessions
+    feed: TaskFeed
+    folder: str | None  # where `inspan web` was started, unless the fleet is on another machine
+    is_read_only: bool  # the server itself has only a `watch` token
+    background: Background = field(default_factory=Background)
+    # The calls that change something, by id: one that a tab repeats gets the first one's reply.
+    calls: LruCache[str, asyncio.Future[Reply | None]] = field(default_factory=lambda: LruCache(_REMEMBERED_CALLS))

@@ -1,0 +1,143 @@
+// Turns clicks, forms and keys into calls, and does what the replies say. The server's HTML says which:
+//
+//   data-action, data-fields   a call; of a form, with its fields and its button's
+//   data-confirm               asks first
+//   data-outbox                the form is a message, which must arrive once even if the connection drops
+//   data-query                 the form's fields are the address's query
+//   data-key                   the key that clicks it
+
+import { call, here, onPostReply, post } from "./calls.js";
+import * as drafts from "./drafts.js";
+import { closeSuggestions } from "./editor.js";
+import { allowNotifications, confirm, setTheme, toast } from "./notices.js";
+import { go } from "./router.js";
+import * as scroll from "./scroll.js";
+import { listen } from "./socket.js";
+
+const TYPING_MS = 120;
+let typingTimer = 0;
+
+async function obey(reply, address) {
+  if (reply.error) toast(reply.error, "error");
+  if (reply.notice) toast(reply.notice);
+  if (reply.draft) await drafts.giveBack({ ...reply.draft, key: reply.draft.session });
+  if (reply.go && address === here.address) go(reply.go);
+  if (reply.copy) await copy(reply.copy);
+  if (reply.download) {
+    const href = URL.createObjectURL(new Blob([reply.download.text]));
+    Object.assign(document.createElement("a"), { href, download: reply.download.name }).click();
+    URL.revokeObjectURL(href);
+  }
+}
+
+async function copy(text) {
+  try {
+    await navigator.clipboard.writeText(text);
+    toast("Copied");
+  } catch {
+    toast("The browser did not allow copying.", "error");
+  }
+}
+
+// Runs the work for a button or form once at a time.
+async function whileBusy(element, work) {
+  if (element.ariaBusy) return;
+  if (element.dataset.confirm && !(await confirm(element.dataset.confirm, element.textContent))) return;
+  element.ariaBusy = "true";
+  try {
+    await work();
+  } catch (error) {
+    toast(error.message, "error");
+  }
+  element.ariaBusy = null;
+}
+
+async function act(action, fields) {
+  const { address } = here;
+  const reply = await call(action, fields);
+  await obey(reply, address);
+  return !reply.error;
+}
+
+async function sendMessage(form, fields) {
+  const field = form.querySelector("textarea");
+  const draft = await drafts.read(field);
+  if (!draft.text.trim() && !draft.images.length && field.required) return;
+  await post(form.dataset.action, [...fields, ...draft.images.map((url) => ["image", url])], draft);
+  closeSuggestions(field);
+  await drafts.clear(field, draft.text);
+  scroll.toEnd();
+}
+
+async function submit(form, submitter) {
+  const fields = [...new FormData(form, submitter)].map(([name, value]) => [name, value.toWellFormed()]);
+  if ("outbox" in form.dataset) return sendMessage(form, fields);
+  const typedIn = [...form.elements].filter((field) => field.dataset.draft);
+  if (await act(form.dataset.action, fields)) typedIn.forEach((field) => drafts.clear(field));
+}
+
+function search(form) {
+  const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  go(`${location.pathname}${query.size ? "?" : ""}${query}`, { replace: true });
+}
+
+function moveAmongRows(step) {
+  const rows = [...document.querySelectorAll("#content [data-row]")];
+  rows.at((rows.indexOf(document.activeElement) + step) % rows.length)?.focus();
+}
+
+document.addEventListener("click", (event) => {
+  const element = event.target.closest("a[href], button");
+  if (!element) return;
+  const { action, fields, focus, theme } = element.dataset;
+  const opensElsewhere = element.target || event.ctrlKey || event.metaKey || event.shiftKey;
+  if (element.origin === location.origin && !opensElsewhere) {
+    event.preventDefault();
+    go(element.pathname + element.search);
+  } else if (action) {
+    if (action === "toggle") scroll.stopFollowing();
+    whileBusy(element, () => act(action, [...new URLSearchParams(fields)]));
+  } else if (focus) document.querySelector(focus).focus();
+  else if (theme) setTheme(theme);
+  else if (element.matches(".copy")) copy(element.parentNode.querySelector("code").textContent);
+  else if (element.matches(".picture")) element.classList.toggle("whole");
+  else if (element.matches(".allow-notifications")) allowNotifications();
+});
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method === "dialog") return;
+  event.preventDefault();
+  if ("query" in form.dataset) search(form);
+  else whileBusy(form, () => submit(form, event.submitter));
+});
+
+document.addEventListener("input", ({ target }) => {
+  clearTimeout(typingTimer);
+  const { form } = target;
+  if (form && "query" in form.dataset) typingTimer = setTimeout(() => form.isConnected && search(form), TYPING_MS);
+});
+
+document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  const hasModifier = event.ctrlKey || event.metaKey;
+  if (event.defaultPrevented || document.querySelector("dialog[open]")) return;
+  if (target.matches("input:not([type=radio], [type=checkbox]), textarea, select")) {
+    if (key === "Enter" && hasModifier) target.form?.requestSubmit();
+    if (key === "Escape") target.blur();
+    return;
+  }
+  if (hasModifier || event.altKey) return;
+  const shortcut = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (key === "j" || key === "k") moveAmongRows(key === "j" ? 1 : -1);
+  else if (shortcut?.matches("textarea")) shortcut.focus();
+  else if (shortcut) shortcut.click();
+  else return;
+  event.preventDefault();
+});
+
+listen("reply", (reply) => reply.id || obey(reply, here.address));
+onPostReply(async (reply, { message, draft }) => {
+  if (reply.error) await drafts.giveBack(draft);
+  await obey(reply, message.address);
+});

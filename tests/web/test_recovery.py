@@ -1,0 +1,158 @@
+"""Whatever is cut or killed, a tab ends up with each word once, and each message lands once."""
+
+import pytest
+from playwright.sync_api import expect
+
+from inspan.frontends.testing.scripted_model import say
+from support.fleet import PATIENCE, wait_for
+from support.tui import Stream
+from support.web import Client, Device, assert_usable, button, editor, see, send, settled, start_session
+
+
+class Line:
+    """Stands between a device's tabs and their sockets, to lose what the server says or to cut the connection."""
+
+    def __init__(self, device):
+        self.loses_answers = False
+        self.is_down = False
+        self.received = []
+        self._open = []
+        device.context.route_web_socket("**/socket", self._connect)
+        device.page.reload()
+
+    def _connect(self, socket):
+        def pass_on(message):
+            if not self.loses_answers:
+                self.received.append(message)
+                socket.send(message)
+
+        if self.is_down:
+            socket.close()
+        else:
+            upstream = socket.connect_to_server()
+            upstream.on_message(pass_on)
+            self._open += [socket, upstream]
+
+    def cut(self):
+        self.is_down = True
+        self.loses_answers = False
+        while self._open:
+            self._open.pop().close()
+        self.received.clear()
+
+
+def replies(page):
+    return page.locator(".reply p")
+
+
+def test_a_kill_of_the_server_in_mid_reply_loses_and_doubles_nothing(either, harness, server):
+    page = either
+    reply = Stream()
+    harness.model.play(reply.response, say("Heard you."))
+    start_session(page, harness, "count")
+    reply.say("one\n\ntwo ")
+    expect(replies(page)).to_have_text(["one", "two"])
+    server.kill()
+    expect(page.get_by_text("Offline.")).to_be_visible()
+    reply.say("and a half\n\nthree")
+    send(page, "sent while offline")
+    see(page, "sent while offline", within="#outbox")
+    editor(page).fill("half a thought")
+    assert_usable(page)
+    server.start()
+    expect(replies(page)).to_have_text(["one", "two and a half", "three"])
+    expect(page.get_by_text("Offline.")).to_be_hidden()
+    see(page, "sent while offline", within=".queue")
+    reply.end()
+    expect(replies(page)).to_have_text(["one", "two and a half", "three", "Heard you."])
+    expect(page.locator(".prompt")).to_have_text(["count", "sent while offline"])
+    expect(editor(page)).to_have_value("half a thought")
+    expect(page.locator("#outbox")).to_be_empty()
+
+
+@pytest.mark.parametrize("role", ["coordinator", "store"])
+def test_a_kill_of_an_actor_in_mid_reply_leaves_one_whole_reply(page, harness, role):
+    cut = Stream()
+    harness.model.play(cut.response, say("the whole answer"), say("and the next"))
+    start_session(page, harness, "talk")
+    cut.say("the whole")
+    see(page, "the whole")
+    harness.kill(role)
+    if role == "store":  # the reply goes on
+        cut.say(" answer")
+        harness.model.play(say("and the next"))
+        cut.end()
+    expect(replies(page)).to_have_text(["the whole answer"])
+    settled(page)
+    send(page, "more")
+    expect(replies(page)).to_have_text(["the whole answer", "and the next"])
+    cut.end()
+
+
+@pytest.mark.parametrize("also_killed", [(), ("web", "coordinator")], ids=["link", "processes"])
+def test_a_message_whose_answer_was_lost_lands_once(browser, harness, server, also_killed):
+    with Device(browser, server.link()) as device:
+        page = device.page
+        line = Line(device)
+        harness.model.play(say("first answer"), say("second answer"), say("third answer"))
+        start_session(page, harness, "first")
+        see(page, "first answer")
+        settled(page)
+        line.loses_answers = True
+        send(page, "second")
+        wait_for(lambda: page.evaluate("1") and len(harness.model.requests) == 2)
+        harness.run("-c", "-p", "third")
+        line.cut()
+        expect(page.get_by_text("Offline.")).to_be_visible()
+        if also_killed:
+            server.kill()
+            harness.kill("coordinator")
+            server.start()
+        line.is_down = False
+        expect(page.locator("#outbox")).to_be_empty()
+        expect(replies(page)).to_have_text(["first answer", "second answer", "third answer"])
+        expect(page.locator(".prompt")).to_have_text(["first", "second", "third"])
+        assert len(harness.model.requests) == 3
+        transcript_parts = [message for message in line.received if '\\"block reply' in message]
+        assert transcript_parts and not any("<p>first answer" in message for message in transcript_parts)
+
+
+def test_a_repeated_start_makes_one_session_even_in_another_process(harness, server):
+    client = Client(server.link())
+    fields = {"session": "started-once", "folder": str(harness.project), "text": "hello"}
+    for _ in range(2):
+        with client.tab("/new") as tab:
+            assert tab.call("start", fields, "same-id")["go"] == "/sessions/started-once"
+        server.kill()
+        server.start()
+    harness.run("--session", "started-once", "-p", "second")
+    assert harness.model.requests[-1].texts("user") == ["hello", "second"]
+
+
+def test_a_stalled_tab_is_sent_nothing_more_and_holds_up_nobody(page, harness, server):
+    reply = Stream()
+    harness.model.play(reply.response)
+    session = start_session(page, harness, "talk")
+    with Client(server.link()).tab(f"/sessions/{session}") as stalled:
+        for number in range(20):
+            reply.say(f"word{number} ")
+            see(page, f"word{number}")
+        stalled.send(type="ping")
+        waiting = list(iter(lambda: stalled.socket.recv(PATIENCE).startswith('{"type":"frame"'), False))
+        assert len(waiting) <= 4
+        stalled.send(type="ack")
+        stalled.until("word19")
+    reply.end()
+
+
+def test_a_button_that_is_pressed_offline_says_so(page, harness, server):
+    reply = Stream()
+    harness.model.play(reply.response)
+    start_session(page, harness, "talk")
+    expect(button(page, "Stop")).to_be_visible()
+    server.kill()
+    expect(page.get_by_text("Offline.")).to_be_visible()
+    button(page, "Stop").click()
+    see(page, "You are offline")
+    server.start()
+    reply.end()
