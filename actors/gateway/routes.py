@@ -119,7 +119,7 @@ class Gateway:
         """
         if request.work not in self._running:
             cache = self._request_caches.update(request.conversation, request.keep, request.messages)
-            generation = Generation(request, cache, peer)
+            generation = Generation(request, cache, peer, lambda: len(self._running))
             task = asyncio.create_task(self._run(request, generation))
             self._running[request.work] = generation
             self._tasks[generation] = task

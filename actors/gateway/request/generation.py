@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 import traceback
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING
 
 from inspan.actors.gateway.apis import adapter
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from inspan.actors.gateway.http.transport import Connections
 
 BATCH_SECONDS = 0.015
+_BATCH_SECONDS_A_REPLY = 0.005
 _MAX_BATCH_SECONDS = 0.08
 _DRAIN_SECONDS = 2.0
 _MAX_ERROR_BYTES = 64 << 10
@@ -59,7 +60,9 @@ def _merged_headers(headers: dict[str, str], endpoint: Endpoint) -> dict[str, st
 class Generation:
     """One model request under way. `answer` resolves with the finished message, even for a failure."""
 
-    def __init__(self, request: Generate, cache: RequestCache, coordinator: Peer) -> None:
+    def __init__(
+        self, request: Generate, cache: RequestCache, coordinator: Peer, count_replies: Callable[[], int]
+    ) -> None:
         self._request = request
         self._cache = cache
         self._revision = cache.revision
@@ -75,6 +78,8 @@ class Generation:
         self._secrets: tuple[str, ...] = ()
         self._must_call = request.must_call
         self._parts = 0
+        self._flushed_at = 0.0
+        self._count_replies = count_replies  # that the gateway has under way
         self._flush_timer: asyncio.TimerHandle | None = None
 
     def abort(self) -> None:
@@ -288,9 +293,13 @@ class Generation:
         self._finish("toolUse" if calls and reply.stop == "stop" else reply.stop)
 
     def _flush_soon(self) -> None:
-        """Schedules the next `Progress`. The first words show at once; later ones need not outrun the screen."""
+        """Schedules the next `Progress`: at once, unless the last one is too recent.
+
+        With many replies under way each is batched for longer, so that together they send about as many.
+        """
         if self._request.live and not self._flush_timer:
-            delay = min(BATCH_SECONDS * (1 + self._parts // 2), _MAX_BATCH_SECONDS)
+            interval = min(max(BATCH_SECONDS, _BATCH_SECONDS_A_REPLY * self._count_replies()), _MAX_BATCH_SECONDS)
+            delay = self._flushed_at + interval - self._loop.time() if self._parts else BATCH_SECONDS
             self._flush_timer = self._loop.call_later(delay, self._flush)
 
     def _flush(self) -> None:
@@ -298,6 +307,7 @@ class Generation:
         if deltas := self._reply.take_deltas():
             self._send(Progress(self._request.work, self._parts, deltas))
             self._parts += 1
+            self._flushed_at = self._loop.time()
 
     def _finish(
         self, stop: StopReason, failure: ProviderFailure | None = None, content: tuple[ReplyBlock, ...] = ()
