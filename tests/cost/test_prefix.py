@@ -9,6 +9,7 @@ import pytest
 from inspan.frontends.testing.scripted_model import fail
 from support.caching_provider import PRICES, CachingProvider
 from support.fleet import bash, wait_for
+from support.gateway import GatewayHarness, Server, says
 
 DOCUMENT = "A long document. " * 3000
 NOTES = "## Goal\nTo test.\n## Next Steps\nNone."
@@ -232,3 +233,14 @@ def test_a_long_answer_and_a_reason_for_refusing_are_not_pruned(harness):
     client.prompt("A model that has nothing cached.")
     sent = last_request(harness)
     assert [word for word in ("MY-ANSWER", "MY-REASON", "FETCHED") if word in sent] == ["MY-ANSWER", "MY-REASON"]
+
+
+@pytest.mark.parametrize(("compat", "requests"), [({}, 1), ({"forceAdaptiveThinking": True}, 2)])
+def test_a_refresh_is_not_sent_if_it_would_change_the_thinking_budget(tmp_path, compat, requests):
+    api = "anthropic-messages"
+    with GatewayHarness(tmp_path) as gateway, Server() as server:
+        gateway.provide(server.url, api, reasoning=True, compat=compat)
+        server.follow(lambda _: says(api))
+        gateway.generate(conversation="c", thinking="high")
+        gateway.generate(conversation="c", thinking="high", keep=1, max_tokens=1, refresh=True)
+        assert len(server.requests) == requests
