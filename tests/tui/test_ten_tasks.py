@@ -49,9 +49,14 @@ def test_ten_tasks_with_conflicts_a_failed_check_and_a_killed_coordinator(own_ha
         window.send(title)
         window.see(f"with {title!r}", *texts, without=["─ Filter"])
 
+    def confirm_commit():
+        window.type("c")
+        window.see("Commit it")
+        window.press("Enter")
+
     def commit(title):
         select(title, "● ready to review", "c commit")
-        window.type("c")
+        confirm_commit()
         window.see("Committed", "✓ applied")
 
     with Tmux(harness) as tmux:
@@ -82,7 +87,7 @@ def test_ten_tasks_with_conflicts_a_failed_check_and_a_killed_coordinator(own_ha
             commit(f"add {name}")
         for name in CLASHING:
             select(f"paint it {name}", "c commit")
-            window.type("c")
+            confirm_commit()
             window.see("Nothing was applied: colours.txt has a merge conflict", "r resolve")
             assert not git(project, "status", "--porcelain")
             window.type("r")

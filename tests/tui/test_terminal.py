@@ -166,6 +166,8 @@ def test_the_demo_plays_in_the_app(tmux):
     window = tmux.inspan("demo", size=(100, 80))
     window.see("─ Tasks · 3 ready", "Your turn")
     window.type("c")
+    window.see("Commit it")
+    window.press("Enter")
     window.see("Committed", "2 ready")
     window.press("Escape")
     window.see("replies are scripted", "+ async def load_config", "and passes")

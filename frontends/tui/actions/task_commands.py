@@ -125,12 +125,16 @@ class TaskCommands:
         return True
 
     async def apply(self, task: Task, *, commit: bool) -> bool:
-        """Applies a task. Of a best-of, that also discards the others."""
+        """Applies a task. Of a best-of, that also discards the others.
+
+        It always asks, as its keys are letters, which someone may have meant as part of a comment or a prompt.
+        """
         rivals = self.rivals(task)
         doubts = [f"{task.state.capitalize()}: {task.reason}"] if task.state in ("failed", "paused") else []
         doubts += [f"That discards the {pluralise(len(rivals), 'other task')} of its best-of."] if rivals else []
         verb = "Commit" if commit else "Apply"
-        if doubts and not await self.confirm(f"{verb} {_quoted(task)}?", "\n".join(doubts), f"{verb} it"):
+        question = f"{verb} {_quoted(task)}?"
+        if not await self.confirm(question, "\n".join(doubts), f"{verb} it", yes_first=not doubts):
             return False
         async with self._changing_files(task, "committing" if commit else "applying"):
             land = best_of.pick if rivals else changes.apply
@@ -173,11 +177,12 @@ class TaskCommands:
         self.notices.say(f"Started {what}: {one_line(wanted.name or wanted.prompt, _TITLE_WIDTH)}")
         return started
 
-    async def confirm(self, title: str, about: str, yes: str) -> bool:
-        """Asks before what cannot be undone. The cursor starts on the answer that changes nothing."""
-        chosen = await self.dialogs.pick(
-            option_picker(title, [Option("Cancel"), Option(yes, value="yes")], about=about)
-        )
+    async def confirm(self, title: str, about: str, yes: str, *, yes_first: bool = False) -> bool:
+        """Asks before what cannot be undone. The cursor starts on the first answer, which by default cancels."""
+        options = [Option("Cancel"), Option(yes, value="yes")]
+        # As a search, stray words match no answer, so the Enter after them confirms nothing.
+        picker = option_picker(title, options[::-1] if yes_first else options, about=about, searchable=yes_first)
+        chosen = await self.dialogs.pick(picker)
         return bool(chosen and chosen.value)
 
     @asynccontextmanager

@@ -160,16 +160,16 @@ class Option(NamedTuple):
 
 
 def option_picker(
-    title: str, options: Sequence[Option], *, about: str = "", current: str | None = None
+    title: str, options: Sequence[Option], *, about: str = "", current: str | None = None, searchable: bool = False
 ) -> Picker[Option]:
-    """A picker of options. A long one can be searched."""
+    """A picker of options. A long one can always be searched."""
     return Picker(
         title,
         lambda typed: best_first(typed, options, lambda option: f"{option.help}/{option.label}"),
         draw_option(options),
         start=lambda option: option.value == current,
         about=about,
-        searchable=len(options) > 7,
+        searchable=searchable or len(options) > 7,
     )
 
 
