@@ -65,7 +65,7 @@ class _Repair:
             meant: object = {"enabled": given}
         elif isinstance(given, str) and kind in (list, tuple):
             meant = [given]
-        elif isinstance(given, str):
+        elif isinstance(given, str | float):
             meant = msgspec.convert(given, shape, strict=False)
         else:
             meant = given

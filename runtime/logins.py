@@ -68,10 +68,9 @@ def why_unusable(provider: str, login: Login) -> str | None:
     if login.type == "api_key":
         return None
     if provider != CHATGPT_PROVIDER:
-        why = SUBSCRIPTIONS.get(provider, "inspan has no such login. Use an API key")
-        return (
-            f"The subscription (OAuth) login for {provider} cannot be used: {why}; `inspan login {provider}` saves one."
-        )
+        with_key = f"{SUBSCRIPTIONS.get(provider)}; `inspan login {provider}` saves one"
+        why = with_key if provider in SUBSCRIPTIONS else "inspan has no such login; `inspan login` offers those it has"
+        return f"The subscription (OAuth) login for {provider} cannot be used: {why}."
     if login.app != APP_NAME:
         cure = f"{SIGN_IN_AGAIN}, or `inspan logout {provider}` to use an API key"
         return f"This ChatGPT sign-in was made by another program, and using it would sign that one out; {cure}."

@@ -17,7 +17,7 @@ from typing import get_args
 from inspan.bus.model.resources import Kind
 from inspan.common.errors import InspanError
 from inspan.common.text import one_line
-from inspan.runtime.packages import ResourceRoot, children, is_path
+from inspan.runtime.packages import ResourceRoot, children, is_path, package_paths
 
 _GIT = r"(?:git:(?!//)|git\+|(?=git@|(?:https?|ssh|git|file)://))(?P<url>.+?[/:][^@]+?)(?:@(?P<ref>[^@:]+))?"
 _REQUIREMENT = r"(?:pypi:)?(?P<name>[A-Za-z0-9][\w.-]*)(?P<rest>(\[[\w,. -]*\])?\s*([=<>~!][^;@]*)?)"
@@ -49,7 +49,13 @@ def is_same(resource_root: ResourceRoot, one: str, other: str) -> bool:
 
 def contents(root: Path) -> dict[str, int]:
     """How many resources of each kind a package has."""
-    return {kind: count for kind in _KINDS if (count := sum(path.name[0] != "_" for path in children(root / kind)))}
+    counts: dict[str, int] = {kind: sum(_count(place.path) for place in package_paths(root, kind)) for kind in _KINDS}
+    return {kind: count for kind, count in counts.items() if count}
+
+
+def _count(place: Path) -> int:
+    is_one = place.is_file() or (place / "SKILL.md").is_file()
+    return 1 if is_one else sum(path.name[0] != "_" for path in children(place))
 
 
 def install(resource_root: ResourceRoot, source: str) -> None:

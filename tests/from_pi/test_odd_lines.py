@@ -44,6 +44,7 @@ def test_any_settings_are_repaired_and_the_sound_keys_kept(content):
         ({"skills": {"customDirectories": ["a"]}}, {"skills": ["a"]}, False),
         ({"enabledModels": None}, {}, False),
         ({"unattended": {"max_cost": "1.5"}}, {"unattended": {"maxCost": 1.5}}, True),
+        ({"retry": {"maxRetries": 2.0}}, {"retry": {"maxRetries": 2}}, True),
         ({"compaction": False}, {"compaction": {"enabled": False}}, True),
         ({"defaultTools": "read"}, {"defaultTools": ["read"]}, True),
         ({"defaultTools": {"read": True}}, {"defaultTools": []}, True),

@@ -85,6 +85,7 @@ async def _check_fleet(connection: Connection, earlier: list[Check], *, about_mo
             checks += [check for check in await _check_model(connection) if check.detail not in said]
         except InspanError as error:
             checks.append(Check("model", "problem", str(error)))
+    if about_models and not connection.is_remote:  # a fleet elsewhere cannot see this folder
         try:
             checks += await check_loading(connection, {check.detail for check in (*earlier, *checks)})
         except InspanError as error:
@@ -113,6 +114,8 @@ async def _check_providers(connection: Connection) -> list[Check]:
     for provider in providers:
         if provider.configured or provider.key_source or (offered[provider.id] and not provider.incidental):
             checks.append(Check(provider.id, *await _check_provider(connection, provider, offered[provider.id])))
+        said = {check.detail for check in checks}
+        checks += [Check("skipped", "note", problem) for problem in provider.skipped if problem not in said]
         if provider.ignored_keys:
             keys = ", ".join(provider.ignored_keys)
             checks.append(Check("models.json", "note", f"These keys of {provider.id} have no effect: {keys}."))

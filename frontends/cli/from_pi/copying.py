@@ -8,8 +8,11 @@ from collections.abc import Collection
 from pathlib import Path
 
 from inspan.common.broken_links import broken_link
+from inspan.common.errors import InspanError
 from inspan.frontends.cli.from_pi.move import Move
 from inspan.runtime.packages import children
+
+_LOGIN_FILES = ("auth.json", "mcp-auth.json", "oauth.json")
 
 
 def bring(move: Move, source: Path, target: Path, *, without: Collection[str] = ()) -> list[Path]:
@@ -19,6 +22,8 @@ def bring(move: Move, source: Path, target: Path, *, without: Collection[str] = 
     """
     if not os.path.lexists(source) or _report_if_broken(move, source):
         return []
+    if source.parent == move.source and source.name in _LOGIN_FILES:
+        raise InspanError("It holds Pi's logins, so it is never copied whole.")
     move.require_readable(source.parent)
     if not os.path.lexists(target):
         _place(move, source, target, without)

@@ -45,7 +45,7 @@ class Move:
     @contextmanager
     def step(self, name: str) -> Iterator[None]:
         """Deals with one file or folder of Pi's. A failure is reported, and the import goes on."""
-        self.handled.add(Path(name).parts[0])
+        self.handled.add(name.partition("/")[0])
         try:
             yield
         except (InspanError, OSError) as error:

@@ -38,8 +38,10 @@ def bring_packages(move: Move, root: ResourceRoot) -> tuple[list[JsonObject], li
     for package in root.packages:
         installed = _installed_folder(move, package.source)
         folder = installed or root.absolute(package.source)
+        if folder == move.source:  # all that it has is brought anyway
+            continue
         has_resources = False
-        with move.step(_short(package.source).replace("/", "-") or "packages"):
+        with move.step(_short(package.source)):
             move.require_readable(folder)
             has_resources = folder.is_dir() and _has_resources(package, folder)
             if has_resources:
@@ -79,7 +81,8 @@ def _bring_package(move: Move, folder: Path) -> str:
         part for part in folder.relative_to(move.source).parts if part not in ("npm", "node_modules", "git")
     )
     path = f"./packages/from-pi/{name.lstrip('@.')}"
-    bring(move, folder, move.target / path, without=(".git", "node_modules"))
+    new = bring(move, folder, move.target / path, without=(".git", "node_modules"))
+    move.report.count("package", len(new))
     return path
 
 

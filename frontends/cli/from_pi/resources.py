@@ -55,7 +55,7 @@ def _bring_imports(move: Move, file: Path) -> None:
         path = os.path.relpath(imported, move.source)
         if path.startswith(".."):
             move.report.left.append(f"@{written} in {file.name} does not lead there from here; write @{imported}.")
-        elif imported.parent != move.source or imported.suffix != ".json":  # a config file is never copied unread
+        else:
             with move.step(path):
                 if bring(move, imported, move.target / path):
                     _bring_imports(move, imported)

@@ -74,8 +74,8 @@ def _bring_entry(move: Move, root: ResourceRoot, kind: str, entry: str) -> str |
     sign = entry[0] if entry.startswith(SIGNS) else ""
     written = entry.removeprefix(sign)
     path = root.absolute(written)
-    if not is_pattern(entry) and (not os.path.exists(path) or move.source.is_relative_to(path)):
-        why = "holds all of Pi's folder" if os.path.exists(path) else "does not exist"
+    if not is_pattern(entry) and (not os.path.exists(path) or path == move.source):
+        why = "is all of Pi's folder" if os.path.exists(path) else "does not exist"
         move.report.left.append(f'{entry} in "{kind}" of settings.json: it {why}.')
         return None
     if not path.is_relative_to(move.source):
