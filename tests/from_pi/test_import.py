@@ -209,12 +209,14 @@ def test_keys_and_servers_are_used_and_a_plan_is_never_swapped_for_a_key(harness
     server = entry(tmp_path, tools=[tool("look"), tool("drop")], config={"toolExposure": {"drop": "hidden"}})
     files = {
         "models.json": {"providers": {"test": provider, "openai-codex": {"modelOverrides": {}}}},
-        "auth.json": {"test": {"type": "api_key", "key": "KEY-FROM-PI"}, "openai": OAUTH},
+        "auth.json": {"test": {"type": "api_key", "key": "KEY-FROM-PI"}, "openai": OAUTH, "anthropic": OAUTH},
         "mcp.json": {"mcpServers": server},
         "settings.json": TEST,
     }
     build(home / PI, files)
+    harness.env["ANTHROPIC_API_KEY"] = "KEY-OF-THE-SHELL"
     report = harness.run("import", "--from-pi", home / ".pi").stdout
+    assert "ANTHROPIC_API_KEY, which is not billed to your plan" in report
     assert "compat.supportsStore" in report and "KEY-FROM-PI" not in report
     assert not harness.run("-p", "hi").stderr and tool_names(harness)[-1:] == ["mcp__s__look"]
     assert harness.model.requests[-1].headers["authorization"] == "Bearer KEY-FROM-PI"

@@ -67,6 +67,9 @@ async def _with_fleet(connection: Connection, move: Move, folders: list[Path]) -
     with move.step("models.json"):
         for provider in await connection.coordinator.ask(ListProviders(connection.caller)):
             move.report.left += provider.skipped
+            if provider.id in move.subscriptions and provider.key_source:
+                cost = f"it will use the key from {provider.key_source}, which is not billed to your plan"
+                move.report.left.append(f"{provider.id}: without the subscription, {cost}.")
             if provider.ignored_keys:
                 keys = ", ".join(provider.ignored_keys)
                 move.report.left.append(f"Keys of {provider.id} in models.json that have no effect: {keys}.")

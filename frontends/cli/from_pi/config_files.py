@@ -89,8 +89,12 @@ def _bring_keys(move: Move, content: JsonObject) -> None:
             keys[provider] = importable_entry(provider, entry)
         except InspanError as error:
             leave_provider(move, provider, str(error))
-            if provider == CHATGPT_PROVIDER and isinstance(entry, dict) and entry.get("type") == "oauth":
+            if not (isinstance(entry, dict) and entry.get("type") == "oauth"):
+                continue
+            if provider == CHATGPT_PROVIDER:
                 _merge_entries(move, "auth.json", {provider: {"type": "oauth"}})  # or OPENAI_API_KEY would be billed
+            else:
+                move.subscriptions.append(provider)
     move.report.count("key", _merge_entries(move, "auth.json", keys))
 
 

@@ -40,6 +40,7 @@ class Move:
     agent_dir: AgentDir
     project: Path | None = None
     report: Report = field(default_factory=Report)
+    subscriptions: list[str] = field(default_factory=list)  # the providers whose login with a plan is left
     handled: set[str] = field(default_factory=set)  # the names in `source` that need no mention at the end
 
     @contextmanager
