@@ -60,6 +60,11 @@ class SyncedCopy(JsonStruct, frozen=True, tag="travelling"):
     # `applied`, the next run starts from the checkout as it is then
     closed: Literal["applied", "committed", "discarded", "unused"] | None = None
 
+    @property
+    def has_branch(self) -> bool:
+        """Whether the origin has a branch with work that is yet to be taken."""
+        return self.latest != self.base and not self.closed
+
 
 class SharedCopy(JsonStruct, frozen=True, tag="shared"):
     """The placement of a child session that works in its parent's synced copy, where that is now."""

@@ -42,7 +42,7 @@ async def run_print(
             break
     if outcome.text and not as_json:
         show(outcome.text)
-    if isinstance(place := session.state.config.placement, SyncedCopy) and place.latest != place.base and not as_json:
+    if isinstance(place := session.state.config.placement, SyncedCopy) and place.has_branch and not as_json:
         warn(f"The changes are on the branch inspan/{session.state.branch_name}; see `inspan diff` and `inspan apply`.")
     if _is_failure(outcome, as_json):
         warn(_with_resume_hint(outcome, session))

@@ -185,11 +185,7 @@ class Batch:
     async def _update_status(self, state: SessionState) -> str:
         placement = state.config.placement
         row = self.rows[state.id]
-        branch = (
-            f"inspan/{state.branch_name}"
-            if isinstance(placement, SyncedCopy) and placement.latest != placement.base
-            else None
-        )
+        branch = f"inspan/{state.branch_name}" if isinstance(placement, SyncedCopy) and placement.has_branch else None
         row = TaskStatus(
             row.session,
             row.task,

@@ -1,6 +1,7 @@
 """Workspaces that can run the project: the setting `worktree`, ports, and the start in a large checkout."""
 
 import json
+import shutil
 import socket
 
 import pytest
@@ -14,6 +15,8 @@ IGNORED = """printf '.env\\nnode_modules\\nbuilt\\n' >> .gitignore; git commit -
 echo own.key > .git/info/exclude
 echo HUSH > .env; chmod 600 .env; echo HUSH > own.key; echo other > x.secret; mkdir -p app/node_modules/a/b
 echo module > app/node_modules/a/b/f; ln -s "$PWD/text" app/node_modules/linked; ln -s a/b/f app/node_modules/near"""
+MANY_FILES = """for d in $(seq 25); do mkdir d$d; (cd d$d; seq 100 | sed 's/^/a-long-name-/' | xargs touch); done
+echo old > d1/kept; git add -A; git commit -qm Many"""
 PATTERNS = [".env", "*.key", "node_modules"]
 
 
@@ -110,8 +113,7 @@ def test_a_workspace_that_is_brought_up_to_date_keeps_its_path_and_its_packages(
 
 
 def test_calls_wait_in_order_for_a_large_checkout_and_can_be_rewound(harness):
-    sh(harness, "for d in $(seq 25); do mkdir d$d; (cd d$d; seq 100 | sed 's/^/a-long-name-/' | xargs touch); done")
-    sh(harness, "echo old > d1/kept; git add -A; git commit -qm Many")
+    sh(harness, MANY_FILES)
     editing = ("edit", {"path": "d1/kept", "edits": [{"oldText": "new", "newText": "newer"}]})
     writing = ("write", {"path": "fresh", "content": "x"})
     harness.model.play(
@@ -128,3 +130,16 @@ def test_calls_wait_in_order_for_a_large_checkout_and_can_be_rewound(harness):
     harness.model.play(call(bash("cat d1/kept; ls -d d3 2>&- || true")), say("Done."))
     harness.run("--worktree", "-p", "go")
     assert harness.model.requests[1].texts("tool")[0].strip() == "changed"
+
+
+def test_a_large_copy_that_cannot_be_filled_pauses_the_run(own_harness):
+    harness = prepare_checkout(own_harness)
+    sh(harness, MANY_FILES)
+    (wrapper := harness.root / "bin/git").parent.mkdir()
+    failing = '*"--reset -u"*) sleep 0.5; echo No space left >&2; exit 1'
+    wrapper.write_text(f'#!/bin/sh\ncase "$*" in {failing};; *) exec {shutil.which("git")} "$@";; esac\n')
+    wrapper.chmod(0o755)
+    harness.env["PATH"] = f"{wrapper.parent}:{harness.env['PATH']}"
+    harness.model.follow(lambda _: call(("write", {"path": "new", "content": "x"})))
+    assert "No space left" in harness.run("--worktree", "-p", "go", status=3).stderr
+    assert len(harness.model.requests) <= 2 and not list(harness.root.glob("agent/workspaces/*/*/work"))

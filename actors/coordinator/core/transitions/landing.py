@@ -3,7 +3,7 @@
 from inspan.actors.coordinator.core.events import LandingFinished
 from inspan.actors.coordinator.core.refusals import require_discardable
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
-from inspan.bus.model.placement import SyncedCopy
+from inspan.bus.model.placement import SyncedCopy, is_move_note
 from inspan.bus.model.records import Dequeued, Discarded, WorkspaceUpdated
 from inspan.common.errors import InspanError
 
@@ -14,8 +14,8 @@ def record(machine: SessionMachine, finished: LandingFinished) -> None:
     place = state.config.placement
     if isinstance(finished.fact, Discarded):
         require_discardable(state)
-        if state.queue:
-            machine.log(Dequeued(tuple(queued.id for queued in state.queue), delivered=False))
+        if dropped := tuple(queued.id for queued in state.queue if not is_move_note(queued.id)):
+            machine.log(Dequeued(dropped, delivered=False))
         machine.log(finished.fact)
     elif isinstance(place, SyncedCopy) and place.latest == finished.checkpoint and not (state.busy or state.unsynced):
         machine.log(finished.fact)

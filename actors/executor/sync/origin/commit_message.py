@@ -44,7 +44,9 @@ def subject_from_files(old: TreeEntries, new: TreeEntries) -> str:
 def _subject_from(title: str) -> str:
     """The first sentence, without its polite opening, and cut between words if it is too long."""
     sentence = re.split(r"(?<=\w\w[.?!])(?<!e\.g\.)\s", _POLITENESS.sub("", title), maxsplit=1)[0].rstrip(".?!: ")
-    subject = textwrap.shorten(sentence, _WIDTH, placeholder="…").removeprefix("…")
+    subject = textwrap.shorten(sentence, _WIDTH, placeholder="…")
+    if subject == "…":  # as in a language that is written without spaces
+        subject = one_line(sentence, _WIDTH)
     return _capitalised(subject) if subject.partition(" ")[0].isalpha() else subject
 
 
