@@ -98,13 +98,15 @@ def query_of(address: str) -> dict[str, str]:
 def open_browser(url: str) -> None:
     """Opens a page in the desktop's browser or in `BROWSER`, if there is one. It does not wait."""
     variables = {name: value for name, value in os.environ.items() if name != "TERM"}  # rules out lynx and its like
-    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    threading.Thread(
-        target=subprocess.run,
-        args=[python_command("-m", "webbrowser", "-t", url)],
-        kwargs={"env": variables, "start_new_session": True, **options},
-        daemon=True,
-    ).start()
+    opener = subprocess.Popen(
+        python_command("-m", "webbrowser", "-t", url),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=variables,
+        start_new_session=True,
+    )
+    threading.Thread(target=opener.wait, daemon=True).start()
 
 
 def _page(status: str, text: str) -> bytes:

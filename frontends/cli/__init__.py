@@ -57,7 +57,8 @@ def _open_closed_streams() -> None:
 def _run(invocation: Invocation) -> int:
     if invocation.join_token is not None:
         os.environ["INSPAN_JOIN"] = invocation.join_token
-        if invocation.subcommand == "executor" and not CAN_SET_TITLE:  # `ps` would show the token while it runs
+        # `ps` would show the token for as long as these run. An executor hides it with its title where it can.
+        if invocation.subcommand == "web" or (invocation.subcommand == "executor" and not CAN_SET_TITLE):
             restart([invocation.subcommand, *invocation.arguments])
     if invocation.needs_default_fleet and "INSPAN_JOIN" not in os.environ:
         _start_fleet_early()

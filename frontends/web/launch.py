@@ -6,10 +6,9 @@ run/web-PORT.html   sends the browser on to its link, which in a command line ot
 
 import errno
 import html
+import io
 import os
 import socket
-import threading
-import webbrowser
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
@@ -21,6 +20,7 @@ from inspan.common.atomic_write import replace_file
 from inspan.common.errors import InspanError
 from inspan.common.file_lock import lock
 from inspan.common.gc_tuning import collect_seldom
+from inspan.common.oauth_redirect import open_browser
 from inspan.frontends.shared.blocking import show
 from inspan.frontends.web.access.address import Address, is_local
 from inspan.frontends.web.access.devices import LINK_SECONDS, Devices, Role
@@ -46,19 +46,16 @@ def announce(agent_dir: AgentDir, address: Address, role: Role, *, opens: bool) 
     """Prints a new link, with a QR code if it leads beyond this machine. With `opens`, a browser gets one too."""
     devices = Devices(agent_dir)
     link = devices.new_link(address.origin, role)
-    show(link)
-    if not is_local(address.origin):
-        import segno
-
-        segno.make(link, error="l", micro=False).terminal(compact=True, border=2)
+    picture = "" if is_local(address.origin) else _qr_code(link)
     purpose = "to watch" if role == "watch" else "with your rights"
-    show(f"The link signs in one browser {purpose}, within {LINK_SECONDS // 60} minutes.")
+    # In one write, as a script may read only the first line.
+    show(f"{link}\n{picture}The link signs in one browser {purpose}, within {LINK_SECONDS // 60} minutes.")
     if opens:
         path = agent_dir.run / f"web-{address.port}.html"
         own_link = html.escape(devices.new_link(address.local_origin, role))
         page = f'<!doctype html><meta http-equiv="refresh" content="0;url={own_link}"><a href="{own_link}">inspan</a>'
         replace_file(path, [page.encode()], private=True)
-        _open_browser(path.as_uri())
+        open_browser(path.as_uri())
 
 
 def run_server(
@@ -115,8 +112,9 @@ def _registered(agent_dir: AgentDir, address: Address) -> Iterator[None]:
         os.close(held)
 
 
-def _open_browser(url: str) -> None:
-    """Some browsers' commands return only when the browser ends, so this waits for a moment at most."""
-    opening = threading.Thread(target=webbrowser.open, args=(url,), daemon=True)
-    opening.start()
-    opening.join(timeout=0.5)
+def _qr_code(link: str) -> str:
+    import segno
+
+    drawn = io.StringIO()
+    segno.make(link, micro=False).terminal(drawn, compact=True, border=2)
+    return drawn.getvalue()

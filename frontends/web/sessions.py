@@ -5,10 +5,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Protocol
 
+from inspan.bus.model.entries import read_entry
 from inspan.bus.model.records import Fact, Notified, RunStarted
 from inspan.common.errors import InspanError
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.session import Session
+from inspan.frontends.client.transfer import read_entries
 from inspan.frontends.shared.board.labels import announcement
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.web.background import Background
@@ -17,6 +19,7 @@ from inspan.frontends.web.protocol import Alert, Draft, Reply
 from inspan.frontends.web.render.widgets import session_address
 from inspan.frontends.web.transcript import Transcript
 from inspan.store.projections.tasks import task_of
+from inspan.store.projections.tree import Tree
 
 Connect = Callable[[], Awaitable[Connection]]
 _LINGER_SECONDS = 3  # after its last tab has left, which may only be going to another of its pages
@@ -38,6 +41,7 @@ class SharedSession:
         self.watchers: set[Watcher] = set()
         self.error: InspanError | None = None  # why it can no longer be followed
         self.attaching: asyncio.Future[None] | None = None
+        self._tree: tuple[int, asyncio.Future[Tree]] | None = None  # with the seq that it was read at
         self._has_run = False  # since it was opened
         self._asks_trust: bool | None = None  # None: if the project has files that need it
         self._background = Background()
@@ -71,6 +75,18 @@ class SharedSession:
         """Shows the question whether the project is trusted, or takes it away."""
         self._asks_trust = asks
         self.redraw_soon()
+
+    async def tree(self) -> Tree:
+        """Every entry. It is kept while the session stays as it is, as each letter of a filter asks for it."""
+        session = self.view.session
+
+        async def read() -> Tree:
+            raws = await read_entries(session.connection.store, session.id)
+            return await asyncio.to_thread(Tree, map(read_entry, raws))
+
+        if not self._tree or self._tree[0] != session.state.seq:
+            self._tree = session.state.seq, self._background.spawn(read())
+        return await self._tree[1]
 
     def rendered(self, name: str, render: Callable[[], list[Part]]) -> list[Part]:
         """Parts that are the same in every tab. They are kept until more changes than the text that streams."""

@@ -1,5 +1,6 @@
 """A transcript as parts. A tab holds only a window of it, so a session's length costs the browser nothing."""
 
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 from htpy import button
@@ -143,7 +144,15 @@ class Window:
             self.to_end()
         known = self._timeline.indexes
         start = max(self._start, known.start)
-        return range(start, min(start + _MAX_BLOCKS, known.stop))
+        if known.stop - start <= _MAX_BLOCKS:
+            return range(start, known.stop)
+        # The later pieces of a thought may be folded away, and a window of those alone would not fill the screen.
+        counted = (index for index in range(start, known.stop) if not _continues_a_thought(self._timeline[index]))
+        return range(start, next(islice(counted, _MAX_BLOCKS, None), known.stop))
+
+
+def _continues_a_thought(block: Block) -> bool:
+    return isinstance(block, Thought) and block.head is not None
 
 
 def _is_unfinished(block: Block) -> bool:

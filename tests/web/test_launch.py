@@ -121,6 +121,8 @@ def test_it_serves_a_fleet_on_another_machine(browser, harness):
     tokens = [invite(harness, "--role", role) for role in ("frontend", "watch")]
     with Harness() as laptop:
         with WebServer(laptop, "--join", tokens[0]) as server, Device(browser, server.first_link) as device:
+            arguments = subprocess.check_output(["ps", "-ww", "-o", "args=", "-p", str(server.process.pid)], text=True)
+            assert " web " in arguments and tokens[0] not in arguments
             session = start_session(device.page, harness, "from afar")
             see(device.page, "ok", within=".reply")
             for tab, text in (("Changes", "No files have changed"), ("Tree", "from afar"), ("Cost", "Time by turn")):

@@ -13,8 +13,9 @@ from inspan.frontends.shared.slash_commands import COMMANDS
 from inspan.frontends.testing.scripted_model import call, fail, say
 from inspan.frontends.web.pages.commands import HANDLERS
 from support.fleet import GATED, bash, wait_for
+from support.machines import make_checkout
 from support.tui import Stream, Tmux, write_history
-from support.web import assert_usable, button, editor, link, see, send, session_of, settled, start_session
+from support.web import Client, assert_usable, button, editor, link, see, send, session_of, settled, start_session
 
 EXTENSION = '''
 from inspan.extension import Extension
@@ -166,6 +167,62 @@ def test_commands_and_files_complete(page, harness):
 def test_each_command_has_a_handler_or_needs_the_terminal():
     assert COMMANDS.keys() - HANDLERS.keys() == {"scoped-models", "image", "import", "login", "logout", "quit"}
     assert HANDLERS.keys() <= COMMANDS.keys()
+
+
+def test_every_command_runs_and_leads_to_a_page_that_can_be_shown(harness, server):
+    make_checkout(harness.project)
+    harness.offer(reasoning=True)
+    harness.run("--session-id", "commanded", "-p", "hello")
+    with Client(server.link()).tab("/sessions/commanded") as tab:
+        replies = {name: tab.call("send", {"text": f"/{name}"}) for name in HANDLERS if name not in ("init", "compact")}
+        assert [name for name, reply in replies.items() if "error" in reply] == ["parent"]
+        assert replies["copy"]["copy"] == "ok" and "hello" in replies["export"]["download"]["text"]
+        assert "only in the terminal" in tab.call("send", {"text": "/login"})["error"]
+        assert tab.call("send", {"text": "/task --name Aside do it"})["notice"] == "Started 1 task."
+        tab.until("Aside")
+        tab.call("send", {"text": "/init"})
+        tab.until("Study this project")
+        for visit, address in enumerate({reply["go"] for reply in replies.values() if "go" in reply}, 2):
+            tab.send(type="open", visit=visit, address=address)
+            while (frame := tab.receive()).get("visit") != visit:
+                pass
+            assert "Cannot show" not in frame["title"], address
+    harness.run("discard", "Aside", "--yes")
+
+
+def test_a_session_is_labelled_compacted_and_deleted(page, harness):
+    harness.configure(compaction={"keepRecentTokens": 1})
+    harness.model.play(say("one " * 50), say("two"), say("A short summary."), say("A short summary."))
+    session = start_session(page, harness, "first")
+    see(page, "one one")
+    settled(page)
+    send(page, "second")
+    see(page, "two")
+    settled(page)
+    send(page, "/compact")
+    page.get_by_role("button", name="Compacted").click()
+    see(page, "A short summary.")
+    link(page, "Rewind or fork from this prompt").last.click()
+    page.get_by_role("textbox", name="Label").fill("milestone")
+    button(page, "Label").click()
+    expect(page.locator(".entry", has_text="second").locator("mark")).to_have_text("milestone")
+    link(page, "Details").click()
+    button(page, "Delete").click()
+    button(page.get_by_role("dialog"), "Delete").click()
+    see(page, "The session was deleted.")
+    expect(page.locator(f'#side a[href*="{session}"]')).to_have_count(0)
+
+
+def test_the_theme_is_kept_and_the_title_tells_of_a_finished_run(page, harness):
+    link(page, "Settings").click()
+    assert_usable(page)
+    button(page, "Dark").click()
+    page.reload()
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    start_session(page, harness)
+    page.evaluate("document.hasFocus = () => false")
+    send(page, "hello")
+    expect(page).to_have_title(re.compile("^● .*hello · inspan"))
 
 
 def test_a_draft_with_a_pasted_image_survives_a_reload_and_is_sent(page, harness):

@@ -8,6 +8,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from inspan.common.errors import InspanError
 from inspan.common.ids import short_digest
 from inspan.frontends.web.access.devices import Device, Devices
 
@@ -79,6 +80,8 @@ class Guard:
             return PlainTextResponse("inspan does not answer to this host name; name a proxy with --url.\n", 403)
         if origin not in self._origins and not (origin is None and only_reads):
             return PlainTextResponse("inspan answers only its own pages, and this request has another origin.\n", 403)
-        if request.scope["path"] != SIGN_IN and not device_of(request, self._devices):
-            return self._signed_out()
-        return None
+        try:
+            is_signed_in = device_of(request, self._devices) is not None
+        except InspanError:
+            return PlainTextResponse("The list of devices cannot be read; `inspan keys` says why.\n", 503)
+        return None if is_signed_in or request.scope["path"] == SIGN_IN else self._signed_out()

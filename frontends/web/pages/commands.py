@@ -1,5 +1,6 @@
 """What each built-in slash command does in a browser. Most lead to a page. Those not listed need the terminal."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 
 from inspan.bus.messages import commands
@@ -37,7 +38,8 @@ async def run_command(page: SessionPage, command: BuiltInCommand, form: Form) ->
 async def export_session(page: SessionPage, name: str) -> Reply:
     """The session as a download. As in the terminal, the suffix of `name` says in which format."""
     kind = formats.format_of(name)
-    content = b"".join(formats.render(*await read_session(page.connection.store, page.session.id), kind))
+    pieces = formats.render(*await read_session(page.connection.store, page.session.id), kind)
+    content = await asyncio.to_thread(b"".join, pieces)
     stem = name.rpartition("/")[2].rpartition(".")[0] or f"inspan-{page.session.id}"
     return Reply(download=Download(stem + formats.SUFFIXES[kind], content.decode()))
 

@@ -7,20 +7,20 @@ from contextlib import suppress
 from htpy import Element, button, datalist, details, div, fieldset, form, input, label, legend, select, span, summary
 from htpy import option as select_option
 
-from inspan.bus.messages.commands import ConfigChange, ModelSelector, PlacementOptions
+from inspan.bus.messages.commands import AppendEntry, ConfigChange, ModelSelector, PlacementOptions
 from inspan.bus.messages.gateway import ListModels
 from inspan.bus.messages.store import ReadState
 from inspan.bus.model.conversation import UserMessage
+from inspan.bus.model.entries import SessionInfoEntry
 from inspan.bus.model.placement import FLEET, Sandbox
 from inspan.bus.model.records import Config
 from inspan.common.errors import InspanError
 from inspan.common.ids import new_session_id
 from inspan.frontends.client.locate import new_header
-from inspan.frontends.client.session import Session, user_message
+from inspan.frontends.client.session import Session, prompt_action, user_message
 from inspan.frontends.client.tasks.starting import (
     MAX_BEST_OF,
     TaskOptions,
-    send_first_prompt,
     start_best_of,
     start_task,
 )
@@ -86,7 +86,8 @@ class NewPage(Page):
     async def start(self, form: Form) -> Reply:
         self._session_id = new_session_id()
         with suppress(InspanError):
-            if not (await self.connection.store.ask(ReadState(form["session"]))).blank:
+            begun = await self.connection.store.ask(ReadState(form["session"]))
+            if begun.totals.messages or begun.queue:
                 return Reply(go=session_address(form["session"]))
         text = form["text"].strip()
         images = form.images()
@@ -121,11 +122,13 @@ class NewPage(Page):
         session = await Session.open(self.connection, header, options.change, options.selector)
         if problem := session.opened.problem:
             raise InspanError(problem.message, problem.code)
+        if options.name:
+            await session.send(AppendEntry(SessionInfoEntry(options.name)))
         if prompt and session.catalog.undecided:
             notice = "Say whether you trust this project, then send your message."
             return Reply(go=session_address(session.id), draft=Draft.of(session.id, [prompt]), notice=notice)
         if prompt:
-            await send_first_prompt(session, prompt, options.name)
+            await session.send(prompt_action(prompt, detach=True))
         return Reply(go=session_address(session.id))
 
     def _shown(self, path: str) -> str:

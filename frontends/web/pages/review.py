@@ -14,7 +14,7 @@ from inspan.bus.model.tasks import Task
 from inspan.common.errors import InspanError
 from inspan.common.text import printable
 from inspan.frontends.client.tasks.review import send_comments
-from inspan.frontends.shared.board.actions import TaskAction
+from inspan.frontends.shared.board.actions import TaskAction, allowed_actions
 from inspan.frontends.shared.board.labels import check_label, size_label
 from inspan.frontends.shared.board.review import Place, file_label, file_size, line_comments, read_outcome, rows_of
 from inspan.frontends.shared.formatting import pluralise
@@ -57,7 +57,7 @@ class ReviewPage(SessionPage):
         self._read_at = self._version
         self._outcome = await read_outcome(self.connection, task.id, unapplied=task.own_workspace and task.is_open)
         self._files: dict[str, Part] = {}
-        self._index = part("index", _file_index(self._outcome.diff, self.can_act))
+        self._index = part("index", _file_index(self._outcome.diff, self._takes_comments))
         lines = 0
         for file in self._outcome.diff.files:
             if lines < _LINES_AT_FIRST:
@@ -67,6 +67,10 @@ class ReviewPage(SessionPage):
     @property
     def _task(self) -> Task:
         return task_of(self.session.state)
+
+    @property
+    def _takes_comments(self) -> bool:
+        return self.can_act and "message" in allowed_actions(self._task)
 
     @property
     def _version(self) -> object:
@@ -150,7 +154,7 @@ class ReviewPage(SessionPage):
         old_numbers = {line.new: line.old for hunk in file.hunks for line in hunk.lines if line.new and line.old}
         places = (Place(file.path, row) for row in rows)
         boxes = {index: self._box(place) for index, place in enumerate(places) if place in self._comments}
-        gutter = comment_button if self.can_act else None
+        gutter = comment_button if self._takes_comments else None
         return side_by_side(rows, file.path, old_numbers=old_numbers, number=gutter, below=boxes)
 
     def _box(self, place: Place) -> Element:
@@ -171,7 +175,7 @@ class ReviewPage(SessionPage):
         return div(id=f"comment-{digest}", class_="comment")[field, remove]
 
     def dock(self) -> Sequence[Part]:
-        if not self.can_act:
+        if not self._takes_comments:
             return ()
         task = self._task
         count = len(self._comments)

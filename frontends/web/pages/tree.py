@@ -5,9 +5,7 @@ from collections.abc import Sequence
 
 from htpy import Element, a, form, mark, span
 
-from inspan.bus.model.entries import read_entry
 from inspan.common.text import printable
-from inspan.frontends.client.transfer import read_entries
 from inspan.frontends.export.tree_rows import row_text, searched_text, shown_entries
 from inspan.frontends.web.frames import Part, part
 from inspan.frontends.web.pages.base import Form, reading_action
@@ -15,16 +13,11 @@ from inspan.frontends.web.pages.session_base import SessionPage
 from inspan.frontends.web.protocol import Cursor
 from inspan.frontends.web.render.text import one_liner
 from inspan.frontends.web.render.widgets import action_button, choices, empty_state, link_button, search_field
-from inspan.store.projections.tree import Tree, TreeRow, lineage
+from inspan.store.projections.tree import TreeRow, lineage
 
 _FILTERS = {"default": "All", "no-tools": "No tools", "user-only": "Prompts", "labeled-only": "Labels"}
 _STEP = 150  # rows
 _WIDTH = 200
-
-
-async def read_tree(page: SessionPage) -> Tree:
-    raws = await read_entries(page.connection.store, page.session.id)
-    return await asyncio.to_thread(Tree, map(read_entry, raws))
 
 
 class TreePage(SessionPage):
@@ -37,7 +30,7 @@ class TreePage(SessionPage):
     async def load(self, cursor: Cursor) -> None:
         wanted = self.query.get("filter", "")
         self._filter = wanted if wanted in _FILTERS else "default"
-        self._whole = await read_tree(self)
+        self._whole = await self.shared.tree()
         await asyncio.to_thread(self._choose_rows)
 
     def _choose_rows(self) -> None:

@@ -8,7 +8,15 @@ const restored = new WeakSet();
 const fieldOf = (key) => document.querySelector(`[data-draft="${CSS.escape(key)}"]`);
 const savedText = (key) => localStorage.getItem(`draft ${key}`) ?? "";
 
+// For browsers that cannot size a field to its content.
+function fit(field) {
+  if (CSS.supports("field-sizing", "content")) return;
+  field.style.height = "auto";
+  field.style.height = `${field.scrollHeight + 2}px`;
+}
+
 export function save(field) {
+  fit(field);
   const name = `draft ${field.dataset.draft}`;
   if (field.value) localStorage.setItem(name, field.value);
   else localStorage.removeItem(name);
@@ -19,6 +27,7 @@ export function restore() {
     if (restored.has(field)) continue;
     restored.add(field);
     field.value = savedText(field.dataset.draft) || field.value;
+    fit(field);
     showImages(field.dataset.draft);
   }
 }
@@ -40,7 +49,8 @@ export async function giveBack({ key, text, images: given = [] }) {
   const current = savedText(key);
   const merged = current.includes(text) ? current : [text, current].filter(Boolean).join("\n\n");
   localStorage.setItem(`draft ${key}`, merged);
-  if (fieldOf(key)) fieldOf(key).value = merged;
+  const field = fieldOf(key);
+  if (field) fit(Object.assign(field, { value: merged }));
   await setImages(key, [...given, ...(await imagesOf(key))]);
 }
 

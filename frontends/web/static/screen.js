@@ -1,6 +1,6 @@
 // Puts frames on the screen. A part that has changed is updated in place, so focus, selection and typed text stay.
 
-const OWN_ATTRIBUTES = new Set(["open", "src", "aria-busy", "aria-current", "aria-activedescendant"]);
+const OWN_ATTRIBUTES = new Set(["open", "src", "style", "aria-busy", "aria-current", "aria-activedescendant"]);
 const slots = Object.fromEntries(["side", "header", "content", "dock"].map((id) => [id, new Map()]));
 
 // The key and digest of every part in these slots.
@@ -25,11 +25,13 @@ export function update(id, { parts, order }) {
   const ordered = new Map(order.map((key) => [key, slot.get(key)]));
   for (const [key, part] of slot) if (!ordered.has(key)) part.node.remove();
   const parent = document.getElementById(id);
+  const focused = document.activeElement;
   let next = parent.firstChild;
   for (const { node } of ordered.values()) {
     if (node === next) next = next.nextSibling;
     else parent.insertBefore(node, next);
   }
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // moving it took its focus
   slots[id] = ordered;
 }
 
