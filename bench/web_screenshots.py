@@ -43,6 +43,10 @@ def queue(page: Page) -> None:
     expect(page.locator(".queue")).to_be_visible()
 
 
+def lose_connection(page: Page) -> None:
+    page.evaluate("document.body.dataset.connection = 'offline'")
+
+
 def shoot(device: Device, address: str, step: Step | None, theme: str) -> Image.Image:
     page = device.page
     page.emulate_media(color_scheme=theme)
@@ -110,6 +114,8 @@ def every_screen(harness: Harness, desktop: Device, phone: Device, folder: Path,
             "search": ("/search?q=limit", None),
             "usage": ("/usage", None),
             "settings": ("/settings", lambda page: button(page, "Add a device").click()),
+            "help": ("/help", None),
+            "offline": (fix, lose_connection),
             "refused": (fix, lambda page: send(page, "/nonsense")),
         }
     )

@@ -117,6 +117,25 @@ def test_a_message_whose_answer_was_lost_lands_once(browser, harness, server, al
         assert transcript_parts and not any("<p>first answer" in message for message in transcript_parts)
 
 
+def test_a_tab_that_wakes_to_a_dead_connection_notices_and_catches_up(browser, harness, server):
+    with Device(browser, server.link()) as device:
+        page = device.page
+        page.clock.install()
+        line = Line(device)
+        session = start_session(page, harness, "before the sleep")
+        see(page, "ok", within=".reply")
+        settled(page)
+        line.loses_answers = True  # and nobody closes the socket
+        harness.run("--session", session, "-p", "during the sleep")
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+        page.clock.fast_forward(9000)
+        expect(page.get_by_text("Offline.")).to_be_visible()
+        line.loses_answers = False
+        page.clock.fast_forward(9000)
+        expect(page.locator(".prompt")).to_have_text(["before the sleep", "during the sleep"])
+        expect(replies(page)).to_have_text(["ok", "ok"])
+
+
 def test_a_repeated_start_makes_one_session_even_in_another_process(harness, server):
     client = Client(server.link())
     fields = {"session": "started-once", "folder": str(harness.project), "text": "hello"}
