@@ -22,6 +22,7 @@ from support.tasks import task  # noqa: E402
 from support.web import DESKTOP, PHONE, Device, WebServer, button, chromium, editor, send  # noqa: E402
 
 Step = Callable[[Page], object]
+TALL_DESKTOP = DESKTOP | {"viewport": {"width": 1280, "height": 830}}
 TALL_PHONE = PHONE | {"viewport": {"width": 375, "height": 740}}
 
 
@@ -136,7 +137,7 @@ def main() -> None:
     with Harness() as harness, chromium() as browser:
         scene.prepare(harness)
         with WebServer(harness) as server:
-            desktop = Device(browser, server.first_link, **DESKTOP, **scale)
+            desktop = Device(browser, server.first_link, **TALL_DESKTOP, **scale)
             phone = Device(browser, server.link(), **TALL_PHONE, **scale)
             if sys.argv[1:]:
                 Path(sys.argv[1]).mkdir(exist_ok=True)

@@ -8,11 +8,13 @@ from inspan.frontends.shared.diff import DiffRow
 from inspan.frontends.shared.highlight import highlighted, language_of
 from inspan.frontends.shared.spans import Span, clean, rows, with_role
 
+_CONCEALING = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
 
 def highlight_rows(changes: Sequence[DiffRow], path: str) -> list[list[Span]]:
     """The spans of each row."""
     signs = "".join(row.sign or " " for row in changes)
-    texts = [clean(row.text).replace("\n", "") for row in changes]
+    texts = [_spelt_out(row.text) for row in changes]
     code = rows(highlighted("\n".join(texts), language_of(path)))
     for swap in re.finditer(r"(-+)(\++)", signs):
         if len(swap[1]) == len(swap[2]):
@@ -23,6 +25,11 @@ def highlight_rows(changes: Sequence[DiffRow], path: str) -> list[list[Span]]:
                     code[old] = with_role(code[old], start, len(texts[old]) - end, "lost")
                     code[new] = with_role(code[new], start, len(texts[new]) - end, "gained")
     return [spans if row.sign else [(text, "muted")] for row, text, spans in zip(changes, texts, code, strict=False)]
+
+
+def _spelt_out(line: str) -> str:
+    """A line with nothing hidden from its reviewer: an escape sequence or a change of direction could conceal code."""
+    return clean(_CONCEALING.sub(lambda found: ascii(found[0])[1:-1], line.removesuffix("\r")))
 
 
 def _shared_ends(old: str, new: str) -> tuple[int, int] | None:

@@ -175,6 +175,13 @@ def test_a_start_that_is_refused_keeps_the_prompt(phone, harness):
     assert not harness.model.requests
 
 
+def test_a_review_hides_no_part_of_a_line(page, checkout):
+    session = start(checkout, r"printf 'safe\033]; rm -r x\007 \342\200\256abc\r\n' > script")
+    until(checkout, session, state="ready to review")
+    page.goto(f"/sessions/{session}/changes")
+    expect(page.locator(".line.added code")).to_have_text(r"safe\x1b]; rm -r x\x07 \u202eabc")
+
+
 def test_the_files_of_a_large_diff_load_as_they_come_into_view(page, checkout):
     session = start(checkout, "for n in $(seq 10 39); do seq 200 > file$n; done; seq 3000 > large")
     until(checkout, session, state="ready to review")
