@@ -19,7 +19,8 @@ class Cursor(JsonStruct, frozen=True):
 
     seq: int | None = None  # of the session's log
     first: str = ""  # the key of the first block on the screen
-    opened: tuple[str, ...] = ()  # what the user has unfolded
+    opened: tuple[str, ...] = ()  # what the user has unfolded; this alone also outlives a reload
+    loaded: tuple[str, ...] = ()  # what has come into view
 
 
 class Open(JsonStruct, frozen=True, tag="open"):

@@ -169,7 +169,6 @@ class Sessions:
             await shared.start(attach=attach)
         except BaseException:
             connection.close()
-            del self._open[session_id, attach]
             raise
         self._background.spawn(self._close_when_unused(shared, (session_id, attach)))
         return shared
@@ -189,5 +188,7 @@ class Sessions:
 def _has_failed(opening: asyncio.Future[SharedSession]) -> bool:
     if not opening.done():
         return False
+    if opening.exception():
+        return True
     shared = opening.result()
     return bool(shared.error or (shared.attaching and shared.attaching.done() and shared.attaching.exception()))

@@ -72,6 +72,7 @@ def test_a_task_is_started_reviewed_commented_on_and_committed(either, checkout)
     assert_usable(page)
     page.reload()
     expect(comment).to_have_value("Make it loud")
+    page.locator(".file .fold").click()  # which must not take the comment away
     button(page, "Send 1 comment").click()
     expect(added.locator("code")).to_have_text("FIVE")
     assert "text, line 5:\n```\nfive\n```\nMake it loud" in checkout.model.requests[-1].texts("user")[-1]

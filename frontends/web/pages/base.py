@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import urlsplit
 
 from htpy import Renderable
 from starlette.datastructures import ImmutableMultiDict, QueryParams
@@ -82,7 +81,7 @@ class Page:
         """`path` has the variable parts of the address."""
         self.context = context
         self.path = path
-        self.query = QueryParams(urlsplit(context.address).query)
+        self.query = QueryParams(context.address.partition("?")[2])
         self.services = context.services
         self.connection = context.services.connection
         self.can_act = context.can_act

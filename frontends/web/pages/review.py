@@ -49,7 +49,7 @@ class ReviewPage(SessionPage):
         self._toggled = {name.removeprefix(_FOLDED) for name in cursor.opened if name.startswith(_FOLDED)}
         self._comments = list(filter(None, map(_parse_place, cursor.opened)))
         self._newest_comment: Place | None = None
-        self._in_view: set[str] = set()  # paths
+        self._in_view = set(cursor.loaded)  # paths
         await self._read()
 
     async def _read(self) -> None:
@@ -80,7 +80,8 @@ class ReviewPage(SessionPage):
 
     @property
     def cursor(self) -> Cursor:
-        return Cursor(opened=(*(_FOLDED + path for path in sorted(self._toggled)), *map(_place_name, self._comments)))
+        opened = (*(_FOLDED + path for path in sorted(self._toggled)), *map(_place_name, self._comments))
+        return Cursor(opened=opened, loaded=tuple(sorted(self._in_view)))
 
     def content(self) -> Sequence[Part]:
         if self._read_at != self._version:
@@ -124,11 +125,12 @@ class ReviewPage(SessionPage):
         return section(".card")[h2["Comments on lines that have changed"], shown] if stale else None
 
     def _file(self, number: int, file: FileDiff) -> Element:
-        is_open = (_line_count(file) <= _LARGE_FILE_LINES) != (file.path in self._toggled)
+        has_comments = any(place.path == file.path for place in self._comments)  # folded away, they would not be sent
+        is_open = has_comments or (_line_count(file) <= _LARGE_FILE_LINES) != (file.path in self._toggled)
         heading = [icon("fold"), span(".subject")[spans(file_label(file))], span(".details")[spans(file_size(file))]]
         expanded = "true" if is_open else "false"
         body: Node = None
-        if is_open and (file.path in self._in_view or any(place.path == file.path for place in self._comments)):
+        if has_comments or (is_open and file.path in self._in_view):
             body = self._diff(number, file)
         elif is_open:
             body = action_button("Show the diff", "show", {"path": file.path}, style="load", data_visible=True)
@@ -228,6 +230,7 @@ class ReviewPage(SessionPage):
         written = {place: text for name, text in form.fields.items() if text.strip() and (place := _parse_place(name))}
         await send_comments(self.connection, self.session.id, line_comments(written), form["note"])
         self._comments = []
+        self._toggled.clear()
         self._files.clear()
         return Reply(notice="Sent to the agent.")
 
