@@ -1,73 +1,127 @@
-"""Keeps a session read-only until the user has accepted a plan."""
+"""Enforces plan mode: the session only reads until the user has accepted a plan.
 
-from inspan.extension import Block, Context, Extension, Span, ToolError, ToolUse, events
+The model keeps its tools, and their calls are refused, because a change of tools would cost it the cached prefix. For
+the same reason `submit_plan` is declared only with the first request in plan mode, and then stays.
+"""
+
+from inspan.bundled.shell.reading import only_reads
+from inspan.extension import Block, Context, Extension, Mode, Span, ToolError, ToolUse, events
 
 ext = Extension()
 ext.flag("plan", True)
 ACCEPT = "Accept"
 REVISE = "Keep planning"
+_ACCEPT_IN: dict[str, Mode] = {"Accept, and ask before each change": "ask", "Accept, and allow edits": "accept-edits"}
+_READING = "plain commands that only read, such as git log, rg, ls or sed -n, with no $, redirection or leading *"
 _SECTION = (
-    "You are planning: nothing can be changed and no command can be run. Study the project, then call submit_plan "
-    "with the steps, the files that each touches, and how you will check the result."
+    f"You are planning, so nothing can be changed. You can read files and run {_READING}. Study the project, then call "
+    "submit_plan with the steps, the files that each touches, and how you will check the result."
 )
+_BLOCKED = f"Nothing can be changed until the user accepts a plan; call submit_plan. You can run {_READING}."
 
 
-class _Mode:
-    planning = True  # until the branch has been read, the safe answer
+class _Branch:
+    endings = 0  # how often planning has ended on it
 
 
 @ext.on("session_start")
-@ext.on("session_tree")
-async def restore(ctx: Context) -> None:
-    """Sets the mode from the branch, so that going back to before a plan was accepted goes back to planning."""
+async def start(ctx: Context) -> None:
+    """Begins to plan, unless a mode has been chosen or planning is over."""
+    logged = await ctx.entries("planning")
+    _Branch.endings = logged.count(False)
     at_first = bool(ctx.flag("plan")) and ctx.settings.get("startInPlanMode", True) is not False
-    await _apply(ctx, [at_first, *await ctx.entries("planning")][-1])
+    if await _mode(ctx) is None and [at_first, *logged][-1]:
+        await ctx.set_mode("plan")
+    await tell_model(ctx)
+
+
+@ext.on("session_tree")
+async def plan_again_on_going_back(ctx: Context) -> None:
+    """Going back to before a plan was accepted goes back to planning."""
+    before = _Branch.endings
+    _Branch.endings = (await ctx.entries("planning")).count(False)
+    if _Branch.endings < before:
+        await ctx.set_mode("plan")
 
 
 @ext.on("flag_given")
 async def plan_again(given: events.FlagGiven, ctx: Context) -> None:
-    if (given.name, given.value) == ("plan", True) and not _Mode.planning:
-        await _switch(ctx, planning=True)
+    if (given.name, given.value) == ("plan", True):
+        await ctx.set_mode("plan")
+
+
+@ext.on("before_agent_start")
+@ext.on("turn_end")
+async def tell_model(ctx: Context) -> None:
+    """Runs just before a request, so that a mode which the user only passes through leaves no trace."""
+    now = await ctx.snapshot()
+    is_planning = now.state.config.mode == "plan"
+    ext.section("plan", _SECTION if is_planning else None)
+    ext.set_active_tools(["+submit_plan"] if is_planning or "submit_plan" in now.declared_tools else None)
 
 
 @ext.on("tool_call")
-async def guard(call: ToolUse) -> Block | None:
-    allowed = call.read_only or not _Mode.planning
-    return None if allowed else Block("Nothing can be changed until the user accepts a plan; call submit_plan.")
+async def guard(call: ToolUse, ctx: Context) -> Block | None:
+    return None if call.mode != "plan" or await only_reads(call, ctx) else Block(_BLOCKED)
 
 
 @ext.tool(read_only=True, sequential=True, active=False)
 async def submit_plan(plan: str, ctx: Context) -> str:
-    """Show the user your plan, in Markdown, and wait for their decision."""
-    answer = await ctx.ask("select", "Accept this plan?", message=plan, format="markdown", options=(ACCEPT, REVISE))
-    if answer.value == ACCEPT:
-        await _switch(ctx, planning=False)
-        return "The plan is accepted, and your tools are back. Carry it out."
+    """While you are planning, show the user your plan, in Markdown, and wait for their decision."""
+    config = (await ctx.snapshot()).state.config
+    if config.mode != "plan":
+        raise ToolError("You are not planning, so there is no plan to accept. Do the work.")
+    before = config.previous_mode
+    answer = await ctx.ask(
+        "select",
+        f"Accept this plan, and go back to {before.replace('-', ' ')} mode?" if before else "Accept this plan?",
+        message=plan,
+        format="markdown",
+        options=(ACCEPT, REVISE, *(label for label, mode in _ACCEPT_IN.items() if mode != before)),
+        text="Or type what should change",
+        free_text=True,
+        yes=ACCEPT,
+        no=REVISE,
+    )
     if answer.unheard:
         ctx.notify("Nobody could be asked about the plan. To carry it out: inspan -c -p '/plan accept'")
         return "Nobody is there to accept it now. Give the whole plan as your answer, and stop."
-    feedback = await ctx.input("What should change?") if answer.value == REVISE else None
+    if answer.value == ACCEPT or answer.value in _ACCEPT_IN:
+        await _end_planning(ctx, _ACCEPT_IN.get(str(answer.value)))
+        return "The plan is accepted, and you can change things again. Carry it out."
+    feedback = await ctx.input("What should change?") if answer.value == REVISE else answer.value
     return f"Not accepted. The user says: {feedback}" if feedback else "Not accepted. Stop, and wait for the user."
 
 
 @ext.command("plan", argument_hint="[on|off|accept]")
-async def switch(word: str, ctx: Context) -> None:
-    """Switch plan mode on or off, or accept the plan and have it carried out."""
-    if (word := word.lower()) not in ("", "on", "off", "accept"):
-        raise ToolError("Use /plan, /plan on, /plan off or /plan accept.")
-    await _switch(ctx, planning=word == "on" if word else not _Mode.planning)
-    if word == "accept":
-        await ctx.send_user_message("I accept the plan. Carry it out.")
+async def switch(words: str, ctx: Context) -> None:
+    """Switch plan mode on or off, accept the plan, or plan a task."""
+    is_task = len(words.split()) > 1
+    is_planning = await _mode(ctx) == "plan"
+    word = "on" if is_task else words.lower() or ("off" if is_planning else "on")
+    if word not in ("on", "off", "accept"):
+        raise ToolError("Use /plan, /plan on, /plan off, /plan accept, or /plan with a task.")
+    if word == "accept" and not is_planning:
+        raise ToolError("The session is not in plan mode, so there is no plan to accept.")
+    if word != "on":
+        await _end_planning(ctx)
+    elif not is_planning:
+        await ctx.set_mode("plan")
+        await ctx.append_entry("planning", True, view=[Span("Planning: nothing can be changed.", "accent")])
+    if is_task or word == "accept":
+        await ctx.send_user_message(words if is_task else "I accept the plan. Carry it out.")
 
 
-async def _switch(ctx: Context, *, planning: bool) -> None:
-    drawn = [Span("Planning: nothing can be changed." if planning else "Planning is over.", "accent")]
-    await ctx.append_entry("planning", planning, view=drawn)
-    await _apply(ctx, planning)
+async def _end_planning(ctx: Context, mode: Mode | None = None) -> None:
+    """Goes on in the given mode, or else in the one from before the planning."""
+    config = (await ctx.snapshot()).state.config
+    if config.mode == "plan":
+        await ctx.append_entry("planning", False, view=[Span("Planning is over.", "accent")])
+        _Branch.endings += 1
+    if mode or config.mode == "plan":
+        await ctx.set_mode(mode or config.previous_mode)
+    await tell_model(ctx)
 
 
-async def _apply(ctx: Context, planning: bool) -> None:
-    _Mode.planning = planning
-    ext.section("plan", _SECTION if planning else None)
-    ext.set_active_tools(["-bash", "-edit", "-write", "+grep", "+find", "+ls", "+submit_plan"] if planning else None)
-    ctx.set_status("plan", "planning" if planning else None)
+async def _mode(ctx: Context) -> Mode | None:
+    return (await ctx.snapshot()).state.config.mode

@@ -48,5 +48,15 @@ async def subagent(
     return ToolResult((Text(text or "It gave no answer."),), is_error=bool(child.problem), details=details)
 
 
+@ext.command("subagents")
+def subagents() -> str:
+    """List the subagents that are at work."""
+    return "\n".join(_lines()) or "No subagent is at work. The model can start them in this session."
+
+
 def _draw(ctx: Context) -> None:
-    ctx.set_widget("subagents", [f"subagent {child[-8:]}: {doing}" for child, doing in _working.items()])
+    ctx.set_widget("subagents", _lines())
+
+
+def _lines() -> list[str]:
+    return [f"subagent {child[-8:]}: {doing}" for child, doing in _working.items()]

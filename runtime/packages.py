@@ -4,11 +4,12 @@ import glob
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from inspan.bus.model.resources import BUNDLED, ExtensionSource, Kind, Scope
+from inspan.bus.model.bundled import BUNDLED
+from inspan.bus.model.resources import ExtensionSource, Kind, Scope
 from inspan.bus.model.settings import Package, Settings
 from inspan.common.config_file import read_config
 from inspan.common.errors import InspanError
@@ -122,13 +123,23 @@ def package_paths(root: Path, kind: Kind) -> list[SearchPath]:
 
 def is_switched_off(name: str, *settings: Settings) -> bool:
     """Whether the last of the settings to mention a bundled extension, as in `-builtin:mcp`, switches it off."""
-    mentions = [
-        entry
-        for each in settings
-        for entry in each.extensions
-        if entry.lstrip("".join(SIGNS)).removeprefix(BUILT_IN) == name
-    ]
+    mentions = [entry for each in settings for entry in each.extensions if _mentions(entry, name)]
     return bool(mentions) and mentions[-1].startswith(("-", "!"))
+
+
+def is_switched_on(name: str, settings: Settings, *, has_servers: bool) -> bool:
+    """Whether these settings have a bundled extension on. Two need no mention once they have something to work with."""
+    is_implied = (name == "approvals" and settings.approvals is not None) or (name == "mcp" and has_servers)
+    return (is_implied or name in settings.extensions) and not is_switched_off(name, settings)
+
+
+def with_switch(listed: Sequence[str], name: str, *, on: bool) -> list[str]:
+    """The `extensions` setting, with a bundled extension on or off."""
+    return [*(entry for entry in listed if not _mentions(entry, name)), name if on else f"-{BUILT_IN}{name}"]
+
+
+def _mentions(entry: str, name: str) -> bool:
+    return entry.lstrip("".join(SIGNS)).removeprefix(BUILT_IN) == name
 
 
 def is_path(source: str) -> bool:

@@ -4,7 +4,7 @@ One that fails is reported and skipped, except where that would let something pa
 """
 # ruff: noqa: B023 (each handler is to see the event as the one before left it)
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from types import UnionType
 from typing import Any
 
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from inspan.actors.extension_host.api import events
 from inspan.actors.extension_host.api.events import Block, Continue, Handled
+from inspan.actors.extension_host.api.extension import Extension
 from inspan.actors.extension_host.calls import call
 from inspan.actors.extension_host.guarded_call import ExtensionFailure, source_location
 from inspan.actors.extension_host.host import ExtensionHost
@@ -56,9 +57,10 @@ class HookRunner:
         takes: type | UnionType = object,
         shape: Any = None,
         call_id: str | None = None,
+        among: Sequence[Extension] | None = None,
     ) -> AsyncIterator[Any]:
         """What the handlers return, other than None. It must be one of `takes`, and is converted to `shape`."""
-        for extension, handler in self._host.handlers(name):
+        for extension, handler in self._host.handlers(name, among):
             try:
                 value = await call(self._host, extension, handler, (event(),), call_id=call_id)
                 if value is None or takes is object:
@@ -71,14 +73,15 @@ class HookRunner:
             else:
                 yield value
 
-    async def announce(self, name: str, event: object) -> None:
-        async for _ in self.answers(name, lambda: event):
+    async def announce(self, name: str, event: object, among: Sequence[Extension] | None = None) -> None:
+        async for _ in self.answers(name, lambda: event, among=among):
             pass
 
     async def tool_call(self, request: BeforeTool) -> ToolCallDecision:
         if problem := self._host.tool_block_reason:
             raise InspanError(problem)
-        use = events.ToolUse(request.call_id, request.name, msgspec.to_builtins(request.arguments), request.read_only)
+        arguments = msgspec.to_builtins(request.arguments)
+        use = events.ToolUse(request.call_id, request.name, arguments, request.read_only, request.mode)
         async for answer in self.answers("tool_call", lambda: use, Block | dict, call_id=request.call_id):
             if isinstance(answer, Block):
                 return ToolCallDecision(answer.reason, terminate=answer.terminate)

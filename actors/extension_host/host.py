@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from inspan.actors.extension_host import loader
@@ -27,6 +27,7 @@ from inspan.bus.messages.extensions import (
 )
 from inspan.bus.messages.session_ui import ExtensionUi
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.placement import PinnedFolder
 from inspan.bus.model.records import EXTENSION_HOST, Notified, Registered
 from inspan.bus.model.resources import ExtensionSource, Resources, Shortcut, SlashCommand
 from inspan.bus.transport.loop import Future, ignore_result
@@ -54,8 +55,9 @@ class HostConnection(Connection):
 class ExtensionHost:
     """One session's loaded extensions, and their connection to the fleet."""
 
-    plan: LoadPlan  # these two are set by `load`
+    plan: LoadPlan  # these three are set by `load`
     cwd: str
+    project: str
 
     def __init__(self, args: HostArgs, crash_report: CrashReport) -> None:
         self.agent_dir = AgentDir(args.agent_dir)
@@ -81,6 +83,8 @@ class ExtensionHost:
     def load(self, start: StartHost) -> None:
         self.plan = start.plan
         self.cwd = start.state.folder
+        place = start.state.config.placement
+        self.project = f"{place.machine}:{place.path}" if isinstance(place, PinnedFolder) else start.state.config.cwd
         self.adopt_caller(start.caller)
         had_tool_hook = any(
             "tool_call" in registered.hooks
@@ -88,14 +92,32 @@ class ExtensionHost:
             if registered.registrant == EXTENSION_HOST
         )
         for source in self.plan.sources:
-            path = loader.local_path(source, self.agent_dir)
-            self.roots[source.path] = path
-            if problem := start.fatal.get(source.path) or self._load(source, path):
-                if loader.may_check_tool_calls(source, path, had_tool_hook):
-                    self.tool_block_reason = self.tool_block_reason or problem
-                    problem += " (Tool calls are blocked until it loads, since it may be there to check them.)"
-                self.report(source.path, "load", f"An extension was not loaded. {problem}")
+            self.extensions += self._load_or_report(source, start.fatal.get(source.path), had_tool_hook)
         self._report_name_clashes()
+
+    def load_more(self, plan: LoadPlan) -> list[Extension]:
+        """Loads the plan's extensions that are new. They take no part in the session until they are admitted."""
+        self.plan = plan
+        new = [source for source in plan.sources if source.path not in self.roots]
+        return [extension for source in new for extension in self._load_or_report(source, None, had_tool_hook=False)]
+
+    def admit(self, added: Sequence[Extension]) -> None:
+        order = [source.path for source in self.plan.sources]
+        self.extensions = sorted((*self.extensions, *added), key=lambda extension: order.index(extension.path))
+        self._note_change()
+
+    def _load_or_report(self, source: ExtensionSource, fatal: str | None, had_tool_hook: bool) -> list[Extension]:
+        path = loader.local_path(source, self.agent_dir)
+        self.roots[source.path] = path
+        loaded = fatal or self._load(source, path)
+        if not isinstance(loaded, str):
+            return loaded
+        problem = loaded
+        if loader.may_check_tool_calls(source, path, had_tool_hook):
+            self.tool_block_reason = self.tool_block_reason or problem
+            problem += " (Tool calls are blocked until it loads, since it may be there to check them.)"
+        self.report(source.path, "load", f"An extension was not loaded. {problem}")
+        return []
 
     def _report_name_clashes(self) -> None:
         for kind in ("tools", "commands", "flags", "providers", "apis"):
@@ -120,8 +142,9 @@ class ExtensionHost:
         os.umask(caller.umask)
         self.connection.caller = caller
 
-    def handlers(self, event: str) -> Iterator[tuple[Extension, Handler]]:
-        return ((each, handler) for each in self.extensions for handler in list(each.handlers.get(event, ())))
+    def handlers(self, event: str, among: Sequence[Extension] | None = None) -> Iterator[tuple[Extension, Handler]]:
+        extensions = self.extensions if among is None else among
+        return ((each, handler) for each in extensions for handler in list(each.handlers.get(event, ())))
 
     def owners(self, kind: str) -> dict[str, Extension]:
         """For each name of a tool, a command and so on, the first extension to have it."""
@@ -195,8 +218,8 @@ class ExtensionHost:
         else:
             self.show(self.display)
 
-    def _load(self, source: ExtensionSource, path: str) -> str | None:
-        """Loads one source. Returns what went wrong, if anything did."""
+    def _load(self, source: ExtensionSource, path: str) -> list[Extension] | str:
+        """Loads one source. Returns its extensions, or what went wrong."""
         self.crash_report.heartbeat()
         try:
             with self.crash_report.running(source.path, f"{source.path}:1"):
@@ -211,8 +234,7 @@ class ExtensionHost:
             return str(describe_failure(error, path, source.path)).replace(path, source.path if source.files else path)
         for extension in loaded:
             extension.changed = self._note_change
-        self.extensions += loaded
-        return None
+        return loaded
 
     def _note_change(self) -> None:
         """Has the manifest sent again. Any thread may call this."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from inspan.actors.extension_host.api.extension import Extension
+from inspan.bus.model.bundled import BUNDLED
 from inspan.bus.model.resources import ExtensionSource
 from inspan.common.agent_dir import AgentDir
 from inspan.common.cached_folders import touch_and_prune
@@ -58,7 +59,7 @@ def may_check_tool_calls(source: ExtensionSource, path: str, had_tool_hook: bool
     If its text cannot be read, all that is known is whether the session had such a hook before.
     """
     if source.scope == "bundled":
-        return source.path in ("approvals", "plan")
+        return source.path in BUNDLED and BUNDLED[source.path].is_gate
     texts = [_text_of(file) for file in (Path(path).rglob("*.py") if os.path.isdir(path) else [Path(path)])]
     return any(re.search(_TOOL_HOOK, text) for text in texts if text) or (had_tool_hook and not (texts and all(texts)))
 

@@ -20,7 +20,7 @@ from inspan.bus.codec import decoder, encode
 from inspan.bus.messages import gateway, hooks
 from inspan.bus.messages.commands import Opened
 from inspan.bus.messages.executor import RunTool
-from inspan.bus.messages.extensions import FlagsGiven, NewCaller, RunCommand, StartHost, StopHost
+from inspan.bus.messages.extensions import AddExtensions, FlagsGiven, NewCaller, RunCommand, StartHost, StopHost
 from inspan.bus.messages.hooks import AfterTool, BeforeTool
 from inspan.bus.messages.workers import Cancel, Progress
 from inspan.bus.model.entries import ModelChangeEntry
@@ -49,6 +49,7 @@ class HostRoutes:
         self._ledger = Ledger(host.loop, host.incarnation)
         self._running_hooks: dict[str, asyncio.Task[Any]] = {}
         self._followed: Session | None = None
+        self._observed_names: dict[str, str] = {}  # of the events that have handlers, by their tags
         self._observed_events: asyncio.Queue[tuple[str, object]] = asyncio.Queue()
 
     def listen(self) -> None:
@@ -57,6 +58,7 @@ class HostRoutes:
         self._ledger.listen(routes)
         host.connection.on_greeting.append(self._ledger.greet)
         routes.on(StartHost, self._start)
+        routes.on(AddExtensions, self._add)
         routes.on(StopHost, self._stop)
         routes.on(FlagsGiven, self._announce_flags)
         routes.on(NewCaller, lambda _, notice: host.adopt_caller(notice.caller))
@@ -88,10 +90,17 @@ class HostRoutes:
         host.load(start)
         await host.publish()
         await self._hooks.announce("session_start", events.SessionStart(start.reason))
-        if any(any(host.handlers(name)) for name in OBSERVED):
-            self._observe(start.state)
+        self._observe(start.state)
         await host.snapshot()  # what was said while starting is in the log by then
         host.starting = False
+
+    async def _add(self, _: Peer, request: AddExtensions) -> None:
+        """Loads the extensions that are new in the plan. They get no other event until they have started."""
+        host = self._host
+        added = host.load_more(request.plan)
+        await self._hooks.announce("session_start", events.SessionStart("startup"), among=added)
+        host.admit(added)
+        self._observe((await host.snapshot()).state)
 
     async def _stop(self, _: Peer, stop: StopHost) -> None:
         self._host.starting = True
@@ -110,6 +119,9 @@ class HostRoutes:
 
         Observers follow the log like any frontend, so a slow one holds up nothing but the next.
         """
+        self._observed_names = {tag: name for name, tag in OBSERVED.items() if any(self._host.handlers(name))}
+        if self._followed or not self._observed_names:
+            return
         from inspan.frontends.client.projector import Projector
 
         def on_update(update: Any) -> None:
@@ -118,7 +130,7 @@ class HostRoutes:
                 case Record(fact=Added(entry=ModelChangeEntry() as entry)):
                     observed.append(entry)
             for event in observed:
-                if name := names.get(str(event.__struct_config__.tag)):
+                if name := self._observed_names.get(str(event.__struct_config__.tag)):
                     self._observed_events.put_nowait((name, event))
 
         async def deliver() -> None:
@@ -126,11 +138,10 @@ class HostRoutes:
                 await self._hooks.announce(*await self._observed_events.get())
                 self._observed_events.task_done()
 
-        names = {tag: name for name, tag in OBSERVED.items() if any(self._host.handlers(name))}
         projector = Projector(state)
         self._followed = Session(self._host.connection, Opened(state, None))
         self._followed.listeners.append(on_update)
-        self._followed.follow(live=any(name.endswith("_update") for name in names))
+        self._followed.follow(live=any(name.endswith("_update") for name in self._observed_names))
         self._host.spawn(deliver())
 
     def _start_hook(self, work: str, answer: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:

@@ -1,29 +1,27 @@
-"""Reads a shell command in two ways: strictly to allow it, and loosely to refuse it. Neither runs anything."""
+"""Reads a shell command loosely to refuse it, and says which rule would allow those like it. Neither runs anything."""
 
+import os
 import re
-import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-_WORD = r"""(?:[\w@%+=:,./~*?^\[\]-]|'[^']*'|"[^"$`\\!]*")+"""
-_HARMLESS_REDIRECT = r"(?:[12]?>&[12]|[12&]?> ?/dev/null)(?![^\s;&|])"
-_TOKEN = re.compile(rf"[ \t]*(?:{_HARMLESS_REDIRECT}|(?P<word>{_WORD})|(?P<end>&&|\|\||[;|\n]))")
 _MAX_WORDS = 200  # of one command, after which no more of its endings are tried
-
-
-def plain_commands(script: str) -> list[str] | None:
-    """Each command of a script that is nothing but words, quotes, pipes and lists. None for any other script."""
-    commands: list[list[str]] = [[]]
-    script = script.strip()
-    position = 0
-    while position < len(script):
-        if not (token := _TOKEN.match(script, position)):
-            return None
-        position = token.end()
-        if token["word"]:
-            commands[-1] += shlex.split(token["word"])
-        elif token["end"]:
-            commands.append([])
-    return [" ".join(words) for words in commands if words]
+_PLAIN_WORD = re.compile(r"[\w./:@+=-]+")
+# What follows one of these is another command
+_LAUNCHERS = re.compile(
+    r"(\w+=\S*|(uv|poetry|pdm|pipenv|hatch|npm|pnpm|yarn|bun) run|(bundle|npm|pnpm) exec|npx|bunx|uvx"
+    r"|(\S*/)?python[\d.]* -m) "
+)
+_HAS_SUBCOMMANDS = re.compile(
+    r"git|gh|npm|pnpm|yarn|bun|deno|cargo|rustup|go|uv|pip[\d.]*|poetry|pdm|hatch|conda|docker|podman|kubectl|helm|"
+    r"terraform|aws|gcloud|az|brew|apt|apt-get|systemctl|dotnet|swift|mvnw?|gradlew?|make|just|bundle|gem|rake|mix|inspan"
+)
+# With any arguments, these would run any command or change any file
+_UNBOUNDED = re.compile(
+    r"(ba|z|da|k|fi|c|tc)?sh|(python|pypy|perl|ruby|php|lua)[\d.]*|node|tsx|ts-node|[gm]?awk|sed|find|xargs|env|sudo|su|"
+    r"doas|eval|exec|command|builtin|source|\.|time|timeout|nice|nohup|setsid|stdbuf|watch|ssh|scp|rsync|curl|wget|nc|"
+    r"rm|rmdir|mv|cp|dd|ln|tee|tar|chmod|chown|truncate|shred|kill|pkill|killall|cd|printf|test|sort|uniq|rg|trap|"
+    r"npx|bunx|uvx"
+)
 
 
 def possible_commands(script: str) -> Iterator[str]:
@@ -34,3 +32,21 @@ def possible_commands(script: str) -> Iterator[str]:
         for start, word in enumerate(words[:_MAX_WORDS]):
             rest = words[start + 1 :]
             yield from {" ".join((word, *rest)), " ".join((word.rpartition("/")[2], *rest))}
+
+
+def pattern_for(words: Sequence[str]) -> str | None:
+    """A pattern for commands like this one, such as `git commit *`. None if any such pattern would allow too much."""
+    line = " ".join(words) + " "
+    launchers = ""
+    while launcher := _LAUNCHERS.match(line, len(launchers)):
+        launchers += launcher[0]
+    count = launchers.count(" ")
+    if count >= len(words):
+        return None
+    program = os.path.basename(words[count])
+    count += 2 if _HAS_SUBCOMMANDS.fullmatch(program) else 1
+    prefix = words[:count]
+    if len(prefix) < count or not all(map(_PLAIN_WORD.fullmatch, prefix)):
+        return None
+    is_vague = prefix[-1].startswith("-") or (len(prefix) > 1 and prefix[-1] in ("run", "exec", "config", "api"))
+    return None if is_vague or _UNBOUNDED.fullmatch(program) else f"{' '.join(prefix)} *"

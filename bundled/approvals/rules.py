@@ -1,4 +1,4 @@
-"""The rules in `settings.json`, and what they say of one call."""
+"""The rules in `settings.json`, and what they and the mode say of one call."""
 
 import os
 import re
@@ -7,11 +7,14 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from inspan.bundled.approvals.commands import plain_commands, possible_commands
+from inspan.bundled.approvals.commands import pattern_for, possible_commands
+from inspan.bundled.shell.parsing import Command, as_line, simple_commands
+from inspan.extension import Mode
 
 Decision = Literal["allow", "ask", "deny"]
 _RULE = r"^([\w*?-]+)(?:\((.+)\))?$"
 Rule = Annotated[str, Meta(pattern=_RULE)]  # `tool` or `tool(pattern)`
+_MAX_SUGGESTED = 3
 
 
 class Subject(Struct, frozen=True):
@@ -23,6 +26,8 @@ class Subject(Struct, frozen=True):
     command: str | None = None
     path: str | None = None  # where it really leads
     given_path: str = ""  # absolute, as it was written
+    harmless: frozenset[int] = frozenset()  # which of its simple commands only read, and nothing that is protected
+    reads: tuple["Subject", ...] = ()  # the files that its commands name, each as a call of `read`
 
     def names(self, *, to_allow: bool) -> tuple[str, ...]:
         """The tool names whose rules apply. Any call with a command is limited as bash is, but only a job is allowed as
@@ -30,6 +35,17 @@ class Subject(Struct, frozen=True):
         """
         like_bash = self.tool == "job_start" if to_allow else self.command is not None
         return (self.tool.lower(), "bash") if like_bash else (self.tool.lower(),)
+
+    @property
+    def is_ordinary_edit(self) -> bool:
+        """Whether it edits a file of the project that is not hidden, as those that configure git and inspan are.
+
+        A file called HEAD could make a folder a repository, with a config of its own.
+        """
+        if self.tool not in ("edit", "write") or not self.path or self.command is not None:
+            return False
+        parts = os.path.relpath(self.path, self.root).split("/")
+        return not any(part.startswith(".") for part in parts) and parts[-1].upper() != "HEAD"
 
 
 class Rules(Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,20 +59,65 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
     def __add__(self, later: "Rules") -> "Rules":
         return Rules(later.default, self.allow + later.allow, self.ask + later.ask, self.deny + later.deny)
 
-    def may_limit(self, tool: str) -> bool:
-        """Whether a rule asks about or denies this tool. If none does, a read-only call is allowed for any path."""
-        return bool(_for_tool(self.deny + self.ask, (tool.lower(),)))
+    def limits_on(self, tool: str) -> list[str | None]:
+        """The patterns of the rules that ask about or deny this tool. None stands for a rule without one."""
+        return [pattern for _, pattern in _for_tool(self.deny + self.ask, (tool.lower(),))]
 
-    def decide(self, subject: Subject) -> tuple[Decision, str | None]:
-        """The strictest rule that matches wins. Also gives that rule, if it is one that refuses or asks."""
+    def decide(self, subject: Subject, mode: Mode | None = None) -> tuple[Decision, str | None]:
+        """The strictest rule that matches wins, in any mode. Also gives that rule, if it refuses or asks."""
         strict: tuple[tuple[Decision, tuple[str, ...]], ...] = (("deny", self.deny), ("ask", self.ask))
         for decision, rules in strict:
-            for rule, pattern in _for_tool(rules, subject.names(to_allow=False)):
-                if pattern is None or _may_touch(pattern, subject):
-                    return decision, rule
-        patterns = [pattern for _, pattern in _for_tool(self.allow, subject.names(to_allow=True))]
-        allowed = subject.read_only or None in patterns or _is_covered(list(filter(None, patterns)), subject)
-        return "allow" if allowed else self.default, None
+            for each in (subject, *subject.reads):
+                for rule, pattern in _for_tool(rules, each.names(to_allow=False)):
+                    if pattern is None or _may_touch(pattern, each):
+                        return decision, rule
+        if mode == "allow-all" or (mode is None and self.default == "allow"):
+            return "allow", None
+        is_accepted = mode == "accept-edits" and subject.is_ordinary_edit
+        if subject.read_only or is_accepted or self._allows(subject):
+            return "allow", None
+        return "deny" if self.default == "deny" else "ask", None
+
+    def suggest(self, subject: Subject) -> list[str]:
+        """The rules that would allow this script and those like it. Nothing if there are none that are narrow."""
+        is_script = "bash" in subject.names(to_allow=True) and not subject.path
+        commands = self._uncovered(subject) if is_script else None
+        patterns = dict.fromkeys(pattern_for([word.text for word in command]) for command in commands or ())
+        return [] if None in patterns or len(patterns) > _MAX_SUGGESTED else [f"bash({each})" for each in patterns]
+
+    def _allows(self, subject: Subject) -> bool:
+        """Whether the rules allow the call. A model can add any argument, so its command and path must both match."""
+        patterns = self._allowing(subject)
+        if None in patterns:
+            return True
+        covered = [] if subject.command is None else [self._uncovered(subject) == []]
+        if path := subject.path:
+            covered.append(any(_is_under(path, anchored(each, subject.root)) for each in filter(None, patterns)))
+        return bool(covered) and all(covered)
+
+    def _allowing(self, subject: Subject) -> list[str | None]:
+        return [pattern for _, pattern in _for_tool(self.allow, subject.names(to_allow=True))]
+
+    def _uncovered(self, subject: Subject) -> list[Command] | None:
+        """The commands that neither are harmless nor match an allow rule. None if the script is not understood."""
+        patterns = list(filter(None, self._allowing(subject)))
+        commands = simple_commands(subject.command or "")
+        if not commands or any(re.search(r"\s", command[0].text) for command in commands):
+            return None
+        return [
+            command
+            for index, command in enumerate(commands)
+            if index not in subject.harmless and not any(_fits(as_line(command), pattern) for pattern in patterns)
+        ]
+
+
+def is_bare_name(pattern: str) -> bool:
+    """Whether a limiting pattern matches in any folder."""
+    return "/" not in pattern.rstrip("/")
+
+
+def anchored(pattern: str, root: str) -> str:
+    return os.path.normpath(os.path.join(re.sub(r"[*?[]", r"[\g<0>]", root), os.path.expanduser(pattern)))
 
 
 def _for_tool(rules: tuple[str, ...], names: tuple[str, ...]) -> list[tuple[str, str | None]]:
@@ -69,26 +130,13 @@ def _may_touch(pattern: str, subject: Subject) -> bool:
     if subject.command and any(_fits(command, pattern) for command in possible_commands(subject.command)):
         return True
     paths = (subject.path, subject.given_path) if subject.path else ()
-    glob = _anchored(pattern, subject.root) if "/" in pattern.rstrip("/") else f"*/{pattern.rstrip('/')}"
+    glob = f"*/{pattern.rstrip('/')}" if is_bare_name(pattern) else anchored(pattern, subject.root)
     return any(_is_under(path.lower(), glob.lower()) for path in paths)
-
-
-def _is_covered(patterns: list[str], subject: Subject) -> bool:
-    """Whether the patterns allow the call. A model can add any argument, so its command and path must both match."""
-    commands = [] if subject.command is None else plain_commands(subject.command) or [""]
-    covered = [bool(command) and any(_fits(command, pattern) for pattern in patterns) for command in commands]
-    if path := subject.path:
-        covered.append(any(_is_under(path, _anchored(pattern, subject.root)) for pattern in patterns))
-    return bool(covered) and all(covered)
 
 
 def _fits(command: str, pattern: str) -> bool:
     """Whether a command matches a pattern. `git log *` also matches `git log` alone."""
     return fnmatchcase(command, pattern) or command == pattern.removesuffix(" *")
-
-
-def _anchored(pattern: str, root: str) -> str:
-    return os.path.normpath(os.path.join(re.sub(r"[*?[]", r"[\g<0>]", root), os.path.expanduser(pattern)))
 
 
 def _is_under(path: str, glob: str) -> bool:

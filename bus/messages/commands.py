@@ -12,6 +12,7 @@ from inspan.bus.model.caller import Caller
 from inspan.bus.model.conversation import CustomMessage, ThinkingLevel, UserMessage
 from inspan.bus.model.entries import KnownEntry
 from inspan.bus.model.models import Model
+from inspan.bus.model.modes import Mode
 from inspan.bus.model.placement import Sandbox, SyncedCopy
 from inspan.bus.model.records import Created, Hook, Lane, Notified
 from inspan.bus.model.resources import Resources
@@ -47,9 +48,11 @@ class ConfigChange(JsonStruct, frozen=True):
     max_turns: int | None = None  # 0 lifts the limit, here and for the cost
     max_cost: float | None = None
     resources: Resources | None = None  # added to the session's; a kind in `without` starts afresh
+    drop_extensions: tuple[str, ...] = ()  # of those that were named for it
     placement: PlacementOptions = PlacementOptions()
     check: str | None = None  # the command; an empty one lifts the check
     check_rounds: int | None = None
+    mode: Mode | None = None
 
 
 class ModelSelector(JsonStruct, frozen=True):
@@ -153,6 +156,12 @@ class SetModel(JsonStruct, frozen=True, tag=True):
     selector: ModelSelector
 
 
+class SetMode(JsonStruct, frozen=True, tag=True):
+    """Changes the permission mode, for every call that has not started yet. None leaves it to the settings."""
+
+    mode: Mode | None
+
+
 class Reload(JsonStruct, frozen=True, tag=True):
     """Reads settings, instruction files, skills and templates again."""
 
@@ -229,6 +238,7 @@ Action = (
     | Abort
     | ClearQueue
     | SetModel
+    | SetMode
     | Reload
     | AppendEntry
     | Compact

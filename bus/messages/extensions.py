@@ -84,6 +84,12 @@ class StartHost(Request[None], frozen=True):
     fatal: dict[str, str]  # the extensions that ended an earlier host as they were loaded, and how
 
 
+class AddExtensions(Request[None], frozen=True):
+    """Has a host load those of a plan's extensions that it lacks. It is answered as `StartHost` is."""
+
+    plan: LoadPlan
+
+
 class StopHost(Request[None], frozen=True):
     """Has a host shut its extensions down."""
 
@@ -157,6 +163,7 @@ class SessionInspection(JsonStruct, frozen=True):
     state: SessionState
     model: Model
     tools: tuple[Tool, ...]  # the active ones
+    declared_tools: tuple[str, ...]  # those that the model was last told of
     system_prompt: str
     context_tokens: int
     budget: float | None  # the dollars that the run may still spend

@@ -3,6 +3,7 @@
 from inspan.bus.codec import JsonStruct
 from inspan.bus.messages.compactor import SummaryInput
 from inspan.bus.model.conversation import CustomMessage, ModelMessage, UserMessage
+from inspan.bus.model.modes import Mode
 from inspan.bus.model.records import Summary, TreeJob
 from inspan.bus.model.tools import ToolResult
 from inspan.bus.transport.wire import Request
@@ -31,6 +32,7 @@ class BeforeTool(Request[ToolCallDecision], HookRequest, frozen=True):
     name: str
     arguments: JsonObject
     read_only: bool = False
+    mode: Mode | None = None
 
 
 class AfterTool(Request[ToolResult], HookRequest, frozen=True):

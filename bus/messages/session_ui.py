@@ -4,6 +4,7 @@ from typing import Literal
 
 from inspan.bus.codec import JsonStruct
 from inspan.bus.model.conversation import View
+from inspan.bus.model.modes import Mode
 from inspan.bus.model.resources import Shortcut, SlashCommand, Theme
 from inspan.bus.transport.wire import Notification
 from inspan.common.json_values import JsonObject
@@ -20,6 +21,7 @@ class SessionCatalog(Notification, frozen=True):
     project_settings: JsonObject = {}
     undecided: tuple[str, ...] = ()  # what the project would load, if nobody has said whether it is trusted
     instructions: tuple[str, ...] = ()  # the paths of AGENTS.md and its like
+    default_mode: Mode = "allow-all"  # what holds while the session's configuration has none
 
 
 class Widget(JsonStruct, frozen=True):

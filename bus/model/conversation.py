@@ -208,7 +208,8 @@ class ToolResultMessage(_Message, frozen=True, tag="toolResult"):
     view: View | None = None  # shown in place of the content
     failure: CallFailure | None = None
     loaded_tools: tuple[str, ...] = ()  # deferred tools that are declared from here on
-    asked_user: bool = False  # so it may hold the user's words, and is never pruned
+    quotes_user: bool = False  # these two are as in `ToolResult`
+    pinned: bool = False
 
 
 class BashMessage(_Message, frozen=True, tag="bashExecution"):

@@ -49,6 +49,7 @@ class CompactionEntry(_Entry, frozen=True, tag="compaction"):
     details: Any = None
     usage: Usage | None = None
     from_hook: bool = False
+    pinned: dict[str, str] = {}  # by tool, the text of the pinned results that it replaces
 
 
 class BranchSummaryEntry(_Entry, frozen=True, tag="branch_summary"):

@@ -14,6 +14,7 @@ from inspan.bus.model.checks import Check, CheckResult
 from inspan.bus.model.conversation import BashMessage, CustomMessage, ToolResultMessage, Usage, UserMessage
 from inspan.bus.model.entries import Entry, read_entry
 from inspan.bus.model.models import ModelRef
+from inspan.bus.model.modes import Mode
 from inspan.bus.model.placement import Checkpoint, Placement, Sandbox, SyncedCopy
 from inspan.bus.model.resources import Resources
 from inspan.bus.model.snapshots import Restoration, Selection, TurnId
@@ -45,6 +46,8 @@ class Config(JsonStruct, frozen=True):
     placement: Placement | None = field(default=None, name="place")
     sandbox: Sandbox | None = None
     check: Check | None = None
+    mode: Mode | None = None  # None: nobody has chosen one, so the settings decide
+    previous_mode: Mode | None = None
 
 
 # A prompt opens a run; steering enters between turns; a follow-up waits until the model is done;
@@ -208,6 +211,9 @@ class Question(JsonStruct, frozen=True):
     expires: int | None = None  # Unix milliseconds
     call_id: str | None = None  # the tool call that waits for it
     format: MessageFormat = "text"  # of the message
+    free_text: bool = False  # a selection also takes the user's own words, such as a message that is sent meanwhile
+    yes: str | None = None  # the options of a selection that these answers stand for
+    no: str | None = None
 
 
 class Asked(_Fact, frozen=True, tag="asked"):

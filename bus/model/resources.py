@@ -7,7 +7,6 @@ from inspan.common.json_values import JsonObject
 
 Kind = Literal["extensions", "skills", "prompts", "themes"]
 Scope = Literal["flag", "project", "user", "bundled"]
-BUNDLED = ("plan", "approvals", "jobs", "subagents", "mcp")
 
 
 class Resources(JsonStruct, frozen=True):

@@ -36,6 +36,8 @@ class ToolResult(JsonStruct, frozen=True):
     view: View | None = None
     failure: CallFailure | None = None
     loaded_tools: tuple[str, ...] = ()  # deferred tools to declare from the next request on
+    quotes_user: bool = False  # it holds the user's own words, so it is never pruned
+    pinned: bool = False  # it outlives pruning and compaction, until a later result of its tool is pinned
 
     @classmethod
     def text(cls, text: str) -> "ToolResult":

@@ -9,10 +9,12 @@ import click
 from msgspec import Struct
 
 from inspan.bus.messages.commands import ConfigChange, ModelSelector, PlacementOptions
+from inspan.bus.model.bundled import BUNDLED
 from inspan.bus.model.checks import DEFAULT_ROUNDS
 from inspan.bus.model.conversation import THINKING_LEVELS, ThinkingLevel
+from inspan.bus.model.modes import MODES, Mode
 from inspan.bus.model.placement import Sandbox
-from inspan.bus.model.resources import BUNDLED, Resources
+from inspan.bus.model.resources import Resources
 from inspan.frontends.cli.completers import complete_path, complete_session
 from inspan.frontends.cli.lookup import current_folder
 from inspan.frontends.client.locate import SessionTarget, resource_path
@@ -88,6 +90,7 @@ class Flags(Struct, frozen=True):
     check_command: str | None = None
     check_rounds: int | None = None
     best_of: int | None = None
+    permission_mode: Mode | None = None
     extension_flags: dict[str, str | bool] = {}
     has_separator: bool = False  # `--` was given
 
@@ -142,6 +145,7 @@ class Flags(Struct, frozen=True):
             placement=PlacementOptions(self.on, self.worktree, sandbox, no_sandbox=self.sandbox is False),
             check=self.check_command,
             check_rounds=self.check_rounds,
+            mode=self.permission_mode,
         )
 
     @property
@@ -168,6 +172,11 @@ def _split_commas(names: str | None) -> tuple[str, ...] | None:
 
 def _text_or_file(value: str) -> str:
     return read_text(value) if os.path.isfile(value) else value
+
+
+permission_mode_flag = click.option(
+    "--permission-mode", type=click.Choice(list(MODES)), metavar="MODE", help=f"One of {', '.join(MODES)}."
+)
 
 
 def with_flags(function: F) -> F:
@@ -214,10 +223,17 @@ def with_flags(function: F) -> F:
             option("-xt", "--exclude-tools", metavar="A,B", help="Disable these tools."),
             option("-nbt", "--no-builtin-tools", is_flag=True, help="Disable the built-in tools."),
             option("-nt", "--no-tools", is_flag=True, help="Disable all tools."),
+            permission_mode_flag,
             path("--system-prompt", metavar="TEXT|FILE", help="Replace the system prompt."),
             path("--append-system-prompt", metavar="TEXT|FILE", multiple=True, help="Add to the system prompt."),
             option("-nc", "--no-context-files", is_flag=True, help="Ignore AGENTS.md and CLAUDE.md."),
-            path("-e", "--extension", metavar="PATH|NAME", multiple=True, help=f"A file, or {', '.join(BUNDLED)}."),
+            path(
+                "-e",
+                "--extension",
+                metavar="PATH|NAME",
+                multiple=True,
+                help="A file, or a bundled one by name.",
+            ),
             path("--skill", metavar="PATH", multiple=True, help="Load this skill, or folder of skills."),
             path("--prompt-template", metavar="PATH", multiple=True, help="Load these templates."),
             path("--theme", metavar="PATH", multiple=True, help="Load these themes."),

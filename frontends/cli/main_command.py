@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from inspan.bus import VERSION
+from inspan.bus.model.bundled import BUNDLED
 from inspan.bus.model.conversation import UserMessage
-from inspan.bus.model.resources import BUNDLED
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
 from inspan.frontends.cli.arguments import FLAG_WORDS, sort_arguments

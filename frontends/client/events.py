@@ -6,6 +6,7 @@ from inspan.bus.codec import JsonStruct
 from inspan.bus.model.checks import CheckResult
 from inspan.bus.model.conversation import AssistantMessage, Content, Message, ToolCall, ToolResultMessage, Usage, View
 from inspan.bus.model.entries import Entry
+from inspan.bus.model.modes import Mode
 from inspan.bus.model.records import Compacted, MessageFormat
 from inspan.bus.model.tasks import Task
 from inspan.common.json_values import JsonObject
@@ -217,6 +218,12 @@ class SessionInfoChanged(Event, frozen=True):
     name: str | None = None
 
 
+class PermissionModeChanged(Event, frozen=True):
+    """The permission mode has changed."""
+
+    mode: Mode | None  # None: the settings decide again
+
+
 class ThinkingLevelChanged(Event, frozen=True):
     """The thinking level has changed."""
 
@@ -275,6 +282,7 @@ class ExtensionUiRequest(Event, frozen=True):
     prefill: str | None = None
     timeout: int | None = None
     format: MessageFormat = "text"  # of a question's message
+    free_text: bool = False  # a selection also takes text that is none of its options
     notify_type: str | None = None
     text: str | None = None
     status_key: str | None = None

@@ -16,6 +16,7 @@ from inspan.bus.messages import commands
 from inspan.bus.model.conversation import View
 from inspan.bus.model.entries import Entry, MessageEntry
 from inspan.bus.model.resources import Resources
+from inspan.frontends.client.actions import save_setting
 from inspan.frontends.client.session import Session
 from inspan.runtime.project_trust import remember_trust
 
@@ -32,6 +33,34 @@ async def invoke(session: Session, name: str, arguments: str = "", *, detach: bo
 
 async def reload(session: Session) -> None:
     await session.do(commands.Reload(reload=True))
+
+
+def standing(session: Session, name: str) -> Literal["on", "off", "this session"]:
+    """Whether the user's settings have a bundled extension on, or else only this session has it."""
+    from inspan.runtime.packages import is_switched_on
+    from inspan.runtime.settings_files import read_settings
+
+    agent_dir = session.connection.agent_dir
+    if is_switched_on(name, read_settings(agent_dir), has_servers=(agent_dir.path / "mcp.json").exists()):
+        return "on"
+    return "this session" if name in session.catalog.extensions else "off"
+
+
+async def switch(session: Session, name: str, *, on: bool) -> str | None:
+    """Switches a bundled extension on or off in the user's settings. Returns why this session keeps it, if it does."""
+    from inspan.runtime.packages import with_switch
+    from inspan.runtime.settings_files import read_settings
+
+    listed = read_settings(session.connection.agent_dir).extensions
+    await save_setting(session, "extensions", with_switch(listed, name, on=on))
+    if on or name not in session.catalog.extensions:
+        return None
+    if session.state.has_work:
+        return f"This session keeps {name} while it is at work; switch it off again afterwards."
+    await Session.open(session.connection, session.id, commands.ConfigChange(drop_extensions=(name,)))
+    await reload(session)
+    is_kept = name in session.catalog.extensions
+    return f"This session keeps {name}, for its mode or by the project's settings." if is_kept else None
 
 
 async def decide_trust(session: Session, trusted: bool, scope: Literal["folder", "parent", "session"]) -> None:

@@ -60,6 +60,7 @@ def question_event(question: facts.Question) -> Event:
         prefill=question.text if question.method == "editor" else None,
         timeout=question.expires and max(0, question.expires - now_ms()),
         format=question.format,
+        free_text=question.free_text,
     )
 
 
@@ -71,6 +72,7 @@ class Projector:
         self._silent_until = state.seq
         self._queue = QueueTexts(state.queue)
         self._shells = {shell.started.work: 0 for shell in state.shells}  # to the characters shown
+        self._mode = state.config.mode
         self._job = state.job
         self._job_retried = False
         self._messages: list[Message] = []
@@ -167,6 +169,9 @@ class Projector:
 
     def _session_fact(self, fact: facts.Fact) -> Iterator[Event]:
         match fact:
+            case facts.Configured(config) if config.mode != self._mode:
+                self._mode = config.mode
+                yield events.PermissionModeChanged(config.mode)
             case facts.Added():
                 yield from _bookkeeping(fact.entry)
             case facts.Queued():

@@ -14,6 +14,7 @@ from inspan.bus.messages.session_ui import ExtensionUi, SessionCatalog
 from inspan.bus.messages.store import ReadState
 from inspan.bus.model.conversation import BashMessage, Content, CustomMessage, Image, Text, UserMessage
 from inspan.bus.model.models import Model
+from inspan.bus.model.modes import Mode
 from inspan.bus.model.records import Added, Created, Fact, Hook, JobEnded, LeafMoved, Record, ShellFinished
 from inspan.bus.model.state import SessionState
 from inspan.bus.model.tools import Tool
@@ -124,6 +125,11 @@ class Session:
         from inspan.runtime.settings_files import read_settings
 
         return read_settings(self.connection.agent_dir, self.catalog.project_settings)
+
+    @property
+    def mode(self) -> Mode:
+        """The permission mode: the one that was chosen, or else the one that the settings amount to."""
+        return self.state.config.mode or self.catalog.default_mode
 
     @property
     def is_attached(self) -> bool:

@@ -70,6 +70,7 @@ class Handlers:
             auto_compaction_enabled=settings.compaction.enabled,
             message_count=len(branch.items),
             pending_message_count=sum(queued.lane in ("steer", "followUp") for queued in state.queue),
+            permission_mode=self.session.mode,
             model=model,
             session_file=None if state.header.ephemeral else state.id,
             session_name=state.name,
@@ -131,6 +132,9 @@ class Handlers:
     async def cycle_thinking_level(self, _: NoFields) -> object:
         level = await actions.cycle_thinking(self.session)
         return level and {"level": level}
+
+    async def set_permission_mode(self, request: protocol.SetPermissionMode) -> object:
+        return await self._do(commands.SetMode(request.mode))
 
     async def set_steering_mode(self, request: protocol.SetMode) -> object:
         return await self._save("steeringMode", request.mode)

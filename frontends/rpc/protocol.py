@@ -7,6 +7,7 @@ from msgspec import UNSET, UnsetType
 from inspan.bus.codec import JsonStruct
 from inspan.bus.model.conversation import Image, ThinkingLevel
 from inspan.bus.model.models import Model
+from inspan.bus.model.modes import Mode
 from inspan.bus.model.resources import SlashCommand
 from inspan.bus.model.settings import DrainMode
 from inspan.common.json_values import JsonObject
@@ -52,6 +53,12 @@ class SetMode(JsonStruct, frozen=True):
     """The fields of `set_steering_mode` and `set_follow_up_mode`."""
 
     mode: DrainMode
+
+
+class SetPermissionMode(JsonStruct, frozen=True):
+    """The fields of `set_permission_mode`."""
+
+    mode: Mode
 
 
 class SetEnabled(JsonStruct, frozen=True):
@@ -156,6 +163,7 @@ COMMANDS: dict[str, type[JsonStruct]] = {
     **TASK_COMMANDS,
     "set_model": SetModel,
     "set_thinking_level": SetLevel,
+    "set_permission_mode": SetPermissionMode,
     "compact": Compact,
     "bash": Bash,
     "new_session": NewSession,
@@ -183,6 +191,7 @@ class StateData(JsonStruct, frozen=True):
     auto_compaction_enabled: bool
     message_count: int
     pending_message_count: int
+    permission_mode: Mode
     model: Model | None = None
     session_file: str | None = None  # the id, which is taken wherever a path is
     session_name: str | None = None

@@ -10,6 +10,7 @@ from inspan.bus.messages.commands import ConfigChange, ModelSelector, PlacementO
 from inspan.bus.messages.store_admin import Hit, Search
 from inspan.bus.model.conversation import BashMessage, Image, Message, ThinkingLevel
 from inspan.bus.model.entries import LabelEntry, read_entry
+from inspan.bus.model.modes import Mode, parse_mode
 from inspan.bus.model.placement import Sandbox
 from inspan.bus.model.records import Asked, Compacted, Input, Question, Record, Settled
 from inspan.bus.model.resources import Resources
@@ -72,6 +73,7 @@ class Agent:
         tools: Sequence[Callable[..., Any]] = (),
         builtin_tools: Sequence[str] | None = None,
         gate: Gate | None = None,
+        permission_mode: Mode | None = None,
         extensions: Sequence[StrPath] = (),
         flags: dict[str, str | bool] | None = None,
         trust: bool | None = None,
@@ -101,6 +103,7 @@ class Agent:
             max_cost=max_cost,
             check=check,
             check_rounds=check_rounds,
+            mode=permission_mode and parse_mode(permission_mode),
             resources=named_resources(extensions, flags, trust),
             placement=PlacementOptions(on, worktree, Sandbox(allow_network) if sandbox or allow_network else None),
         )
@@ -276,6 +279,14 @@ class Agent:
 
     async def set_model(self, model: str | None = None, thinking: ThinkingLevel | None = None) -> None:
         await self._session.do(commands.SetModel(ModelSelector(model, thinking=thinking)))
+
+    @property
+    def permission_mode(self) -> Mode:
+        return self._session.mode
+
+    async def set_permission_mode(self, mode: Mode) -> None:
+        """Changes the permission mode, also during a run."""
+        await self._session.do(commands.SetMode(parse_mode(mode)))
 
     async def shell(self, command: str, *, hidden: bool = False) -> BashMessage:
         """Runs a command in the session's workspace. The model sees it too, unless it is `hidden`."""

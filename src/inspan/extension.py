@@ -10,6 +10,7 @@ from inspan.bus.model.conversation import AssistantMessage, Image, Span, Text, T
 from inspan.common.errors import InspanError
 from inspan.bus.messages.gateway import StreamReply as ModelRequest
 from inspan.bus.messages.executor import ShellResult
+from inspan.bus.model.modes import Mode
 from inspan.bus.model.tools import ToolResult
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Handled",
     "Image",
     "InspanError",
+    "Mode",
     "ModelRequest",
     "ProviderError",
     "ShellResult",

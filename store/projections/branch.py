@@ -14,6 +14,7 @@ from inspan.bus.model.conversation import (
     ModelMessage,
     SystemMessage,
     ToolResultMessage,
+    text_of,
 )
 from inspan.bus.model.entries import (
     CompactionEntry,
@@ -88,6 +89,16 @@ class Branch:
             if not isinstance(message, SystemMessage | AssistantMessage):
                 return True
         return False
+
+    def pinned_before(self, first_kept: str) -> dict[str, str]:
+        """By tool, the text of the latest pinned result, if a compaction that keeps from this entry on drops it."""
+        pinned = dict(self.compaction.pinned) if self.compaction else {}
+        is_kept = False
+        for entry, message in as_edited(self.entries):
+            is_kept |= entry.id == first_kept
+            if isinstance(message, ToolResultMessage) and message.pinned:
+                pinned[message.tool_name] = "" if is_kept else text_of(message.content)
+        return {tool: text for tool, text in pinned.items() if text}
 
     def _project(self, path: list[Entry]) -> None:
         self.items: list[BranchItem] = []
@@ -176,7 +187,9 @@ def abandoned_messages(entries: list[Entry]) -> tuple[Message, ...]:
 
 
 def _summary_message(compaction: CompactionEntry) -> CompactionSummaryMessage:
-    return CompactionSummaryMessage(compaction.summary, compaction.tokens_before, timestamp=entry_time(compaction))
+    pinned = (f"The last result of {tool} up to here:\n{text}" for tool, text in compaction.pinned.items())
+    text = "\n\n".join((compaction.summary, *pinned))
+    return CompactionSummaryMessage(text, compaction.tokens_before, timestamp=entry_time(compaction))
 
 
 def as_edited(entries: list[Entry]) -> Iterator[tuple[Entry, Message | None]]:

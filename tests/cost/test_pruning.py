@@ -157,13 +157,28 @@ def test_skills_instructions_refusals_and_answers_are_never_pruned():
         Turn((read("/home/me/skills/deploy/SKILL.md", "THE-SKILL", 900), read("other.py", "BESIDE-IT", 900))),
         Turn((read("~/skills/deploy/steps.md", "ITS-STEPS", 900),)),
         Turn((Use("bash", {"command": "cat src/AGENTS.md"}, text("THE-RULES", 900)),)),
-        Turn((Use("ask", {"question": "THE-QUESTION"}, ""),)),
+        Turn((Use("bash", {"command": "ask"}, ToolResult((Text(text("THE-ANSWER", 900)),), quotes_user=True)),)),
         Turn((read("deploy.py", "PLAIN-FILE", 900),)),
         session=BilledSession(discovery=discovery, cacheWarming="off"),
     )
-    assert all(kept in session.context for kept in ("THE-SKILL", "ITS-STEPS", "THE-RULES", "THE-QUESTION"))
+    assert all(kept in session.context for kept in ("THE-SKILL", "ITS-STEPS", "THE-RULES", "THE-ANSWER"))
     assert "PLAIN-FILE" not in session.context and "BESIDE-IT" not in session.context
     assert any("BESIDE-IT" in text_of(recalled(session, id=each).content) for each in trace_ids(session))
+
+
+def test_the_latest_pinned_result_outlives_pruning_and_any_number_of_compactions():
+    def pinned(word):
+        return Turn((Use("bash", {"command": "list"}, ToolResult((Text(text(word, 100)),), pinned=True)),))
+
+    session = pruned_after(pinned("OLD-LIST"), pinned("NEW-LIST"))
+    assert "NEW-LIST" in session.context and "OLD-LIST" not in session.context
+    for turns, kept, gone in [((), "NEW-LIST", "OLD-LIST")] * 2 + [((pinned("LAST-LIST"),), "LAST-LIST", "NEW-LIST")]:
+        session.prompt("more", [*turns, *(Turn((shell("bulk", 9000),)) for _ in range(6))])
+        session.command(commands.Compact())
+        session.restart()
+        session.prompt("and now?")
+        assert kept in session.context and gone not in session.context
+    assert session.summaries == 3
 
 
 def test_the_latest_view_of_a_file_in_work_stays_and_what_it_superseded_goes():

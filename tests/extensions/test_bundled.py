@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from inspan.bundled.approvals.commands import plain_commands
 from inspan.bundled.approvals.rules import Rules, Subject
+from inspan.bundled.shell.parsing import as_line, simple_commands
 from inspan.frontends.testing.scripted_model import call, say
 from support.fleet import GATED, bash, wait_for
 
@@ -102,7 +102,9 @@ def test_a_script_that_reads_as_echoes_runs_nothing_else(tmp_path):
     scripts = set()
     while len(scripts) < 150:
         script = "echo " + "".join(chance.choices(pieces, k=chance.randint(3, 9)))
-        if "hit" in script and all(each.startswith("echo") for each in plain_commands(script) or ["no"]):
+        if "hit" in script and all(
+            each.startswith("echo") for each in [*map(as_line, simple_commands(script) or ())] or ["no"]
+        ):
             scripts.add(script)
     for script in scripts:
         subprocess.run(
@@ -163,20 +165,21 @@ def test_plan_is_read_only_until_accepted_and_again_on_going_back(harness, exten
     choose(client, "smaller", "input")
     assert not list(harness.project.iterdir()) and choose(client, "Accept")["message"] == "PLAN B"
     client.until("agent_settled")
-    assert tool_names(harness.model.requests[0]) == ["read", "grep", "find", "ls", "wipe", "submit_plan"]
+    assert {tuple(tool_names(request)) for request in harness.model.requests} == {
+        ("read", "bash", "edit", "write", "wipe", "submit_plan")
+    }
     assert "smaller" in harness.model.requests[2].texts("tool")[-1] and (harness.project / "made").exists()
-    client.until("extension_ui_request", statusText="planning")
     client.ask("navigate", entryId=client.ask("get_fork_messages")["messages"][0]["entryId"])
-    client.until("extension_ui_request", statusText="planning")
+    wait_for(lambda: client.ask("get_state")["permissionMode"] == "plan")
     client.prompt("again")
-    assert "write" not in tool_names(harness.model.requests[-1])
+    assert "You are planning" in json.dumps(harness.model.requests[-1].json)
 
 
 def test_the_plan_flag_outranks_the_setting(harness):
     harness.configure(extensions=["plan"], startInPlanMode=False)
     harness.run("-p", "go")
     harness.run("--plan", "-p", "go")
-    assert ["bash" in tool_names(request) for request in harness.model.requests] == [True, False]
+    assert ["submit_plan" in tool_names(request) for request in harness.model.requests] == [False, True]
 
 
 def test_a_script_gets_the_plan_and_can_accept_it_later(harness):
@@ -236,7 +239,7 @@ def test_subagents_share_the_parents_budget(harness):
 
 def test_a_subagent_keeps_the_tool_hooks_and_its_questions_come_to_the_parent(harness):
     harness.configure(approvals={"allow": ["subagent"]})
-    child = lambda request: say(request.texts("tool")[0]) if request.texts("tool") else call(bash("echo ran"))  # noqa: E731
+    child = lambda request: say(request.texts("tool")[0]) if request.texts("tool") else call(bash("printf ran"))  # noqa: E731
     harness.model.follow(family([("subagent", {"task": "A"})], child))
     assert "ran" not in harness.run("-e", "subagents", "-p", "go").stdout
     client = harness.rpc("-e", "subagents")

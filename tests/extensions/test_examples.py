@@ -84,7 +84,7 @@ def test_the_skill_template_and_rules_in_the_manual(harness, put):
     skill, template = blocks("skills.md", "markdown")
     put(harness.agent_dir.path / "skills/release/SKILL.md", skill)
     put(harness.agent_dir.path / "prompts/fix.md", template)
-    harness.configure(**json.loads(blocks("bundled-extensions.md", "json")[0]))
+    harness.configure(**json.loads(blocks("permissions.md", "json")[0]))
     harness.model.play(say("ok"), call(("read", {"path": ".env"})), say("ok"))
     harness.run("-p", "/fix a.py", "/skill:release 2.0")
     fix, release = harness.model.requests[-1].texts("user")

@@ -7,7 +7,7 @@ from inspan.actors.extension_host import loader
 from inspan.bus.model.resources import ExtensionSource
 from inspan.common.agent_dir import AgentDir
 from inspan.frontends.testing.scripted_model import call, say
-from support.fleet import bash, wait_for
+from support.fleet import bash, own_commands, wait_for
 from support.system import linux_only
 
 HOST = "inspan extensions"
@@ -108,7 +108,7 @@ def test_reload_picks_up_edits(harness, extension):
     extension('ext.section("version", "LATER")\next.command("added")(lambda: None)')
     client.prompt("two")
     client.ask("prompt", message="/reload")
-    assert [command["name"] for command in client.ask("get_commands")["commands"]] == ["added"]
+    assert own_commands(client) == ["added"]
     client.prompt("three")
     assert [b"LATER" in request.body for request in harness.model.requests] == [False, False, True]
 

@@ -154,7 +154,7 @@ def test_commands_flags_entries_and_messages(harness, extension):
     assert b"visit" not in harness.model.requests[-1].body.replace(str(path).encode(), b"")
     assert "--greeting=VALUE" in harness.refused("-e", path, "--greeting", "-p", "hi")
     assert "--model" in harness.run("-e", path, "--modle=x", "-p", "hi", status=2).stderr
-    (listed,) = harness.rpc("-e", path).ask("get_commands")["commands"]
+    listed, *_ = harness.rpc("-e", path).ask("get_commands")["commands"]
     assert (listed["name"], listed["description"], listed["source"]) == ("greet", "Greets someone.", "extension")
 
 

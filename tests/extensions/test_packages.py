@@ -7,6 +7,8 @@ import zipfile
 
 import pytest
 
+from support.fleet import own_commands
+
 USES = """
 import toy_dependency
 from inspan.extension import Extension
@@ -89,7 +91,7 @@ def test_a_projects_package_needs_trust_and_can_be_filtered(harness, index, put)
     assert json.loads(settings.read_text()) == {"packages": ["./../kit"]} and harness.json("list") == []
     assert "--approve" in version(harness) and version(harness, "-a") == "here with its own"
     settings.write_text(json.dumps({"packages": [{"source": "../kit", "extensions": [], "prompts": ["!a"]}]}))
-    assert [command["name"] for command in harness.rpc("-a").ask("get_commands")["commands"]] == ["b"]
+    assert own_commands(harness.rpc("-a")) == ["b"]
     harness.run("remove", "-l", "./kit")
     assert (harness.project / "kit/extensions/e.py").exists()
 

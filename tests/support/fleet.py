@@ -266,3 +266,9 @@ class Rpc:
     @property
     def entries(self):
         return self.ask("get_entries")["entries"]
+
+
+def own_commands(client):
+    """The names of an RPC session's commands, without those that every session has."""
+    listed = client.ask("get_commands")["commands"]
+    return [command["name"] for command in listed if command["sourceInfo"]["source"] != "bundled"]

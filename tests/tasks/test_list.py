@@ -49,14 +49,14 @@ def test_ps_shows_the_whole_question_and_each_alert_is_announced_once(harness):
     make_checkout(harness.project)
     heard = harness.root / "heard"
     harness.configure(approvals={"default": "ask"}, notifyCommand=f"{NOTIFY}{heard}")
-    command = f"echo {'long ' * 100}\necho the end"
+    command = f"echo {'long ' * 100}\nprintf the end"
     title = "$(touch pwned) `touch pwned` '\"; \x1b]0;x\x07done"
     harness.model.play(call(bash(command)), say("Finished."), say("Attended."), say("Again."))
     session = start(harness, title)
     until(harness, session, state="needs you")
     shown = harness.run("ps").stdout
     assert all(line in shown for line in command.split("\n")) and "\x1b" not in shown
-    harness.run("answer", session, "1")
+    harness.run("answer", session, "yes")
     wait_for(lambda: len(lines(heard)) == 2)
     harness.run("sessions", "rename", session, "Renamed")
     harness.run("--session", session, "-p", "more")

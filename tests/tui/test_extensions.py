@@ -132,7 +132,7 @@ def test_an_edit_is_approved_from_its_diff_and_a_long_one_scrolls(harness):
         await me.see("\n  a.py\n     keep = 1\n   - old = 2\n   + new = 2", "Allow edit?", "enter chooses")
         me.press("enter")
         await me.see("Allow write?", "  b.txt\n   + row 0.", "more lines (pgup", "enter chooses", without=["row 39."])
-        me.press(*["pagedown"] * 4, "up")
+        me.press(*["pagedown"] * 4, "down", "down")
         await me.see("+ row 39.", "▸ Deny")
         me.press("enter")
         await me.see("refused this call", "over")
@@ -296,6 +296,6 @@ def test_a_plan_is_read_as_markdown_and_accepted(harness):
     @drive(harness)
     async def _(me):
         me.send("go")
-        await me.see("Accept this plan?", "• mend it", "  planning", "enter chooses")
+        await me.see("Accept this plan?", "• mend it", "plan mode", "enter chooses")
         me.press("enter")
         await me.see("The plan is accepted", "◇ Planning is over.", "carried out", without=["  planning"])

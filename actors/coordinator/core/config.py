@@ -3,7 +3,9 @@
 from msgspec.structs import asdict, replace
 
 from inspan.bus.messages.commands import ConfigChange
+from inspan.bus.model.bundled import with_bundled
 from inspan.bus.model.checks import Check
+from inspan.bus.model.modes import MODES, Mode
 from inspan.bus.model.records import Config
 from inspan.bus.model.resources import Resources
 from inspan.common.errors import InspanError
@@ -20,8 +22,17 @@ def changed_config(config: Config, change: ConfigChange) -> Config:
         exclude=named.pop("exclude_tools", config.tools.exclude),
         builtin=named.pop("builtin_tools", config.tools.builtin),
     )
-    resources = _with_more(config.resources, named.pop("resources", Resources()))
-    return replace(config, tools=tools, resources=resources, check=check, **named)
+    resources = _without(config.resources, named.pop("drop_extensions"))
+    resources = _with_more(resources, named.pop("resources", Resources()))
+    mode = named.pop("mode", config.mode)
+    return with_mode(replace(config, tools=tools, resources=resources, check=check, **named), mode)
+
+
+def with_mode(config: Config, mode: Mode | None) -> Config:
+    """The configuration in this mode, with the extension that enforces it, which even `--no-extensions` leaves."""
+    if mode and (extension := MODES[mode].extension):
+        config = replace(config, resources=with_bundled(config.resources, extension))
+    return config if mode == config.mode else replace(config, mode=mode, previous_mode=config.mode)
 
 
 def _changed_check(check: Check | None, command: str | None, rounds: int | None) -> Check | None:
@@ -34,6 +45,12 @@ def _changed_check(check: Check | None, command: str | None, rounds: int | None)
     if not check or rounds < 0:
         raise InspanError("--check-rounds takes 0 or more, and needs a check; give one with --check COMMAND.")
     return replace(check, rounds=rounds)
+
+
+def _without(resources: Resources, dropped: tuple[str, ...]) -> Resources:
+    extensions = tuple(path for path in resources.extensions if path not in dropped)
+    flags = {name: value for name, value in resources.flags.items() if name not in dropped}
+    return replace(resources, extensions=extensions, flags=flags)
 
 
 def _with_more(old: Resources, new: Resources) -> Resources:

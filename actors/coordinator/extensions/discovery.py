@@ -1,13 +1,17 @@
 """Which extensions a session gets. An executor finds a project's; the rest are on the fleet's own disk."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from inspan.bus.messages.extensions import LoadPlan
-from inspan.bus.model.resources import BUNDLED, ExtensionSource, Resources, ResourceSet
+from inspan.bus.model.bundled import BUNDLED
+from inspan.bus.model.resources import ExtensionSource, Resources, ResourceSet
 from inspan.bus.model.settings import Settings
 from inspan.common.agent_dir import AgentDir
-from inspan.runtime.packages import ResourceRoot, extensions_in, is_switched_off
+from inspan.runtime.packages import ResourceRoot, extensions_in, is_switched_off, is_switched_on
 from inspan.runtime.settings_files import merged_settings, read_settings
 
 
@@ -22,7 +26,9 @@ def plan_for(
             *found.extensions,
             *ResourceRoot(agent_dir.path, own, "user", agent_dir.path, user_home).extensions(),
         ]
-        sources += [ExtensionSource("approvals", "bundled")] if settings.approvals is not None else []
+        # Only the user can switch off the user's rules, and a project's hold in any case.
+        has_rules = found.settings.get("approvals") is not None or is_switched_on("approvals", own, has_servers=False)
+        sources += [ExtensionSource("approvals", "bundled")] if has_rules else []
         has_servers = found.mcp or os.path.exists(agent_dir.path / "mcp.json")
         sources += (
             [ExtensionSource("mcp", "bundled")] if has_servers and not is_switched_off("mcp", own, settings) else []
@@ -38,6 +44,10 @@ def plan_for(
     return LoadPlan(tuple(once.values()), merged, found.mcp, named, trusted, deadline) if once else None
 
 
+def with_sources(plan: LoadPlan, added: Sequence[ExtensionSource]) -> LoadPlan:
+    return replace(plan, sources=tuple(sorted((*plan.sources, *added), key=_rank)))
+
+
 def _named(path: str) -> list[ExtensionSource]:
     """The extensions at a path that the user named. One that is gone stays in the plan, so that the host reports it."""
     if path in BUNDLED:
@@ -47,4 +57,4 @@ def _named(path: str) -> list[ExtensionSource]:
 
 def _rank(source: ExtensionSource) -> int:
     """The order of loading. Bundled extensions come last, so their hooks judge a call as others have left it."""
-    return BUNDLED.index(source.path) if source.scope == "bundled" else -1
+    return list(BUNDLED).index(source.path) if source.scope == "bundled" else -1

@@ -85,6 +85,7 @@ class HostRequests:
             state=core.state,
             model=core.run_context.model,
             tools=tuple(routed.tool for routed in core.active_tools.active.values()),
+            declared_tools=tuple(core.branch.prompt.tools),
             system_prompt=core.active_tools.prompt.text,
             context_tokens=core.branch.tokens,
             budget=core.budget,

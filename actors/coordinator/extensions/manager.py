@@ -16,20 +16,31 @@ from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from inspan.actors.coordinator.core.events import ExtensionHostCrashed, Report, WorldChanged
 from inspan.actors.coordinator.core.session_core import SessionCore
 from inspan.actors.coordinator.deps import CoordinatorDeps
+from inspan.actors.coordinator.extensions.discovery import with_sources
 from inspan.actors.coordinator.extensions.process import HostProcess
 from inspan.actors.coordinator.session.attached_clients import AttachedClients
 from inspan.actors.coordinator.session.log_writer import LogWriter
 from inspan.actors.coordinator.workers.registry import Listener
-from inspan.bus.messages.extensions import ExtensionManifest, FlagsGiven, LoadPlan, NewCaller, StartHost, StopHost
+from inspan.bus.messages.extensions import (
+    AddExtensions,
+    ExtensionManifest,
+    FlagsGiven,
+    LoadPlan,
+    NewCaller,
+    StartHost,
+    StopHost,
+)
 from inspan.bus.messages.session_ui import ExtensionUi
 from inspan.bus.messages.workers import Process
+from inspan.bus.model.bundled import with_bundled
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.records import Notified, Record, Registered, extension_host_incarnation
-from inspan.bus.model.resources import Resources
+from inspan.bus.model.resources import ExtensionSource, Resources
 from inspan.bus.transport.loop import ignore_result
 from inspan.bus.transport.sockets import Peer
 from inspan.bus.transport.wire import Answer, Request
@@ -124,7 +135,8 @@ class ExtensionHostManager:
     async def configure(self, plan: LoadPlan | None, caller: Caller, *, reload: bool) -> None:
         """Start, replace or stop the host to suit the plan.
 
-        One that runs keeps its code until there is a reload, or the session asks for other extensions.
+        One that runs keeps its code until there is a reload, or the session asks for other extensions. A bundled one
+        that the settings have switched on joins it.
         """
         old = self._plan
         self._idle_ticks = 0
@@ -137,6 +149,9 @@ class ExtensionHostManager:
         is_up = process is not None and not isinstance(self._state, _Stopping)
         if is_up and not reload and _has_same_extensions(old, plan):
             await self._start_and_wait("startup")
+            assert plan and self._plan
+            self._plan = replace(self._plan, settings=plan.settings, project_mcp=plan.project_mcp)
+            await self._extend(self._plan.resources, [source for source in plan.sources if source.scope == "bundled"])
             return
         await self.stop()
         self._plan = plan
@@ -147,6 +162,25 @@ class ExtensionHostManager:
             self.manifest = ExtensionManifest()
             self._manifest_is_complete = True
             self.warnings = []
+
+    async def add_bundled(self, name: str) -> None:
+        """Load one more bundled extension beside those that there are."""
+        assert self._plan
+        await self._extend(with_bundled(self._plan.resources, name), [ExtensionSource(name, "bundled")])
+
+    async def _extend(self, resources: Resources, sources: Sequence[ExtensionSource]) -> None:
+        assert self._plan
+        added = tuple(source for source in sources if source.path not in self.paths)
+        self._plan = with_sources(replace(self._plan, resources=resources), added)
+        if not added:
+            return
+        request = AddExtensions(self._plan)
+        process = self._state.process
+        if self.is_starting and process and process.peer:  # an extension asks as it starts, and the start waits for it
+            await process.peer.ask(request)
+        else:
+            await self.ask(request)
+        self._on_manifest()
 
     async def connect(self, incarnation: str) -> Peer | None:
         """Wait for that host's connection, starting it if it is the next to run. None if it is lost."""

@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from inspan.actors.coordinator.core import events
-from inspan.actors.coordinator.core.config import changed_config
+from inspan.actors.coordinator.core.config import changed_config, with_mode
 from inspan.actors.coordinator.core.events import AbortScope, Report
 from inspan.actors.coordinator.core.refusals import require_idle
 from inspan.actors.coordinator.core.run_context import RunContext
@@ -16,15 +16,23 @@ from inspan.actors.coordinator.extensions.manager import ExtensionHostManager
 from inspan.actors.coordinator.session.attached_clients import AttachedClients
 from inspan.actors.coordinator.session.command_dedup import CommandDeduplicator
 from inspan.actors.coordinator.session.context_loader import SAME_MODEL, ContextLoader, refuse_unknown
-from inspan.actors.coordinator.session.input_preprocessor import InputPreprocessor, with_reload
+from inspan.actors.coordinator.session.input_preprocessor import (
+    MODE_COMMAND,
+    InputPreprocessor,
+    command_in,
+    mode_command,
+    with_reload,
+)
 from inspan.actors.coordinator.session.log_writer import LogWriter
 from inspan.actors.coordinator.workspace.landing import LandingRequests
 from inspan.actors.coordinator.workspace.placement_options import resolve_placement
 from inspan.actors.coordinator.workspace.router import WorkspaceRouter, local_caller
 from inspan.bus.messages import commands
 from inspan.bus.messages.commands import Action, Command, Receipt
+from inspan.bus.model.bundled import with_bundled
 from inspan.bus.model.caller import Caller
-from inspan.bus.model.records import Notified
+from inspan.bus.model.modes import MODES
+from inspan.bus.model.records import Config, Notified
 from inspan.common.errors import InspanError
 
 _KEEP_CALLER = (commands.AppendEntry, commands.ClearQueue, commands.Abort)  # they start no work
@@ -75,7 +83,7 @@ class CommandHandler:
         async with self._lock:
             is_new_caller = not self._run_keeps_caller
             caller = self._caller_for(request.caller)
-            place_before = core.state.config.placement
+            before = core.state.config
             config = changed_config(core.state.config, request.change)
             config = await resolve_placement(
                 self._deps, self._router, core.state, config, request.change.placement, caller
@@ -85,10 +93,12 @@ class CommandHandler:
                     require_idle(core.state)
                 unused = not (self._clients or core.state.has_work)
                 run_context = await self._loader.load(caller, request.selector, config, reload=unused)
-                refuse_unknown(config, core.state.config, run_context, self._host.manifest, request.own_tools)
+                refuse_unknown(config, before, run_context, self._host.manifest, request.own_tools)
                 self._loader.apply(run_context)
-            if config.placement == place_before:  # a synced copy may have come back meanwhile
+            if config.placement == before.placement:  # a synced copy may have come back meanwhile
                 config = replace(config, placement=core.state.config.placement)
+            if request.change.mode is None:  # an extension may have set it meanwhile
+                config = with_mode(config, core.state.config.mode)
             self._report(events.ConfigChosen(config, names_model))
             await self._host.send_flags(request.change.resources)
             state = core.state  # from before anything that opening sets going again
@@ -139,6 +149,7 @@ class CommandHandler:
         caller = self._core.run_context.caller or self._host.caller
         if isinstance(action, commands.SetModel):
             self._report(await self._loader.resolve_model(caller, action.selector))
+        await self._load_for_mode(action, caller)
         action = await self._preprocess(command_id, action, self._core.run_context, caller)
         return self._apply(events.CommandReceived(command_id, action))
 
@@ -184,10 +195,49 @@ class CommandHandler:
         if must_load:
             selector = action.selector if isinstance(action, commands.SetModel) else SAME_MODEL
             run_context = await self._loader.load(caller, selector, reload=reload)
+        if self._needs_bundled(action, run_context) and not self._core.has_accepted(command.id):
+            if must_load:
+                self._loader.apply(run_context)
+            action = await self._load_bundled_for(action, caller)
+            return await self._preprocess(command.id, action, self._core.run_context, caller)
         action = await self._preprocess(command.id, action, run_context, caller)
         if must_load:
             self._loader.apply(run_context)
         return action
+
+    def _needs_bundled(self, action: Action, run_context: RunContext) -> bool:
+        """Whether it changes the mode, or is a command that the session offers without a loaded extension."""
+        name, _ = command_in(action) or ("", "")
+        offered = self._loader.unloaded_commands(run_context) if name else ()
+        return isinstance(action, commands.SetMode) or any(command.name == name for command in offered)
+
+    async def _load_bundled_for(self, action: Action, caller: Caller) -> Action:
+        """Load the bundled extension that the action needs. `/mode` is turned into what it does."""
+        name, arguments = command_in(action) or ("", "")
+        if name == MODE_COMMAND.name:
+            action = mode_command(arguments, self._core.state.config.mode or self._clients.catalog.default_mode)
+        elif name:
+            await self._load_bundled(name, caller)
+        await self._load_for_mode(action, caller)
+        return action
+
+    async def _load_for_mode(self, action: Action, caller: Caller) -> None:
+        """Load what enforces a mode, which has to be there before the mode is logged."""
+        if isinstance(action, commands.SetMode) and action.mode and (name := MODES[action.mode].extension):
+            await self._load_bundled(name, caller)
+
+    async def _load_bundled(self, name: str, caller: Caller) -> None:
+        """Give the session a bundled extension for good. That works during a run, and restarts no other extension."""
+
+        def extended() -> Config:
+            config = self._core.state.config
+            return replace(config, resources=with_bundled(config.resources, name))
+
+        if self._host.paths:
+            await self._host.add_bundled(name)
+        else:
+            self._loader.apply(await self._loader.load(caller, config=extended()))
+        self._report(events.ConfigChosen(extended(), names_model=False))
 
     async def _preprocess(self, command_id: str, action: Action, run_context: RunContext, caller: Caller) -> Action:
         if self._core.has_accepted(command_id):

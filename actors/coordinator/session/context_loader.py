@@ -23,6 +23,7 @@ from inspan.actors.coordinator.deps import CoordinatorDeps
 from inspan.actors.coordinator.extensions.discovery import plan_for
 from inspan.actors.coordinator.extensions.manager import ExtensionHostManager
 from inspan.actors.coordinator.session.attached_clients import AttachedClients
+from inspan.actors.coordinator.session.input_preprocessor import MODE_COMMAND
 from inspan.actors.coordinator.workspace.router import WorkspaceRouter
 from inspan.actors.threads import in_thread
 from inspan.bus.messages.commands import ModelSelector
@@ -32,6 +33,7 @@ from inspan.bus.messages.hooks import DecideTrust
 from inspan.bus.messages.session_ui import SessionCatalog
 from inspan.bus.messages.store import SessionOpened
 from inspan.bus.messages.workspace_queries import DescribeEnvironment, DiscoverResources, Discovery
+from inspan.bus.model.bundled import bundled_commands
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.conversation import THINKING_LEVELS, ThinkingLevel
 from inspan.bus.model.placement import PinnedFolder
@@ -131,6 +133,13 @@ class ContextLoader:
         if registered := self._host.registered:
             self._report(RegistrationChanged(registered))
         self._clients.send_catalog(self._catalog())
+
+    def unloaded_commands(self, run_context: RunContext) -> list[SlashCommand]:
+        """`/mode`, and the commands of the bundled extensions that are off. They yield to any other of their name."""
+        taken = {command.name for command in self._host.manifest.commands}
+        taken |= {template.entry.name for template in run_context.discovery.resources.templates}
+        offered = (MODE_COMMAND, *bundled_commands(self._core.state.config.resources))
+        return [command for command in offered if command.name not in taken]
 
     async def resolve_model(self, caller: Caller, selector: ModelSelector) -> ModelResolved:
         """Look up a model, without loading anything else."""
@@ -252,15 +261,17 @@ class ContextLoader:
             SlashCommand(f"skill:{skill.name}", skill.description, "skill", skill.path, skill.scope)
             for skill in (found.skills if run_context.settings.enable_skill_commands else ())
         )
+        asks = "approvals" in self._host.paths and (run_context.settings.approvals or {}).get("default") != "allow"
         return SessionCatalog(
             self._core.state.id,
-            commands=(*manifest.commands, *templates, *skills),
+            commands=(*manifest.commands, *templates, *self.unloaded_commands(run_context), *skills),
             shortcuts=manifest.shortcuts,
             themes=found.themes,
             extensions=self._host.paths,
             project_settings=found.settings,
             undecided=self._awaiting_trust,
             instructions=tuple(file.path for file in run_context.discovery.instructions),
+            default_mode="ask" if asks else "allow-all",
         )
 
 

@@ -7,7 +7,7 @@ from inspan.actors.coordinator.deps import CoordinatorDeps
 from inspan.actors.coordinator.extensions.manager import ExtensionHostManager
 from inspan.actors.coordinator.session.log_writer import LogWriter
 from inspan.actors.coordinator.workspace.router import WorkspaceRouter
-from inspan.bus.messages.commands import Action, AppendEntry, Invoke, Notify, Reload, RunUserCommand, Submit
+from inspan.bus.messages.commands import Action, AppendEntry, Invoke, Notify, Reload, RunUserCommand, SetMode, Submit
 from inspan.bus.messages.executor import FitImages
 from inspan.bus.messages.hooks import OnInput, OnUserCommand
 from inspan.bus.messages.store import ReadEntry
@@ -15,15 +15,39 @@ from inspan.bus.messages.workspace_queries import ReadPath
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.conversation import Image, Text, UserMessage, as_blocks, text_of
 from inspan.bus.model.entries import LabelEntry
+from inspan.bus.model.modes import MODES, Mode, parse_mode
+from inspan.bus.model.records import Notified
+from inspan.bus.model.resources import SlashCommand
 from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
 from inspan.runtime.templates import expand_skill, expand_template, split_command
 
+MODE_COMMAND = SlashCommand(
+    "mode", "Show or change the permission mode.", "extension", "mode", "bundled", f"[{'|'.join(MODES)}]"
+)
+
 
 def with_reload(action: Action) -> Action:
     """Turn a typed `/reload` into its action, so that it also works in frontends without commands of their own."""
-    typed = isinstance(action, Submit) and not action.verbatim and text_of(action.message.content).strip() == "/reload"
-    return Reload(reload=True) if typed else action
+    return Reload(reload=True) if command_in(action) == ("reload", "") else action
+
+
+def command_in(action: Action) -> tuple[str, str] | None:
+    """The name and the arguments of the slash command that an action may be."""
+    match action:
+        case Invoke(name, arguments):
+            return name, arguments
+        case Submit(UserMessage() as message, verbatim=False):
+            return split_command(text_of(message.content))
+    return None
+
+
+def mode_command(arguments: str, current: Mode) -> Action:
+    """What `/mode` does."""
+    if arguments:
+        return SetMode(parse_mode(arguments))
+    lines = (f"{'●' if mode == current else '○'} /mode {mode}: {info.description}" for mode, info in MODES.items())
+    return Notify(Notified("\n".join(lines), "info"))
 
 
 class InputPreprocessor:

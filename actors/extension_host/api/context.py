@@ -24,9 +24,10 @@ from inspan.bus.messages.workers import Cancel, Progress
 from inspan.bus.messages.workspace_queries import ReadPath
 from inspan.bus.model.conversation import CustomMessage, Message, SystemMessage, ThinkingLevel, View, text_of
 from inspan.bus.model.entries import CustomEntry, Entry, LabelEntry, SessionInfoEntry, UsageEntry, read_entry
+from inspan.bus.model.modes import Mode
 from inspan.bus.model.state import SessionState
 from inspan.common.callbacks import do_nothing
-from inspan.common.config_file import read_config
+from inspan.common.config_file import read_config, update_config
 from inspan.common.errors import InspanError
 from inspan.common.ids import now_ms
 from inspan.common.json_values import JsonObject
@@ -57,6 +58,7 @@ class Context(Dialogs):
         super().__init__(host, extension, guard, call_id)
         self.session_id = host.session
         self.cwd = host.cwd
+        self.project = host.project  # the user's folder, even if `cwd` is a copy of it, or `MACHINE:/path`
         self.agent_dir = host.agent_dir.path
         self.trusted = host.plan.trusted
         self.settings = host.plan.settings  # the user's and a trusted project's, unknown keys included
@@ -71,6 +73,10 @@ class Context(Dialogs):
     def user_file(self, name: str) -> JsonObject:
         """A JSON file in the agent directory, which may have comments. One that is missing reads as `{}`."""
         return read_config(self.agent_dir / name, JsonObject)
+
+    def update_user_file(self, name: str, change: Callable[[JsonObject], object]) -> None:
+        """Has `change` alter such a file's content in place. Sessions that do so at once keep each other's changes."""
+        update_config(self.agent_dir / name, change)
 
     async def secret(self, command: str, purpose: str) -> str:
         """What a command, such as a password manager's, prints on the fleet's machine. It is never logged."""
@@ -163,6 +169,10 @@ class Context(Dialogs):
 
     async def set_model(self, model: str | None = None, thinking: ThinkingLevel | None = None) -> None:
         await self._act(commands.SetModel(commands.ModelSelector(model, thinking=thinking)))
+
+    async def set_mode(self, mode: Mode | None) -> None:
+        """Changes the permission mode. None leaves it to the settings again."""
+        await self._act(commands.SetMode(mode))
 
     async def abort(self) -> None:
         await self._act(commands.Abort())

@@ -64,12 +64,21 @@ class Dialogs:
         options: Sequence[str] = (),
         text: str = "",
         timeout: float | None = None,
+        free_text: bool = False,
+        yes: str | None = None,
+        no: str | None = None,
     ) -> Answered:
-        """Asks any kind of question. `unheard` tells a script, where nobody can answer, from a dismissal."""
+        """Asks any kind of question. `unheard` tells a script, where nobody can answer, from a dismissal.
+
+        With `free_text`, a selection also takes the user's own words, for which `text` is the placeholder.
+        `yes` and `no` are the options that those answers stand for.
+        """
         host = self._host
         expires = None if timeout is None else now_ms() + round(timeout * 1000)
         if method == "select" and not options:
             raise ValueError("a selection needs at least one option")
+        if any(option not in options for option in (yes, no) if option):
+            raise ValueError("`yes` and `no` must be among the options")
         formats = get_args(MessageFormat)
         if format not in formats:
             raise ValueError(f"a message's format is one of {', '.join(formats)}, not {format!r}")
@@ -83,6 +92,9 @@ class Dialogs:
             expires=expires,
             call_id=self._call_id,
             format=format,
+            free_text=free_text and method == "select",
+            yes=yes and _clean(yes),
+            no=no and _clean(no),
         )
         if host.starting:  # frontends are still waiting for the session to open
             return Answered(question.id, unheard=True)

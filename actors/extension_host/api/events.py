@@ -16,6 +16,7 @@ from inspan.bus.model.conversation import (
     text_of,
 )
 from inspan.bus.model.models import Model
+from inspan.bus.model.modes import Mode
 from inspan.bus.model.tools import ToolResult
 from inspan.common.json_values import JsonObject
 from inspan.common.text import printable, well_formed
@@ -96,6 +97,7 @@ class ToolUse(Struct, frozen=True):
     name: str
     arguments: JsonObject
     read_only: bool
+    mode: Mode | None = None  # None: nobody has chosen one
 
 
 class ToolOutcome(Struct, frozen=True):

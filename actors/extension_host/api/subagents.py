@@ -15,6 +15,7 @@ from inspan.actors.extension_host.api.dialogs import Dialogs
 from inspan.actors.extension_host.host import ExtensionHost, HostConnection
 from inspan.bus.messages import commands
 from inspan.bus.messages.extensions import SessionInspection
+from inspan.bus.messages.store import Cursor, Follow
 from inspan.bus.model.conversation import CustomMessage, Usage
 from inspan.bus.model.entries import SessionInfoEntry, UsageEntry, usage_of
 from inspan.bus.model.records import EXTENSION_HOST, Added, Answered, Asked, Config, Question, Record, ToolChoice
@@ -67,6 +68,7 @@ async def run_child(
             connection, header, selector=commands.ModelSelector(model) if model else parent_model
         )
         relay = _ChildRelay(host, dialogs, session, on_status)
+        following = host.spawn(_pass_on_modes(host, session))
         try:
             await session.attach(commands.PARENT_FRONTEND, live=False, answers=True)
             await session.send(commands.AppendEntry(SessionInfoEntry(name or one_line(prompt, 60))))
@@ -79,9 +81,22 @@ async def run_child(
             problem = _BUDGET_SPENT if relay.overspent and outcome.problem else outcome.problem
             return ChildResult(session.id, text or "", problem, session.state.totals.usage)
         finally:
+            following.cancel()
             await relay.close()
     finally:
         await connection.leave()
+
+
+async def _pass_on_modes(host: ExtensionHost, child: Session) -> None:
+    """Gives a child each mode that its parent is put in, so that no restriction stops short of it."""
+    mode = child.state.config.mode
+    with suppress(InspanError):  # one of the two has ended
+        while True:
+            parent = (await host.snapshot()).state
+            if parent.config.mode != mode:
+                mode = parent.config.mode
+                await child.send(commands.SetMode(mode))
+            await host.connection.store.ask(Follow(host.session, Cursor(parent.seq), live=False))
 
 
 def _child_config(parent: SessionInspection, tools: Sequence[str] | None, flags: dict[str, str | bool]) -> Config:
@@ -164,6 +179,9 @@ class _ChildRelay:
             options=question.options,
             text=question.text,
             format=question.format,
+            free_text=question.free_text,
+            yes=question.yes,
+            no=question.no,
         )
         with suppress(InspanError):  # someone attached to the child was quicker
             await self._session.send(commands.AnswerQuestion(question.id, answered.value))

@@ -14,7 +14,7 @@ from inspan.frontends.cli.tables import json_flag, show_json, show_table
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.tasks import control
 from inspan.frontends.client.tasks.listing import list_tasks
-from inspan.frontends.shared.blocking import connected, show
+from inspan.frontends.shared.blocking import connected, show, warn
 from inspan.frontends.shared.formatting import ago, dollars, short_path
 from inspan.frontends.shared.prompt_input import read_messages, save_unsent_on_error
 from inspan.frontends.shared.task_text import describe_changes, question_lines, status_line
@@ -134,14 +134,17 @@ def answer(session: str, words: tuple[str, ...]) -> None:
     \b
       inspan answer 3f9c1a2b
       inspan answer 3f9c1a2b yes
+      inspan answer 3f9c1a2b no, use the staging database
     """
 
     async def reply(connection: Connection) -> None:
         found = await connection.store.ask(FindSession(session))
         question = await control.open_question(connection, found)
-        if words:
-            await control.answer(connection, found, question, " ".join(words))
-        else:
+        if not words:
             show("\n".join(question_lines(question)))
+            return
+        given = await control.answer(connection, found, question, " ".join(words))
+        if question.free_text and given not in question.options:
+            warn("That is none of the options, so it was passed on as your own words.")
 
     connected(reply)

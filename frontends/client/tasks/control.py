@@ -13,6 +13,7 @@ from inspan.common.ids import short_id
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.session import Session, new_id, prompt_action, user_message
 
+_YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
 _RESUME_PROMPT = "The run was interrupted. Go on with the task."
 
 
@@ -24,10 +25,16 @@ async def send(
     return await opened.send(Submit(message, lane, detach=True))
 
 
-async def answer(connection: Connection, session: str, question: Question, value: str | bool | None) -> None:
-    """Answers a question, or with None dismisses it. Text may also be yes or no, or an option's number."""
+async def answer(
+    connection: Connection, session: str, question: Question, value: str | bool | None
+) -> str | bool | None:
+    """Answers a question, or with None dismisses it. Returns the answer as it was understood.
+
+    Text may also be yes or no, or an option's number.
+    """
     typed = _typed_value(question, value) if isinstance(value, str) else value
     await _command(connection, session, AnswerQuestion(question.id, typed))
+    return typed
 
 
 async def open_question(connection: Connection, session: str, question_id: str | None = None) -> Question:
@@ -69,9 +76,15 @@ async def _command(connection: Connection, session: str, action: Action) -> None
 
 
 def _typed_value(question: Question, text: str) -> str | bool:
+    agrees = _YES_OR_NO.get(text.lower())
     if question.method == "confirm":
-        return {"y": True, "yes": True, "n": False, "no": False}.get(text.lower(), text)
+        return text if agrees is None else agrees
     if text in question.options:
         return text
     numbered = {str(number): option for number, option in enumerate(question.options, 1)}
-    return (numbered | {option.lower(): option for option in question.options}).get(text.lower(), text)
+    chosen = (numbered | {option.lower(): option for option in question.options}).get(text.lower())
+    if not chosen and agrees is not None:
+        chosen = question.yes if agrees else question.no
+    if not chosen and question.options and text.isdigit():
+        raise InspanError(f"There is no option {text}; they go from 1 to {len(question.options)}.")
+    return chosen or text

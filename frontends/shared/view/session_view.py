@@ -10,6 +10,7 @@ from inspan.bus.messages.store import ReadPage
 from inspan.bus.messages.workspace_queries import CompletePath, DescribeWorkspace, WorkspaceInfo
 from inspan.bus.model import records as facts
 from inspan.bus.model.entries import read_entry
+from inspan.bus.model.modes import Mode
 from inspan.bus.model.records import Record
 from inspan.bus.transport.loop import Future
 from inspan.common.errors import InspanError
@@ -69,6 +70,7 @@ class SessionView:
         self.tokens: int | None = None  # in the context
         self.busy_since = now_ms()
         self.waiting_for: str | None = None  # unless that is the answer to a question
+        self.coming_mode: Mode | None = None  # chosen here, and not logged yet
         self._listener = listener
         self._banner = banner
         self._paging = asyncio.Lock()
@@ -97,6 +99,7 @@ class SessionView:
             self.busy_since = now_ms()
             if leaving is not session:
                 self.waiting_for = None
+                self.coming_mode = None
                 self._listener.spawn(leaving.detach())
             session.listeners.append(lambda update: self._on_update(session, update))
             session.on_presence = lambda presence: self._listener.spawn(self._on_presence(presence))

@@ -1,6 +1,7 @@
 """What stands around a frontend's editor: the agent's activity, the queue, and the facts of the footer."""
 
 from inspan.bus.model.conversation import text_of
+from inspan.bus.model.modes import MODES, Mode
 from inspan.bus.model.placement import PinnedFolder
 from inspan.bus.model.records import TreeJob
 from inspan.common.text import one_line
@@ -12,6 +13,7 @@ from inspan.frontends.shared.view.session_view import SessionView
 
 _LONGEST_PATH = 40
 _LONGEST_COMMAND = 80
+_MODE_ROLES: dict[Mode, str] = {"plan": "accent", "ask": "success", "accept-edits": "warning", "allow-all": "muted"}
 _LANES = {"steer": "steering", "followUp": "follow-up", "aside": "aside"}
 
 
@@ -75,6 +77,11 @@ def model(view: SessionView) -> list[Span]:
 
 def thinking(view: SessionView) -> list[Span]:
     return [(view.session.state.thinking or "off", "accent")] if view.model and view.model.reasoning else []
+
+
+def mode(view: SessionView) -> list[Span]:
+    shown = view.coming_mode or view.session.mode
+    return [(f"{MODES[shown].label} mode", _MODE_ROLES[shown])]
 
 
 def context(view: SessionView) -> list[Span]:

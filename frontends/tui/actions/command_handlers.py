@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from inspan.frontends.tui.actions.lifecycle import LifecycleActions
     from inspan.frontends.tui.actions.login import LoginActions
     from inspan.frontends.tui.actions.models import ModelActions
+    from inspan.frontends.tui.actions.modes import ModeActions
     from inspan.frontends.tui.actions.prompt import PromptActions
     from inspan.frontends.tui.actions.rewind import RewindActions
     from inspan.frontends.tui.actions.scroll import ScrollActions
@@ -90,6 +91,7 @@ KEY_HANDLERS: dict[str, Callable[["Actions"], object]] = {
     "app.suspend": lambda actions: actions.terminal.suspend(),
     "app.model.cycleForward": lambda actions: actions.models.cycle_model(1),
     "app.model.cycleBackward": lambda actions: actions.models.cycle_model(-1),
+    "app.mode.cycle": lambda actions: actions.modes.cycle(),
     "app.thinking.cycle": lambda actions: actions.models.cycle_thinking(),
     "app.thinking.toggle": lambda actions: actions.scroll.fold_thinking(),
     "app.tools.expand": lambda actions: actions.scroll.fold_tools(),
@@ -227,6 +229,12 @@ class Actions:
             dialogs=self.dialogs,
             model_actions=self.models,
         )
+
+    @cached_property
+    def modes(self) -> "ModeActions":
+        from inspan.frontends.tui.actions.modes import ModeActions
+
+        return ModeActions(view=self.view, notices=self.notices)
 
     @cached_property
     def sessions(self) -> "SessionActions":

@@ -1,5 +1,6 @@
 """`/settings`. `SETTINGS` lists what it offers; each is saved in `settings.json` and takes effect at once."""
 
+import asyncio
 import json
 from dataclasses import dataclass
 from functools import reduce
@@ -7,6 +8,7 @@ from re import sub
 from typing import NamedTuple, get_args
 
 from inspan.bus.messages.commands import Reload
+from inspan.bus.model.bundled import BUNDLED
 from inspan.bus.model.conversation import THINKING_LEVELS
 from inspan.bus.model.settings import DrainMode
 from inspan.common.fuzzy import best_first
@@ -32,6 +34,7 @@ class Setting(NamedTuple):
     values: tuple[object, ...] = (True, False)
 
 
+_EXTENSION = "extensions."  # before the name of a bundled one
 SETTINGS = [
     Setting("theme", "Colours; `system` takes the terminal's", tuple(THEMES)),
     Setting("notify", "When a run ends or waits, and you are away", ("bell", "desktop", "off")),
@@ -48,6 +51,7 @@ SETTINGS = [
     Setting("branchSummary.skipPrompt", "Never offer a summary in /tree"),
     Setting("images.autoResize", "Shrink images to the model's limits"),
     Setting("images.blockImages", "Send no images at all"),
+    *(Setting(f"{_EXTENSION}{name}", bundled.summary, ("on", "off")) for name, bundled in BUNDLED.items()),
 ]
 
 
@@ -61,6 +65,9 @@ class SettingsActions:
     notices: Notices
     dialogs: DialogManager
     background: BackgroundWork
+
+    def __post_init__(self) -> None:
+        self._switching = asyncio.Lock()
 
     async def edit(self) -> None:
         def draw(setting: Setting, _: int) -> list[Span]:
@@ -102,6 +109,13 @@ class SettingsActions:
             self.notices.flash("Read settings, keys and resources again")
 
     async def _save(self, path: str, value: object) -> None:
+        if path.startswith(_EXTENSION):
+            async with self._switching:
+                if problem := await extensions.switch(
+                    self.view.session, path.removeprefix(_EXTENSION), on=value == "on"
+                ):
+                    self.notices.warn(problem)
+            return
         await actions.save_setting(self.view.session, path, value)
         if path == "theme":
             self.themes.from_flag = None
@@ -117,7 +131,10 @@ class SettingsActions:
     def _values(self) -> dict[str, object]:
         shared = read_settings(self.view.connection.agent_dir)
         own = read_preferences(self.view.connection.agent_dir)
-        paths = {each.path: sub("([A-Z])", r"_\1", each.path).lower().split(".") for each in SETTINGS}
-        return {
-            path: reduce(getattr, parts, own if hasattr(own, parts[0]) else shared) for path, parts in paths.items()
+        values: dict[str, object] = {
+            _EXTENSION + name: extensions.standing(self.view.session, name) for name in BUNDLED
         }
+        for path in (each.path for each in SETTINGS if each.path not in values):
+            parts = sub("([A-Z])", r"_\1", path).lower().split(".")
+            values[path] = reduce(getattr, parts, own if hasattr(own, parts[0]) else shared)
+        return values

@@ -132,7 +132,7 @@ class Questions:
         if not (question and self.has_keys):
             return ""
         if not self.editor.is_answering:
-            return "Or write a message"
+            return question.text if question.free_text and question.text else "Or write a message"
         return question.text if question.method == "input" and question.text else "Your answer"
 
     def lines(self, width: int, height: int) -> list[Line]:

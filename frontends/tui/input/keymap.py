@@ -43,6 +43,7 @@ ACTIONS: dict[str, KeyAction] = {
     "app.session.fork": KeyAction("", "Fork the session", command="fork"),
     "app.model.cycleForward": KeyAction("ctrl+p", "Next model"),
     "app.model.cycleBackward": KeyAction("ctrl+shift+p", "Previous model"),
+    "app.mode.cycle": KeyAction("alt+m f4", "Next permission mode: plan, ask, accept edits, allow all"),
     "app.thinking.cycle": KeyAction("shift+tab", "Next thinking level"),
     "app.thinking.toggle": KeyAction("ctrl+t", "Fold or unfold thinking"),
     "app.tools.expand": KeyAction("ctrl+o", "Unfold or fold tool output"),

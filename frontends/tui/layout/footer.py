@@ -13,7 +13,7 @@ PARTS: list[tuple[list[Part], list[Part]]] = [
     ([status.folder, status.name], [status.model, status.thinking]),
     (
         [status.context, status.cost, status.tokens, status.cached],
-        [status.placement, status.other_frontends, status.machine],
+        [status.mode, status.placement, status.other_frontends, status.machine],
     ),
 ]
 

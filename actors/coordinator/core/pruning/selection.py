@@ -17,7 +17,6 @@ _RECENT_RESULTS = 10
 _RECENT_TOKENS = 5_000  # of the latest calls stay too, as ten small results do not reach far back
 _WORKING_REQUESTS = 25  # a file is being worked on for this many requests after its last change
 _WORKING_TOKENS = 5_000  # for the views of such files, beyond those that the last ten calls changed
-_ANSWER_TOKENS = 200  # a program's own tool may have asked the user without our knowing, if its result is this short
 _INSTRUCTION_FILES = r"\b(SKILL|AGENTS|AGENTS\.override|CLAUDE)\.(md|MD)\b"
 
 
@@ -55,7 +54,6 @@ class Protected(NamedTuple):
 
     folder: str
     skills: Sequence[Skill]
-    builtin_tools: Collection[str]
 
 
 def select(branch: Branch, start: int, protected: Protected) -> list[Step]:
@@ -65,9 +63,12 @@ def select(branch: Branch, start: int, protected: Protected) -> list[Step]:
     for call in calls[-recent_count(calls) :]:
         call.keep = "for now"
     _keep_latest_views(steps, just_changed={call.path for call in calls[-_RECENT_RESULTS:] if call.changes_file})
+    latest_pinned = {call.asked.name: call for call in calls if call.result.pinned}
+    for call in latest_pinned.values():
+        call.keep = "for now"
     instructions = _instruction_pattern(protected)
     for call in calls:
-        if _reads_instructions(call, instructions) or _may_hold_users_words(call, protected.builtin_tools):
+        if _reads_instructions(call, instructions) or call.result.quotes_user:
             call.keep = "always"
     return steps
 
@@ -159,10 +160,3 @@ def _instruction_pattern(protected: Protected) -> re.Pattern[str]:
 def _reads_instructions(call: Call, pattern: re.Pattern[str]) -> bool:
     named = call.asked.arguments.get("path") or call.asked.arguments.get("command")
     return isinstance(named, str) and not call.changes_file and bool(pattern.search(named))
-
-
-def _may_hold_users_words(call: Call, builtin_tools: Collection[str]) -> bool:
-    """Whether the result could be the reason for refusing a call, or the answer to a question."""
-    never_ran = call.result.is_error and call.result.duration_ms is None
-    is_short = call.result_item.tokens <= _ANSWER_TOKENS
-    return never_ran or call.result.asked_user or (is_short and call.asked.name not in builtin_tools)

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from inspan.actors.coordinator.core.config import with_mode
 from inspan.actors.coordinator.core.effects import RestoreFiles
 from inspan.actors.coordinator.core.events import AbortScope, CommandReceived, LandingFinished
 from inspan.actors.coordinator.core.refusals import WorkspaceUnavailable, require_idle
@@ -22,12 +23,13 @@ from inspan.actors.coordinator.core.transitions.state_machine import SessionMach
 from inspan.bus.codec import encode
 from inspan.bus.messages import commands
 from inspan.bus.model import entries
-from inspan.bus.model.conversation import Message
+from inspan.bus.model.conversation import Image, Message, as_blocks
 from inspan.bus.model.limits import MAX_LOGGED_BYTES, refuse_excess
 from inspan.bus.model.placement import is_move_note
 from inspan.bus.model.records import (
     AbortAsked,
     Accepted,
+    Configured,
     Dequeued,
     Input,
     JobEnded,
@@ -76,6 +78,8 @@ def apply(machine: SessionMachine, received: CommandReceived) -> Disposition:
             _clear_queue(machine)
         case commands.SetModel():
             setup.log_model_choice(machine)
+        case commands.SetMode() if action.mode != machine.state.config.mode:
+            machine.log(Configured(with_mode(machine.state.config, action.mode)))
         case commands.AppendEntry():
             _append_entry(machine, action.entry)
         case commands.Compact():
@@ -106,6 +110,10 @@ def apply(machine: SessionMachine, received: CommandReceived) -> Disposition:
 
 def _submit(machine: SessionMachine, command: str, submit: commands.Submit) -> Disposition:
     state = machine.state
+    answer = extension_commands.answer_in(state, submit)
+    if answer and not any(isinstance(block, Image) for block in as_blocks(submit.message.content)):
+        machine.log(answer)
+        return "handled"
     busy = bool(state.run and not state.run.aborted_at) or bool(loop.waiting(machine, "prompt"))
     lane = submit.when_busy if busy or not submit.wake else "prompt"
     if lane is None:
@@ -114,6 +122,8 @@ def _submit(machine: SessionMachine, command: str, submit: commands.Submit) -> D
     if lane == "prompt":
         _require_model(machine)
     machine.log(Queued(Input(command, lane, submit.message, submit.detach and lane != "steer")))
+    if answer:  # it cannot hold the images, so the message goes to the model as well
+        machine.log(answer)
     if lane == "prompt" and not state.run:
         machine.log(RunStarted(submit.detach))
     return _disposition(machine.state, command)

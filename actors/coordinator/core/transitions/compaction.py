@@ -198,6 +198,7 @@ def _install(
             details=summary.details,
             usage=usage,
             from_hook=summary.from_hook,
+            pinned=branch.pinned_before(first_kept),
         )
     )
     result = Compacted(summary.summary, first_kept, tokens_before, branch.tokens, usage=usage, details=summary.details)

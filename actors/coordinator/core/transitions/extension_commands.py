@@ -3,8 +3,10 @@
 from inspan.actors.coordinator.core.effects import Failed, RunInvocation
 from inspan.actors.coordinator.core.events import ExtensionHostCrashed
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
-from inspan.bus.messages.commands import AnswerQuestion, Invoke
+from inspan.bus.messages.commands import AnswerQuestion, Invoke, Submit
+from inspan.bus.model.conversation import UserMessage, text_of
 from inspan.bus.model.records import EXTENSION_HOST, Answered, Asked, InvocationEnded, Invoked, Notified, Question
+from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
 
 _LOST = "The extension host ended while the command ran, so its outcome is unknown."
@@ -47,12 +49,23 @@ def answer(machine: SessionMachine, action: AnswerQuestion) -> None:
     question = next((asked.question for asked in machine.state.questions if asked.question.id == action.question), None)
     if not question:
         raise InspanError("That question has already been answered or withdrawn.")
-    if action.value is not None:
-        if isinstance(action.value, bool) != (question.method == "confirm"):
+    value = action.value
+    if isinstance(value, bool):
+        value = (question.yes if value else question.no) or value
+    if value is not None:
+        if isinstance(value, bool) != (question.method == "confirm"):
             raise InspanError("The answer must be " + ("yes or no." if question.method == "confirm" else "text."))
-        if question.method == "select" and action.value not in question.options:
+        if question.method == "select" and value not in question.options and not question.free_text:
             raise InspanError(f"The answer must be one of: {', '.join(question.options)}.")
-    machine.log(Answered(question.id, action.value))
+    machine.log(Answered(question.id, value))
+
+
+def answer_in(state: SessionState, submit: Submit) -> Answered | None:
+    """The answer that a message is, if it was typed to steer while the first open question takes free text."""
+    is_steering = submit.when_busy == "steer" and isinstance(submit.message, UserMessage) and not submit.verbatim
+    if not (is_steering and state.questions and state.questions[0].question.free_text):
+        return None
+    return Answered(state.questions[0].question.id, text_of(submit.message.content))
 
 
 def abort(machine: SessionMachine) -> None:

@@ -13,12 +13,10 @@ def prune_if_due(machine: SessionMachine, *, crowded: bool) -> None:
     run_context = machine.run_context
     if not run_context.settings.pruning or machine.branch.tokens < MIN_CONTEXT_TOKENS:
         return
-    discovery = run_context.discovery
-    builtin_tools = {RECALL.name, *(tool.name for tool in discovery.tools)}
     situation = Situation(
         run_context.model,
         run_context.settings,
-        Protected(machine.state.folder, discovery.resources.skills, builtin_tools),
+        Protected(machine.state.folder, run_context.discovery.resources.skills),
         machine.world.now,
         spent=machine.state.totals.usage.cost.total,
         mid_task=machine.run.needs_reply,

@@ -106,15 +106,18 @@ def _check(machine: SessionMachine, index: int, asked: ToolCall) -> JsonObject |
         return ToolResult.error(arguments)
     if not tool.read_only and holds_mask(arguments, machine.run_context.secrets):
         return ToolResult.error(_MASKED)
+    mode = machine.state.config.mode
+    work = f"{machine.run.request}/{index}/before/{mode}"  # a change of mode withdraws the check, and makes another
     for registrant in registrants_of(machine, "tool_call"):
-        question = BeforeTool(machine.state.id, asked.id, asked.name, arguments, tool.read_only)
-        decision = machine.request_effect(CallHook(f"{machine.run.request}/{index}/before", registrant, question))
+        question = BeforeTool(machine.state.id, asked.id, asked.name, arguments, tool.read_only, mode)
+        decision = machine.request_effect(CallHook(work, registrant, question))
         if decision is None:
             return None
         if isinstance(decision, Failed):
             return ToolResult.error(f"Blocked, because a check on tool calls failed: {decision.message}")
         if decision.block is not None:
-            return replace(ToolResult.error(decision.block or "The call was blocked."), terminate=decision.terminate)
+            refused = ToolResult.error(decision.block or "The call was blocked.")
+            return replace(refused, terminate=decision.terminate, quotes_user=True)  # a gate speaks for the user
         arguments = arguments if decision.arguments is None else decision.arguments
     return arguments
 
@@ -170,7 +173,8 @@ def _finish(machine: SessionMachine, index: int, result: ToolResult, one_by_one:
         view=result.view,
         loaded_tools=result.loaded_tools,
         failure=result.failure,
-        asked_user=run.calls[index].asked_user,
+        quotes_user=result.quotes_user or run.calls[index].asked_user,
+        pinned=result.pinned,
         timestamp=machine.world.now,
     )
     is_next = index == run.written and (one_by_one or all(call.finished for call in run.calls[index + 1 :]))
