@@ -1,5 +1,6 @@
 """What a tool is, and what it is given to work with."""
 
+import asyncio
 import math
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -10,7 +11,7 @@ from msgspec import Struct, field
 from inspan.actors.executor.fs.write_locks import WriteLocks
 from inspan.actors.executor.session_queues import SessionQueues
 from inspan.actors.executor.shell.processes import Processes
-from inspan.bus.messages.executor import Workspace
+from inspan.bus.messages.executor import ProcessInput, Workspace
 from inspan.bus.messages.workers import Progress
 from inspan.bus.model.conversation import ToolDeclaration
 from inspan.bus.model.tools import Tool, ToolResult
@@ -32,6 +33,11 @@ class ExecutorResources(Struct, frozen=True):
     report: Callable[[Progress], None]
     agent_dir: Path | None = None  # None in a sandbox
     queues: SessionQueues = field(default_factory=SessionQueues)
+    inputs: dict[str, asyncio.StreamWriter] = field(default_factory=dict)  # of the piped commands, by work id
+
+    def write_input(self, sent: ProcessInput) -> None:
+        if (writer := self.inputs.get(sent.work)) and not writer.is_closing():
+            writer.write(sent.data)
 
 
 class CallContext(Struct, frozen=True):

@@ -16,8 +16,9 @@ from inspan.actors.executor.fs.write_locks import WriteLocks
 from inspan.actors.executor.git.layout import checkout_top
 from inspan.actors.executor.rewind.overlaps import RunningCalls
 from inspan.actors.executor.session_queues import abandon_if_stuck
+from inspan.actors.executor.shell.piped import run_shell
 from inspan.actors.executor.shell.processes import Processes
-from inspan.actors.executor.shell.user_shell import UNSTARTED, run_user_command
+from inspan.actors.executor.shell.user_shell import UNSTARTED
 from inspan.actors.executor.tools import CANCELLED, changes_one_file, is_read_only, run_tool
 from inspan.actors.executor.workspace import explain
 from inspan.actors.threads import POOL
@@ -67,6 +68,7 @@ class ExecutorRoutes:
         routes.on(executor.Release, self._release)
         routes.on(executor.RunTool, partial(self._in_workspace, self._tool))
         routes.on(executor.RunShell, partial(self._in_workspace, self._shell))
+        routes.on(executor.ProcessInput, self._write_input)
         routes.on(WorkspaceQuery, self._route_query)
         routes.on(executor.Restore, partial(self._in_workspace, self._restore))
         routes.on(executor.DiffTurns, partial(self._in_workspace, self._diff_turns))
@@ -146,12 +148,17 @@ class ExecutorRoutes:
             if request.workspace.sandbox:
                 return self._sandboxes.ask(request, cancelled)
             call = CallContext(self._shared, request.work, request.workspace, cancelled)
-            return abandon_if_stuck(run_user_command(request, call), cancelled)
+            return abandon_if_stuck(run_shell(request, call), cancelled)
 
         def start_counted(cancelled: Future[None]) -> Any:
             return self._calls.unrecorded(request.workspace, start(cancelled))
 
         return self.ledger.run(request, start if request.ends_with_connection else start_counted, unstarted=UNSTARTED)
+
+    def _write_input(self, _: Peer, sent: executor.ProcessInput) -> None:
+        self._shared.write_input(sent)
+        if self._sandboxes_if_loaded:
+            self._sandboxes.write_input(sent)
 
     def _route_query(self, peer: Peer, request: WorkspaceQuery) -> object:
         """What the first request to the model needs is answered even while a copy's files are being written."""

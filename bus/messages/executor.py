@@ -64,6 +64,15 @@ class RunShell(Request[ShellResult], _Call, frozen=True):
 
     command: str
     ends_with_connection: bool = False  # nothing logs it, so it ends with this connection to the coordinator
+    is_piped: bool = False  # it takes `ProcessInput`, and its stdout comes unchanged as `Progress`
+
+
+class ProcessInput(Notification, frozen=True):
+    """Bytes for the stdin of a piped command."""
+
+    session: str
+    work: str
+    data: bytes
 
 
 class Release(Notification, frozen=True):

@@ -7,9 +7,9 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from inspan.actors.gateway.http.network import route_to
 from inspan.bus.messages.gateway import ListProviders, ResolveModel
 from inspan.common.errors import InspanError
+from inspan.common.http_route import route_to
 from inspan.frontends.testing.scripted_model import Response, fail, say
 from support.gateway import KEY, Server, caller, serve_tls
 

@@ -7,7 +7,7 @@ import sys
 FIRST_REQUEST = """
 import asyncio, json, sys
 from inspan.actors.gateway import load_http
-from inspan.actors.gateway.http.network import route_to
+from inspan.common.http_route import route_to
 
 load_http()
 at_start = set(sys.modules)

@@ -263,8 +263,11 @@ class WorkerRegistry:
         return await ask_again_if_gone(lambda: self.await_executor(session, caller or _caller_in(request)), send)
 
     def cancel(self, work: str) -> None:
+        self.tell_worker_of(work, Cancel(work))
+
+    def tell_worker_of(self, work: str, notification: Notification) -> None:
         if assignment := self._assigned.get(work):
-            assignment[0].send(Cancel(work))
+            assignment[0].send(notification)
 
     def on_progress(self, sender: Peer, progress: Progress | SummaryProgress) -> None:
         if assignment := self._assigned.get(progress.work):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from inspan.actors.coordinator.workers.registry import WorkerRegistry
+from inspan.bus.messages.executor import ProcessInput
 from inspan.bus.transport.sockets import Peer
 
 
@@ -26,6 +27,10 @@ class RelayedWork:
     def cancel(self, work: str, asker: Peer) -> None:
         if self._askers.get(work) is asker:
             self._workers.cancel(work)
+
+    def write_input(self, asker: Peer, sent: ProcessInput) -> None:
+        if self._askers.get(sent.work) is asker:
+            self._workers.tell_worker_of(sent.work, sent)
 
     def cancel_all(self, asker: Peer) -> None:
         for work in list(self._askers):

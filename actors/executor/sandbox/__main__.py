@@ -16,10 +16,10 @@ from inspan.actors.executor.fs.walking import stop_idle_walker
 from inspan.actors.executor.fs.write_locks import WriteLocks
 from inspan.actors.executor.queries import answer_in_workspace
 from inspan.actors.executor.sandbox.messages import JOURNALS_INSIDE, Ready
+from inspan.actors.executor.shell.piped import run_shell
 from inspan.actors.executor.shell.processes import Processes, stop_passing_on_ignored_signals
-from inspan.actors.executor.shell.user_shell import run_user_command
 from inspan.actors.executor.tools import run_tool
-from inspan.bus.messages.executor import RunShell, RunTool
+from inspan.bus.messages.executor import ProcessInput, RunShell, RunTool
 from inspan.bus.messages.workers import Cancel
 from inspan.bus.messages.workspace_queries import WorkspaceQuery
 from inspan.bus.transport.loop import resolve
@@ -50,7 +50,8 @@ async def main() -> None:
     running: dict[str, asyncio.Future[None]] = {}
     routes = Routes()
     routes.on(RunTool, lambda _, run: begin(run, lambda call: run_tool(run.name, run.arguments, call)))
-    routes.on(RunShell, lambda _, run: begin(run, lambda call: run_user_command(run, call)))
+    routes.on(RunShell, lambda _, run: begin(run, lambda call: run_shell(run, call)))
+    routes.on(ProcessInput, lambda _, sent: shared.write_input(sent))
     routes.on(Cancel, lambda _, cancel: resolve(running[cancel.work], None) if cancel.work in running else None)
     routes.on(WorkspaceQuery, lambda _, request: finish("", answer_in_workspace(request)))
     routes.on(Ready, do_nothing)

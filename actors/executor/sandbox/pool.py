@@ -9,6 +9,7 @@ from concurrent.futures import wait
 from inspan.actors.executor.sandbox.session import SandboxRequest, SessionSandbox
 from inspan.actors.executor.session_queues import abandon_if_stuck
 from inspan.actors.threads import POOL
+from inspan.bus.messages.executor import ProcessInput
 from inspan.bus.messages.workers import Progress
 from inspan.bus.transport.loop import Future
 from inspan.common.agent_dir import AgentDir
@@ -43,6 +44,10 @@ class SandboxPool:
             if not self._calls[session]:
                 timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._end, session)
                 self._idle[session] = (timer, request.workspace.cwd)
+
+    def write_input(self, sent: ProcessInput) -> None:
+        if sandbox := self._sandboxes.get(sent.session):
+            sandbox.write_input(sent)
 
     def close(self) -> None:
         """Ends every sandbox. What is not finished in time is finished by the next executor."""

@@ -16,7 +16,7 @@ from inspan.actors.executor.sandbox.process import SandboxProcess
 from inspan.actors.executor.tools import is_read_only
 from inspan.actors.executor.workspace import explain
 from inspan.actors.threads import POOL, in_thread
-from inspan.bus.messages.executor import RunShell, RunTool, ShellResult, Workspace
+from inspan.bus.messages.executor import ProcessInput, RunShell, RunTool, ShellResult, Workspace
 from inspan.bus.messages.workers import Cancel, Progress
 from inspan.bus.messages.workspace_queries import WorkspaceQuery
 from inspan.bus.model.conversation import Text, text_of
@@ -71,6 +71,10 @@ class SessionSandbox:
         ):  # a program reads that output
             return result
         return await self._with_notes(result, process, workspace)
+
+    def write_input(self, sent: ProcessInput) -> None:
+        if sent.work in self._writing:
+            self._peer.send(sent)
 
     def end(self) -> None:
         if self.process:

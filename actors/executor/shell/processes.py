@@ -1,4 +1,4 @@
-"""Runs a program in its own session, with no input and no terminal, and hands on what it prints.
+"""Runs a program in its own session, with no terminal and as a rule no input, and hands on what it prints.
 
 `Popen` spawns with vfork, whose cost does not grow with this process; the event loop's own
 subprocesses fork.
@@ -46,6 +46,7 @@ class ProcessSpec(Struct, frozen=True):
     environment: Mapping[str, str]
     umask: int
     timeout: float | None = None
+    stdio: int | None = None  # a descriptor for its stdin and stdout; then only stderr is handed on
 
 
 class ProcessExit(Struct, frozen=True):
@@ -129,8 +130,8 @@ def _spawn(command: ProcessSpec) -> _Spawned:
     try:
         process = subprocess.Popen(
             command.argv,
-            stdin=subprocess.DEVNULL,
-            stdout=write_end,
+            stdin=subprocess.DEVNULL if command.stdio is None else command.stdio,
+            stdout=write_end if command.stdio is None else command.stdio,
             stderr=write_end,
             cwd=command.cwd,
             env=command.environment,

@@ -2,6 +2,8 @@
 
 import codecs
 
+from msgspec.structs import replace
+
 from inspan.actors.executor.call import CallContext
 from inspan.actors.executor.shell.capture import OutputCapture, split_unfinished
 from inspan.actors.executor.shell.command import ProgressThrottle, shell_command
@@ -35,7 +37,7 @@ class OutputCleaner:
         return "\r".join(map(printable, text.split("\r"))).replace("\r\n", "\n")
 
 
-async def run_user_command(request: RunShell, call: CallContext) -> ShellResult:
+async def run_user_command(request: RunShell, call: CallContext, stdio: int | None = None) -> ShellResult:
     """Runs a `!` command or, if it is tethered, an extension's, which gets the variables that the model's do."""
     unsent = ""
 
@@ -51,7 +53,8 @@ async def run_user_command(request: RunShell, call: CallContext) -> ShellResult:
 
     def report(part: int) -> None:
         nonlocal unsent
-        call.shared.report(Progress(call.work, part, (Delta(0, "text", unsent),)))
+        if stdio is None:
+            call.shared.report(Progress(call.work, part, (Delta(0, "text", unsent),)))
         unsent = ""
 
     capture = OutputCapture(call.workspace, call.shared.agent_dir)
@@ -61,6 +64,7 @@ async def run_user_command(request: RunShell, call: CallContext) -> ShellResult:
         model_environment(call.workspace) if request.ends_with_connection else user_environment(call.workspace)
     )
     command = await in_thread(shell_command, request.command, call.workspace, environment)
+    command = replace(command, stdio=stdio)
     try:
         ended = await call.shared.processes.run(command, lambda chunk: take(cleaner.feed(chunk)), call.cancelled)
     except OSError as error:

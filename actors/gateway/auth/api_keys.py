@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from inspan.actors.gateway.auth.credential import Credential, Grant
-from inspan.actors.gateway.auth.secret_refs import evaluate, interpolate
 from inspan.actors.gateway.response.failures import ProviderFailure
+from inspan.common.secret_refs import evaluate, interpolate
 from inspan.runtime.provider_help import refuse_subscription_token
 
 _BEARER_VARIABLE = "ANTHROPIC_AUTH_TOKEN"

@@ -17,11 +17,11 @@ from typing import TypeVar
 
 import msgspec
 
-from inspan.actors.gateway.http.network import route_to
 from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.actors.threads import in_thread
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
+from inspan.common.http_route import route_to
 from inspan.common.system import python_command
 from inspan.runtime.settings_files import read_settings
 

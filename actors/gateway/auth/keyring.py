@@ -16,11 +16,11 @@ from inspan.actors.gateway.auth.cloud import CloudCredential
 from inspan.actors.gateway.auth.credential import Credential
 from inspan.actors.gateway.auth.google import GoogleCredential
 from inspan.actors.gateway.auth.renewals import Renewals
-from inspan.actors.gateway.auth.secret_refs import evaluate, interpolate, unset_variables
 from inspan.actors.gateway.models.specs import ProviderSpec
 from inspan.bus.model.caller import Caller
 from inspan.common.agent_dir import AgentDir
 from inspan.common.json_values import JsonObject
+from inspan.common.secret_refs import evaluate, interpolate, unset_variables
 from inspan.common.secret_text import is_credential_header, without_scheme
 from inspan.runtime.logins import Login, read_logins, why_unusable
 from inspan.runtime.provider_help import CHATGPT_PROVIDER

@@ -11,10 +11,10 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from inspan.actors.gateway.http.network import route_to
 from inspan.actors.gateway.response.failures import ProviderFailure, http_failure, presentable
 from inspan.bus.codec import encode
 from inspan.common.errors import InspanError
+from inspan.common.http_route import route_to
 from inspan.common.oauth_redirect import query_of
 
 T = TypeVar("T")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from inspan.actors.gateway.http.network import is_loopback
 from inspan.actors.gateway.models.specs import ProviderSpec
 from inspan.common.errors import InspanError
+from inspan.common.http_route import is_loopback
 
 _PARTS = re.compile(r"(?:(?P<scheme>\w+)://)?(?P<host>[^/?]*)(?P<path>[^?]*)(?P<query>.*)", re.DOTALL)
 _ENDPOINT = r"/(chat/completions|responses|(?<=/v1/)messages)$"

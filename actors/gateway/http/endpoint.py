@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from inspan.actors.gateway.auth.credential import Grant
-from inspan.actors.gateway.http.network import HttpRoute
+from inspan.common.http_route import HttpRoute
 
 
 class Endpoint(Struct, frozen=True):

@@ -8,8 +8,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from inspan.actors.gateway.file_cache import FileCache
-from inspan.actors.gateway.http.network import HttpRoute
 from inspan.actors.gateway.response.failures import ProviderFailure
+from inspan.common.http_route import HttpRoute
 
 _loading = threading.Lock()
 
@@ -48,12 +48,5 @@ def _current(route: HttpRoute) -> ssl.SSLContext:
 
 @lru_cache(maxsize=16)
 def _bundle(file: str | None, folder: str | None, extra: str | None) -> FileCache[ssl.SSLContext]:
-    def load() -> ssl.SSLContext:
-        import certifi  # slow to import, and a server on this machine needs none
-
-        context = ssl.create_default_context(cafile=file or (None if folder else certifi.where()), capath=folder)
-        if extra:
-            context.load_verify_locations(extra)
-        return context
-
+    load = HttpRoute("https", "", None, file, folder, extra).certificates
     return FileCache(load, *(Path(path) for path in (file, extra) if path))

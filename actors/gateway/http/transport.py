@@ -11,10 +11,10 @@ from contextlib import asynccontextmanager
 from functools import lru_cache
 from itertools import groupby
 
-from inspan.actors.gateway.http.network import HttpRoute
 from inspan.actors.gateway.http.tls import ssl_context_for
 from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.bus import VERSION
+from inspan.common.http_route import HttpRoute
 
 # httpx imports its own command line, and so rich and pygments, unless told that it is missing. That would more than
 # double its import time. The name is private, so pyproject.toml bounds the version and a test checks the effect.

@@ -14,13 +14,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inspan.actors.gateway.http.endpoint import Endpoint
-from inspan.actors.gateway.http.network import is_loopback, is_offline
 from inspan.actors.gateway.models.provider_view import ProviderView
 from inspan.actors.gateway.models.specs import ConfiguredModel
 from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.bus.codec import encode
 from inspan.bus.model.models import Prices
 from inspan.common.errors import InspanError
+from inspan.common.http_route import is_loopback, is_offline
 from inspan.common.json_values import JsonObject
 
 if TYPE_CHECKING:

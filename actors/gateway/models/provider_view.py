@@ -12,7 +12,6 @@ from inspan.actors.gateway.auth.credential import Credential, Grant
 from inspan.actors.gateway.auth.keyring import Keyring
 from inspan.actors.gateway.http import base_urls
 from inspan.actors.gateway.http.endpoint import Endpoint
-from inspan.actors.gateway.http.network import route_to
 from inspan.actors.gateway.models.catalogue import Catalogue
 from inspan.actors.gateway.models.specs import ConfiguredModel
 from inspan.actors.gateway.response.failures import ProviderFailure
@@ -20,6 +19,7 @@ from inspan.bus.messages.gateway import ProviderStatus
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.settings import Settings
 from inspan.common.errors import InspanError
+from inspan.common.http_route import route_to
 from inspan.common.secret_text import is_credential_header, is_secret, without_scheme
 from inspan.runtime.provider_help import (
     CHATGPT_NAMES,

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from inspan.actors.gateway.http.network import is_loopback, is_offline, route_to
 from inspan.actors.gateway.models.catalogue import refreshed_path, snapshot_of, vendors
 from inspan.actors.gateway.models.provider_view import ProviderView
 from inspan.actors.gateway.models.specs import ModelSpec, ProviderSpec, Tokens, thinking_level_map
@@ -18,6 +17,7 @@ from inspan.bus.model.models import Prices, PriceTier, Rate
 from inspan.common.agent_dir import AgentDir
 from inspan.common.atomic_write import replace_file
 from inspan.common.errors import InspanError
+from inspan.common.http_route import is_loopback, is_offline, route_to
 from inspan.common.json_values import JsonObject
 
 if TYPE_CHECKING:
