@@ -12,8 +12,9 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from inspan.bus.messages.tasks import FollowTasks, Recovered
+from inspan.bus.model.config import Config
 from inspan.bus.model.placement import Checkpoint, SyncedCopy
-from inspan.bus.model.records import Config, Notified
+from inspan.bus.model.records import Notified
 from support.store import StoreHarness
 
 BASE = Checkpoint("0" * 40, None)

@@ -17,8 +17,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
+from inspan.bus.model.config import Config
 from inspan.bus.model.placement import Checkpoint, SyncedCopy
-from inspan.bus.model.records import Config
 from inspan.frontends.testing.scripted_model import Response, chunk, ending, say
 from support.board import checkout, playing
 from support.fleet import Harness

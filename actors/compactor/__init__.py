@@ -12,7 +12,8 @@ from inspan.actors.actor import Actor
 from inspan.actors.compactor.writer import SummaryWriter
 from inspan.bus.messages.compactor import SummariseBranch, Summarised, SummariseHistory, SummaryOptions
 from inspan.bus.messages.workers import Cancel
-from inspan.bus.model.records import Summary, SummaryKind
+from inspan.bus.model.records import SummaryKind
+from inspan.bus.model.tree_jobs import Summary
 from inspan.bus.transport.sockets import Routes
 from inspan.common.errors import InspanError
 

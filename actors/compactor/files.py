@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from inspan.bus.codec import JsonStruct
-from inspan.bus.model.records import Summary
+from inspan.bus.model.tree_jobs import Summary
 
 _LEFT_OUT = "(earlier files are left out)"
 

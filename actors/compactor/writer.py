@@ -33,7 +33,8 @@ from inspan.bus.model.conversation import (
     text_of,
 )
 from inspan.bus.model.cost import priced
-from inspan.bus.model.records import JobRetried, RetryScheduled, Summary, SummaryKind, SummarySpent
+from inspan.bus.model.records import JobRetried, RetryScheduled, SummaryKind, SummarySpent
+from inspan.bus.model.tree_jobs import Summary
 from inspan.bus.transport.sockets import Link
 from inspan.common.errors import InspanError
 from inspan.common.ids import now_ms

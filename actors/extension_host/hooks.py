@@ -34,8 +34,8 @@ from inspan.bus.model.conversation import (
     text_of,
 )
 from inspan.bus.model.entries import read_entry
-from inspan.bus.model.records import Summary
 from inspan.bus.model.tools import ToolResult
+from inspan.bus.model.tree_jobs import Summary
 from inspan.common.errors import InspanError
 from inspan.common.ids import now_ms
 from inspan.store.projections.branch import abandoned_messages

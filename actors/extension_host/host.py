@@ -28,7 +28,8 @@ from inspan.bus.messages.extensions import (
 from inspan.bus.messages.session_ui import ExtensionUi
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.placement import PinnedFolder
-from inspan.bus.model.records import EXTENSION_HOST, Notified, Registered
+from inspan.bus.model.records import Notified, Registered
+from inspan.bus.model.registrants import EXTENSION_HOST
 from inspan.bus.model.resources import ExtensionSource, Resources, Shortcut, SlashCommand
 from inspan.bus.transport.loop import Future, ignore_result
 from inspan.common.agent_dir import AgentDir

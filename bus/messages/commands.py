@@ -11,10 +11,12 @@ from inspan.bus.messages.workers import Process
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.conversation import CustomMessage, ThinkingLevel, UserMessage
 from inspan.bus.model.entries import KnownEntry
+from inspan.bus.model.inputs import Lane
 from inspan.bus.model.models import Model
 from inspan.bus.model.modes import Mode
 from inspan.bus.model.placement import Sandbox, SyncedCopy
-from inspan.bus.model.records import Created, Hook, Lane, Notified
+from inspan.bus.model.records import Created, Notified
+from inspan.bus.model.registrants import Hook
 from inspan.bus.model.resources import Resources
 from inspan.bus.model.snapshots import Restoration, Selection, TurnId
 from inspan.bus.model.state import SessionState

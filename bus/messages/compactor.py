@@ -7,8 +7,9 @@ from inspan.bus.messages.gateway import GatewayOverrides
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.conversation import Message, ModelMessage, ThinkingLevel, Usage
 from inspan.bus.model.models import Model
-from inspan.bus.model.records import JobRetried, Summary, SummarySpent
+from inspan.bus.model.records import JobRetried, SummarySpent
 from inspan.bus.model.retry_policy import Retry
+from inspan.bus.model.tree_jobs import Summary
 from inspan.bus.transport.wire import Notification, Request
 
 

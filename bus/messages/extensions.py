@@ -9,7 +9,9 @@ from inspan.bus.messages.executor import ShellResult
 from inspan.bus.messages.gateway import GatewayOverrides
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.models import Model
-from inspan.bus.model.records import EXTENSION_HOST, Answered, Question, Registered
+from inspan.bus.model.questions import Question
+from inspan.bus.model.records import Answered, Registered
+from inspan.bus.model.registrants import EXTENSION_HOST
 from inspan.bus.model.resources import ExtensionSource, Resources, Shortcut, SlashCommand
 from inspan.bus.model.state import SessionState
 from inspan.bus.model.tools import Tool

@@ -4,8 +4,8 @@ from inspan.bus.codec import JsonStruct
 from inspan.bus.messages.compactor import SummaryInput
 from inspan.bus.model.conversation import CustomMessage, ModelMessage, UserMessage
 from inspan.bus.model.modes import Mode
-from inspan.bus.model.records import Summary, TreeJob
 from inspan.bus.model.tools import ToolResult
+from inspan.bus.model.tree_jobs import Summary, TreeJob
 from inspan.bus.transport.wire import Request
 from inspan.common.json_values import JsonObject
 

@@ -190,6 +190,13 @@ class AssistantMessage(_Message, frozen=True, tag="assistant"):
         return self.stop_reason in ("error", "aborted")
 
     @property
+    def problem(self) -> str | None:
+        """Why it is not a finished answer."""
+        if self.failed:
+            return self.error_message or "The request failed."
+        return "The answer was cut off by the model's output limit." if self.stop_reason == "length" else None
+
+    @property
     def tool_calls(self) -> list[ToolCall]:
         return [block for block in self.content if isinstance(block, ToolCall)]
 

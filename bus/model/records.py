@@ -10,93 +10,19 @@ from msgspec import Raw, field
 
 from inspan.bus.codec import JsonStruct, encode
 from inspan.bus.model.changes import ChangeSize, Commit
-from inspan.bus.model.checks import Check, CheckResult
-from inspan.bus.model.conversation import BashMessage, CustomMessage, ToolResultMessage, Usage, UserMessage
+from inspan.bus.model.checks import CheckResult
+from inspan.bus.model.config import Config
+from inspan.bus.model.conversation import BashMessage, ToolResultMessage, Usage
 from inspan.bus.model.entries import Entry, read_entry
+from inspan.bus.model.inputs import Input
 from inspan.bus.model.models import ModelRef
-from inspan.bus.model.modes import Mode
-from inspan.bus.model.placement import Checkpoint, Placement, Sandbox, SyncedCopy
-from inspan.bus.model.resources import Resources
-from inspan.bus.model.snapshots import Restoration, Selection, TurnId
+from inspan.bus.model.placement import Checkpoint, SyncedCopy
+from inspan.bus.model.questions import Question
+from inspan.bus.model.registrants import Hook
+from inspan.bus.model.snapshots import Restoration, TurnId
 from inspan.bus.model.tools import Tool
+from inspan.bus.model.tree_jobs import Compacted, Summary, TreeJob
 from inspan.common.json_values import JsonObject
-
-
-class ToolChoice(JsonStruct, frozen=True):
-    """Which tools a session may use."""
-
-    only: tuple[str, ...] | None = None  # names or globs, or `+name` and `-name` to adjust the defaults
-    exclude: tuple[str, ...] = ()
-    builtin: bool = True
-
-
-class Config(JsonStruct, frozen=True):
-    """A session's configuration, which holds until someone changes it on purpose."""
-
-    cwd: str
-    tools: ToolChoice = ToolChoice()
-    system_prompt: str | None = None
-    append_system_prompt: tuple[str, ...] = ()
-    context_files: bool = True
-    model_scope: tuple[str, ...] = ()
-    max_turns: int | None = None  # for each prompt, as is the cost
-    max_cost: float | None = None
-    resources: Resources = Resources()
-    # None: the tools run in `cwd`, on the fleet's machine
-    placement: Placement | None = field(default=None, name="place")
-    sandbox: Sandbox | None = None
-    check: Check | None = None
-    mode: Mode | None = None  # None: nobody has chosen one, so the settings decide
-    previous_mode: Mode | None = None
-
-
-# A prompt opens a run; steering enters between turns; a follow-up waits until the model is done;
-# an aside enters like steering but asks for no turn of its own.
-Lane = Literal["prompt", "steer", "followUp", "aside"]
-
-
-class Input(JsonStruct, frozen=True):
-    """A message that is queued for the model."""
-
-    id: str
-    lane: Lane
-    message: UserMessage | CustomMessage
-    detach: bool = False  # the run that takes it goes on without a frontend
-    is_news: bool = False  # from the background, so a reply to it still answers the prompt before
-
-
-class Summary(JsonStruct, frozen=True):
-    """The text and details of a compaction's or a branch's summary."""
-
-    summary: str
-    details: Any = None
-    from_hook: bool = False
-
-
-class Compacted(JsonStruct, frozen=True):
-    """The outcome of a compaction."""
-
-    summary: str
-    first_kept_entry_id: str
-    tokens_before: int
-    estimated_tokens_after: int
-    usage: Usage | None = None
-    details: Any = None
-
-
-class TreeJob(JsonStruct, frozen=True):
-    """A compaction, or a navigation to another entry of the tree. Turns wait for it."""
-
-    work: str
-    reason: Literal["manual", "threshold", "overflow", "move"]
-    instructions: str | None = None
-    first_kept: str | None = None  # where a compaction cuts; None keeps nothing
-    will_retry: bool = False  # the request that overflowed is made again afterwards
-    leaf: str | None = None  # where to navigate to
-    summarise: bool = False  # the branch that a navigation leaves
-    files: TurnId | None = None  # a navigation restores them too, and records that under this turn
-    undoes: TurnId | None = None  # by taking back only this earlier restoration
-    include: Selection = Selection()
 
 
 class _Fact(JsonStruct, frozen=True):
@@ -153,36 +79,6 @@ class LeafMoved(_Fact, frozen=True, tag="leaf_moved"):
     thinking: str | None = None
 
 
-Hook = Literal[
-    "project_trust",
-    "input",
-    "user_bash",
-    "before_agent_start",
-    "context",
-    "before_provider_request",
-    "after_provider_response",
-    "tool_call",
-    "tool_result",
-    "turn_end",
-    "agent_before_settle",
-    "session_before_compact",
-    "session_before_tree",
-]
-
-
-EXTENSION_HOST = "extensions"  # the registrant that stands for whichever process is the session's extension host
-
-
-def extension_host_incarnation(unique: str) -> str:
-    """The id of one extension host process."""
-    return f"{EXTENSION_HOST}/{unique}"
-
-
-def is_extension_host(worker: str) -> bool:
-    """Whether a registrant or an incarnation is the extension host's."""
-    return worker.partition("/")[0] == EXTENSION_HOST
-
-
 class Registered(_Fact, frozen=True, tag="lent"):
     """The tools and hooks that a frontend or the extensions provide, in place of those they had before.
 
@@ -194,26 +90,6 @@ class Registered(_Fact, frozen=True, tag="lent"):
     hooks: tuple[Hook, ...] = ()
     sections: dict[str, str] = {}  # of the system prompt
     choices: tuple[tuple[str, ...], ...] = ()  # of active tools, each like `ToolChoice.only` and none beyond it
-
-
-MessageFormat = Literal["text", "markdown", "command", "diff", "json"]
-
-
-class Question(JsonStruct, frozen=True):
-    """A dialog that an extension puts to the user."""
-
-    id: str
-    method: Literal["select", "confirm", "input", "editor"]
-    title: str
-    message: str = ""
-    options: tuple[str, ...] = ()
-    text: str = ""  # an input's placeholder, or what an editor starts with
-    expires: int | None = None  # Unix milliseconds
-    call_id: str | None = None  # the tool call that waits for it
-    format: MessageFormat = "text"  # of the message
-    free_text: bool = False  # a selection also takes the user's own words, such as a message that is sent meanwhile
-    yes: str | None = None  # the options of a selection that these answers stand for
-    no: str | None = None
 
 
 class Asked(_Fact, frozen=True, tag="asked"):

@@ -7,7 +7,9 @@ from msgspec import field
 from inspan.bus.codec import JsonStruct
 from inspan.bus.model.changes import Landing
 from inspan.bus.model.checks import CheckResult
-from inspan.bus.model.conversation import AssistantMessage, ToolCall, Usage, text_of
+from inspan.bus.model.config import Config
+from inspan.bus.model.conversation import ToolCall, Usage, text_of
+from inspan.bus.model.inputs import Input
 from inspan.bus.model.models import ModelRef
 from inspan.bus.model.placement import PinnedFolder, SharedCopy, SyncedCopy, is_remote
 from inspan.bus.model.records import (
@@ -17,20 +19,18 @@ from inspan.bus.model.records import (
     CallDispatched,
     CallFinished,
     CheckStarted,
-    Config,
     Created,
     FilesRestored,
-    Input,
     Invoked,
     Registered,
     Settled,
     ShellFinished,
     ShellStarted,
     SummarySpent,
-    TreeJob,
     WaitStarted,
     WorkspaceLeased,
 )
+from inspan.bus.model.tree_jobs import TreeJob
 from inspan.common.ids import short_id
 from inspan.common.json_values import JsonObject
 from inspan.common.prompt_markup import prompt_line
@@ -46,13 +46,6 @@ LINE_WIDTH = 160  # of a title, and of the first and last lines
 #     +------- more input, or overflow compacted <---------+
 Stage = Literal["start", "turn", "asking", "tools", "backoff", "closing"]
 Status = Literal["working", "paused", "idle"]
-
-
-def problem_with(reply: AssistantMessage) -> str | None:
-    """Why a reply is not a finished answer."""
-    if reply.failed:
-        return reply.error_message or "The request failed."
-    return "The answer was cut off by the model's output limit." if reply.stop_reason == "length" else None
 
 
 class Call(JsonStruct, frozen=True):

@@ -5,7 +5,7 @@ from typing import Literal
 from inspan.bus.codec import JsonStruct
 from inspan.bus.model.changes import ChangeSize
 from inspan.bus.model.checks import CheckResult
-from inspan.bus.model.records import Question
+from inspan.bus.model.questions import Question
 
 # In the order in which they want the user's attention. `idle` is a session with nothing under way and nothing to apply.
 TaskState = Literal[

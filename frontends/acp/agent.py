@@ -17,8 +17,8 @@ from inspan.bus.codec import encode
 from inspan.bus.messages.commands import ConfigChange, ModelSelector, SetModel
 from inspan.bus.messages.gateway import ListModels, ResolveModel
 from inspan.bus.messages.store import FindSession, ListSessions, ReadState
+from inspan.bus.model.config import Config
 from inspan.bus.model.models import Model
-from inspan.bus.model.records import Config
 from inspan.bus.model.resources import Resources
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError

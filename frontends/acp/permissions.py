@@ -5,7 +5,7 @@ from typing import Any
 
 from acp import schema
 
-from inspan.bus.model.records import Question
+from inspan.bus.model.questions import Question
 from inspan.common.text import fenced
 from inspan.frontends.acp import updates
 from inspan.frontends.client.session import new_id

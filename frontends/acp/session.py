@@ -11,7 +11,8 @@ from inspan.bus.messages.store import ReadPage
 from inspan.bus.messages.workspace_queries import ReadPath
 from inspan.bus.model.conversation import UserMessage, text_of
 from inspan.bus.model.entries import read_entry
-from inspan.bus.model.records import Answered, Asked, Question, Record
+from inspan.bus.model.questions import Question
+from inspan.bus.model.records import Answered, Asked, Record
 from inspan.common.errors import InspanError
 from inspan.frontends.acp import permissions, updates
 from inspan.frontends.client import actions, events, extensions

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import click
 
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import UserMessage
-from inspan.bus.model.records import Config
 from inspan.bus.model.tasks import Task
 from inspan.common.ids import short_id
 from inspan.common.text import one_line

@@ -9,10 +9,12 @@ from inspan.bus.messages.gateway import ListModels
 from inspan.bus.messages.store import ReadEntry
 from inspan.bus.model.conversation import THINKING_LEVELS, AssistantMessage, ThinkingLevel, text_of
 from inspan.bus.model.entries import SessionInfoEntry, read_entry
+from inspan.bus.model.inputs import Input
 from inspan.bus.model.models import Model
-from inspan.bus.model.records import Accepted, Compacted, Dequeued, Fact, Input, JobEnded
+from inspan.bus.model.records import Accepted, Dequeued, Fact, JobEnded
 from inspan.bus.model.snapshots import Selection
 from inspan.bus.model.state import SessionState
+from inspan.bus.model.tree_jobs import Compacted
 from inspan.bus.transport.loop import Future
 from inspan.common.config_file import update_config
 from inspan.common.errors import InspanError

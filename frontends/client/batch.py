@@ -25,10 +25,10 @@ from inspan.bus.messages.commands import (
     SnapshotCheckout,
 )
 from inspan.bus.messages.store import AwaitActivity, ReadPage, ReadState
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import text_of
 from inspan.bus.model.entries import read_entry, reply_in
 from inspan.bus.model.placement import SyncedCopy
-from inspan.bus.model.records import Config
 from inspan.bus.model.state import SessionState
 from inspan.bus.transport.loop import sleep
 from inspan.common.errors import InspanError

@@ -7,8 +7,9 @@ from inspan.bus.model.checks import CheckResult
 from inspan.bus.model.conversation import AssistantMessage, Content, Message, ToolCall, ToolResultMessage, Usage, View
 from inspan.bus.model.entries import Entry
 from inspan.bus.model.modes import Mode
-from inspan.bus.model.records import Compacted, MessageFormat
+from inspan.bus.model.questions import MessageFormat
 from inspan.bus.model.tasks import Task
+from inspan.bus.model.tree_jobs import Compacted
 from inspan.common.json_values import JsonObject
 
 

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from inspan.bus.messages.store import FindSession, ListSessions
 from inspan.bus.model.bundled import BUNDLED
-from inspan.bus.model.records import Config, Created
+from inspan.bus.model.config import Config
+from inspan.bus.model.records import Created
 from inspan.common.errors import InspanError
 from inspan.common.ids import SESSION_ID, iso_time, new_session_id, now_ms
 from inspan.frontends.client.connection import Connection

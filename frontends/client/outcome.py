@@ -7,7 +7,7 @@ from inspan.bus.model.conversation import AssistantMessage, text_of
 from inspan.bus.model.entries import reply_in
 from inspan.bus.model.placement import is_move_note
 from inspan.bus.model.records import Accepted, Added, Dequeued, Fact, InvocationEnded, Invoked, Queued, Settled
-from inspan.bus.model.state import SessionState, problem_with
+from inspan.bus.model.state import SessionState
 
 
 class Outcome(Struct, frozen=True):
@@ -31,8 +31,8 @@ class Outcome(Struct, frozen=True):
             return f"The run is paused. {self.settled.paused}"
         if self.settled.aborted:
             return "The run was aborted."
-        if self.reply and (problem := problem_with(self.reply)):
-            return problem
+        if self.reply and self.reply.problem:
+            return self.reply.problem
         return self.check.problem if self.check else None
 
 

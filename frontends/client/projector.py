@@ -20,7 +20,9 @@ from inspan.bus.model.conversation import (
     Usage,
     text_of,
 )
-from inspan.bus.model.records import EXTENSION_HOST
+from inspan.bus.model.inputs import Input, Lane
+from inspan.bus.model.questions import Question
+from inspan.bus.model.registrants import EXTENSION_HOST
 from inspan.bus.model.state import SessionState
 from inspan.common.ids import now_ms
 from inspan.frontends.client import events
@@ -48,7 +50,7 @@ def notification_event(fact: facts.Notified) -> Event:
     return events.ExtensionUiRequest(new_id(), "notify", message=fact.message, notify_type=fact.level)
 
 
-def question_event(question: facts.Question) -> Event:
+def question_event(question: Question) -> Event:
     """A question as a UI request."""
     return events.ExtensionUiRequest(
         question.id,
@@ -259,22 +261,22 @@ class _Stream:
 class QueueTexts:
     """The steering and follow-up messages that wait. Each event lists them all, so a text is worked out only once."""
 
-    def __init__(self, queue: Iterable[facts.Input]) -> None:
-        self._lanes: dict[facts.Lane, dict[str, str]] = {"steer": {}, "followUp": {}}  # by the input's id
+    def __init__(self, queue: Iterable[Input]) -> None:
+        self._lanes: dict[Lane, dict[str, str]] = {"steer": {}, "followUp": {}}  # by the input's id
         for queued in queue:
             self._keep(queued)
 
     def update(self) -> events.QueueUpdate:
         return events.QueueUpdate(list(self._lanes["steer"].values()), list(self._lanes["followUp"].values()))
 
-    def add(self, queued: facts.Input) -> list[Event]:
+    def add(self, queued: Input) -> list[Event]:
         return [self.update()] if self._keep(queued) else []
 
     def remove(self, inputs: Sequence[str]) -> list[Event]:
         removed = [lane.pop(taken) for lane in self._lanes.values() for taken in inputs if taken in lane]
         return [self.update()] if removed else []
 
-    def _keep(self, queued: facts.Input) -> bool:
+    def _keep(self, queued: Input) -> bool:
         if is_listed := queued.lane in self._lanes:
             self._lanes[queued.lane][queued.id] = text_of(queued.message.content)
         return is_listed

@@ -15,7 +15,8 @@ from inspan.bus.messages.store import ReadState
 from inspan.bus.model.conversation import BashMessage, Content, CustomMessage, Image, Text, UserMessage
 from inspan.bus.model.models import Model
 from inspan.bus.model.modes import Mode
-from inspan.bus.model.records import Added, Created, Fact, Hook, JobEnded, LeafMoved, Record, ShellFinished
+from inspan.bus.model.records import Added, Created, Fact, JobEnded, LeafMoved, Record, ShellFinished
+from inspan.bus.model.registrants import Hook
 from inspan.bus.model.state import SessionState
 from inspan.bus.model.tools import Tool
 from inspan.bus.transport.loop import Future, ignore_result, reject, resolve

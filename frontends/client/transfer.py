@@ -10,8 +10,9 @@ from msgspec import Raw
 
 from inspan.bus.messages.store import ReadEntries, ReadState
 from inspan.bus.messages.store_admin import CancelUpload, Import, ReadOutline, Upload
+from inspan.bus.model.config import Config
 from inspan.bus.model.entries import Entry, OpaqueEntry, read_entry
-from inspan.bus.model.records import Config, Created
+from inspan.bus.model.records import Created
 from inspan.bus.model.state import SessionState
 from inspan.bus.transport.loop import Future
 from inspan.bus.transport.sockets import Link

@@ -10,7 +10,7 @@ from inspan.bus.messages.commands import ModelSelector
 from inspan.bus.messages.executor import ShellResult
 from inspan.bus.messages.gateway import ListModels
 from inspan.bus.model.entries import LabelEntry, MessageEntry, read_entry
-from inspan.bus.model.records import Lane
+from inspan.bus.model.inputs import Lane
 from inspan.bus.model.snapshots import Selection
 from inspan.common.errors import InspanError
 from inspan.frontends.client import actions, rewind

@@ -10,12 +10,15 @@ from inspan.bus.messages.commands import ConfigChange, ModelSelector, PlacementO
 from inspan.bus.messages.store_admin import Hit, Search
 from inspan.bus.model.conversation import BashMessage, Image, Message, ThinkingLevel
 from inspan.bus.model.entries import LabelEntry, read_entry
+from inspan.bus.model.inputs import Input
 from inspan.bus.model.modes import Mode, parse_mode
 from inspan.bus.model.placement import Sandbox
-from inspan.bus.model.records import Asked, Compacted, Input, Question, Record, Settled
+from inspan.bus.model.questions import Question
+from inspan.bus.model.records import Asked, Record, Settled
 from inspan.bus.model.resources import Resources
 from inspan.bus.model.snapshots import Restoration, Selection
 from inspan.bus.model.state import SessionState
+from inspan.bus.model.tree_jobs import Compacted
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
 from inspan.common.system import utf8_path

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from inspan.bus.messages.commands import ConfigChange, ModelSelector, PlacementOptions
 from inspan.bus.messages.store import FindSession
 from inspan.bus.model.changes import Applied, Diff, MergeConflict
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import ThinkingLevel
 from inspan.bus.model.placement import Sandbox
-from inspan.bus.model.records import Config
 from inspan.bus.model.tasks import Task
 from inspan.common.system import utf8_path
 from inspan.frontends.client import changes

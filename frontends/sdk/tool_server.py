@@ -7,7 +7,7 @@ from typing import Any
 from inspan.bus.call_ledger import Ledger
 from inspan.bus.messages.executor import RunTool
 from inspan.bus.messages.hooks import BeforeTool, ToolCallDecision
-from inspan.bus.model.records import Hook
+from inspan.bus.model.registrants import Hook
 from inspan.bus.model.tools import ToolResult
 from inspan.bus.transport.loop import Future
 from inspan.bus.transport.sockets import Peer

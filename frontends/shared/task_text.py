@@ -2,7 +2,7 @@
 
 import time
 
-from inspan.bus.model.records import Question
+from inspan.bus.model.questions import Question
 from inspan.bus.model.tasks import Task
 from inspan.common.text import printable
 from inspan.frontends.shared.formatting import pluralise

@@ -13,9 +13,11 @@ from typing import Any, Self
 from inspan.bus.messages.commands import AnswerQuestion, ConfigChange
 from inspan.bus.messages.session_ui import ExtensionUi
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import ToolResultMessage, text_of
 from inspan.bus.model.entries import CustomEntry, MessageEntry
-from inspan.bus.model.records import Added, Asked, Config, Notified, Question, Record
+from inspan.bus.model.questions import Question
+from inspan.bus.model.records import Added, Asked, Notified, Record
 from inspan.bus.model.resources import Resources
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError

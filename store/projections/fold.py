@@ -30,7 +30,6 @@ from inspan.bus.model.state import (
     Spent,
     Totals,
     UserShell,
-    problem_with,
 )
 from inspan.common.ids import short_entry_id
 from inspan.common.prompt_markup import prompt_line
@@ -145,7 +144,7 @@ def with_entries(state: SessionState, entries: Sequence[Entry]) -> SessionState:
             case AssistantMessage():
                 replies += 1
                 calls += len(message.tool_calls)
-                reply_problem = problem_with(message) if state.run else None
+                reply_problem = message.problem if state.run else None
                 spoken.append(message)
             case ToolResultMessage():
                 results += 1

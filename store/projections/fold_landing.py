@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from inspan.bus.model import records as facts
 from inspan.bus.model.changes import ChangeSize
 from inspan.bus.model.conversation import UserMessage, text_of
+from inspan.bus.model.inputs import Input
 from inspan.bus.model.placement import Placement, SyncedCopy
 from inspan.bus.model.state import LINE_WIDTH, SessionState
 from inspan.common.prompt_markup import prompt_line
@@ -24,7 +25,7 @@ def fold_landing(state: SessionState, fact: facts.Fact) -> SessionState:
         return _dismissed(state) if isinstance(fact, facts.Discarded) else state
     landing = state.landing
     match fact:
-        case facts.Queued(facts.Input(message=UserMessage() as message)) if landing.commit and not landing.next_prompt:
+        case facts.Queued(Input(message=UserMessage() as message)) if landing.commit and not landing.next_prompt:
             landing = replace(landing, next_prompt=prompt_line(text_of(message.content), LINE_WIDTH))
         case facts.RunStarted():
             landing = replace(landing, status="open", conflicts=(), setup_failure=None)

@@ -7,7 +7,8 @@ import pytest
 
 from inspan.actors import coordinator
 from inspan.actors.coordinator.core.session_core import SessionCore
-from inspan.bus.model.records import Config, Created
+from inspan.bus.model.config import Config
+from inspan.bus.model.records import Created
 
 COORDINATOR = Path(coordinator.__file__).parent
 CORE = sorted((COORDINATOR / "core").rglob("*.py"))

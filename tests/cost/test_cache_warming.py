@@ -3,8 +3,8 @@
 import pytest
 
 from inspan.actors.coordinator.core import events
+from inspan.bus.model.config import Config
 from inspan.bus.model.entries import CACHE_WARM, UsageEntry
-from inspan.bus.model.records import Config
 from support.billed_session import BilledSession, Turn
 from support.workloads import shell, text
 

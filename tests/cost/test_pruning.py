@@ -13,9 +13,9 @@ from inspan.actors.gateway.models.specs import ConfiguredModel, ModelSpec
 from inspan.bus.codec import encode
 from inspan.bus.messages import commands
 from inspan.bus.messages.workspace_queries import Discovery
+from inspan.bus.model.config import Config, ToolChoice
 from inspan.bus.model.conversation import FileStamp, Image, Text, text_of
 from inspan.bus.model.entries import ContextEditEntry, MessageEntry, Replacement
-from inspan.bus.model.records import Config, ToolChoice
 from inspan.bus.model.resources import Skill
 from inspan.bus.model.tools import ToolResult
 from inspan.store.projections.branch import Branch

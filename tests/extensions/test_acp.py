@@ -11,7 +11,7 @@ import acp
 import pytest
 from acp import schema
 
-from inspan.bus.model.records import Question
+from inspan.bus.model.questions import Question
 from inspan.frontends.acp import permissions
 from inspan.frontends.testing.scripted_model import call, fail, say
 from support.fleet import GATED, INSPAN, Lines, bash, wait_for

@@ -1,8 +1,9 @@
 import pytest
 
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import AssistantMessage, Text, Usage
 from inspan.bus.model.entries import MessageEntry
-from inspan.bus.model.records import Accepted, Added, Config, Created, Record, RunStarted, Settled
+from inspan.bus.model.records import Accepted, Added, Created, Record, RunStarted, Settled
 from inspan.frontends.client.outcome import OutcomeWatch
 from inspan.store.projections.fold import fold
 

@@ -14,9 +14,11 @@ from inspan.actors.coordinator.core.session_core import SessionCore
 from inspan.bus.messages.commands import Navigate
 from inspan.bus.messages.compactor import Summarised
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import Cost, FileStamp, Image, Text, Usage
-from inspan.bus.model.records import Config, Created, Summary
+from inspan.bus.model.records import Created
 from inspan.bus.model.tools import ToolResult
+from inspan.bus.model.tree_jobs import Summary
 from inspan.frontends.testing.scripted_model import call, say
 from support.fleet import GATED, bash, wait_for
 from support.simulation import MODEL

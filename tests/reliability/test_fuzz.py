@@ -20,8 +20,9 @@ from inspan.actors.gateway.response.reply import ProviderReply
 from inspan.bus.codec import encode
 from inspan.bus.messages import commands, store
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import ReplyBlock, UserMessage
-from inspan.bus.model.records import Config, Created, Notified, Record
+from inspan.bus.model.records import Created, Notified, Record
 from inspan.bus.model.state import SessionState
 from inspan.bus.remote.access import Token
 from inspan.bus.transport import wire

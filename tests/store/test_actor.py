@@ -9,7 +9,8 @@ import zmq
 
 from inspan.bus.messages.store import Append, AwaitActivity, ClaimEpoch, Cursor, FindSession, Follow, ListSessions, Load
 from inspan.bus.messages.store_admin import Search
-from inspan.bus.model.records import Config, Created, Notified, Record, RunStarted
+from inspan.bus.model.config import Config
+from inspan.bus.model.records import Created, Notified, Record, RunStarted
 from inspan.bus.transport.wire import PROTOCOL, pack, unpack
 from inspan.common.errors import InspanError
 from support.store import StoreHarness, Story

@@ -8,21 +8,12 @@ import pytest
 
 from inspan.bus.messages.store import Append, AwaitActivity, Cursor, Follow, Load, Recall
 from inspan.bus.messages.store_admin import Backup, CheckDatabase, Delete, Fork, Rebuild
+from inspan.bus.model.config import Config, ToolChoice
 from inspan.bus.model.conversation import UserMessage, text_of
 from inspan.bus.model.entries import read_entry
+from inspan.bus.model.inputs import Input
 from inspan.bus.model.models import ModelRef
-from inspan.bus.model.records import (
-    Config,
-    Configured,
-    Input,
-    LeafMoved,
-    Notified,
-    Queued,
-    Record,
-    RunStarted,
-    Settled,
-    ToolChoice,
-)
+from inspan.bus.model.records import Configured, LeafMoved, Notified, Queued, Record, RunStarted, Settled
 from inspan.bus.transport.loop import ignore_result
 from inspan.common.errors import InspanError
 from inspan.frontends.client.transfer import read_entries

@@ -4,7 +4,8 @@ import shutil
 import sys
 from contextlib import closing
 
-from inspan.bus.model.records import Config, Created, Notified, Record
+from inspan.bus.model.config import Config
+from inspan.bus.model.records import Created, Notified, Record
 from inspan.store.db import maintenance
 from inspan.store.db.log import Log
 from inspan.store.db.rewrite import Rewrite

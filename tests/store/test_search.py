@@ -3,7 +3,8 @@ import random
 import pytest
 
 from inspan.bus.messages.store_admin import Fork, ReadSpending, Search
-from inspan.bus.model.records import Config, Configured
+from inspan.bus.model.config import Config
+from inspan.bus.model.records import Configured
 from inspan.common.errors import InspanError
 from support.store import START, Story, call
 

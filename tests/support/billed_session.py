@@ -21,11 +21,13 @@ from inspan.bus.messages import commands
 from inspan.bus.messages.compactor import Summarised
 from inspan.bus.messages.workspace_queries import Discovery
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import AssistantMessage, Text, Thinking, ToolCall, Usage, UserMessage
 from inspan.bus.model.cost import priced
-from inspan.bus.model.records import Added, Config, Created, Record, Summary
+from inspan.bus.model.records import Added, Created, Record
 from inspan.bus.model.settings import Settings
 from inspan.bus.model.tools import ToolResult
+from inspan.bus.model.tree_jobs import Summary
 from inspan.store.projections.branch import Branch
 from inspan.store.projections.cut_points import abridged, summary_input_before
 from inspan.store.projections.messages import estimate_tokens

@@ -25,6 +25,7 @@ from inspan.bus.model import records as facts
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.changes import ChangeSize
 from inspan.bus.model.checks import Check
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import (
     AssistantMessage,
     CustomMessage,
@@ -40,9 +41,11 @@ from inspan.bus.model.conversation import (
 from inspan.bus.model.entries import CompactionEntry, ContextEditEntry
 from inspan.bus.model.models import Model, Prices, PromptCache
 from inspan.bus.model.placement import Checkpoint, SyncedCopy, is_move_note
+from inspan.bus.model.questions import Question
 from inspan.bus.model.records import Record
 from inspan.bus.model.settings import Compaction, Settings
 from inspan.bus.model.tools import Tool, ToolResult
+from inspan.bus.model.tree_jobs import Summary
 from inspan.common.errors import InspanError
 from inspan.frontends.client import events as shown
 from inspan.frontends.client.follower import start_of_run
@@ -86,7 +89,7 @@ class Simulation:
         self.is_synced_copy = chance.random() < 0.35
         base = Checkpoint("base", None)
         place = SyncedCopy("any", "/", "", base, base) if self.is_synced_copy else None
-        config = facts.Config("/", max_turns=chance.choice((None, None, 3)), placement=place)
+        config = Config("/", max_turns=chance.choice((None, None, 3)), placement=place)
         config = replace(config, check=chance.choice((None, None, Check("check", rounds=1))))
         opening = [facts.Created("session", "", config)]
         opening += [facts.Registered("gate", hooks=("tool_call", "tool_result"))] * (chance.random() < 0.3)
@@ -252,7 +255,7 @@ class Simulation:
     def ask(self):
         method = self.chance.choice(("confirm", "select", "input"))
         expires = self.chance.choice((None, self.now + 1000))
-        question = facts.Question(self.new_name("question"), method, "", options=("listed",), expires=expires)
+        question = Question(self.new_name("question"), method, "", options=("listed",), expires=expires)
         self.report(events.QuestionAsked(question))
 
     def answer_question(self):
@@ -374,7 +377,7 @@ class Simulation:
                 return Failed("broken") if fails else effect.question.result
             case effects.Summarise() | effects.SummariseAbandoned():
                 usage = self.spend_on_summary(effect)
-                return Summarised(None, "failed", usage) if fails else Summarised(facts.Summary("summary"), None, usage)
+                return Summarised(None, "failed", usage) if fails else Summarised(Summary("summary"), None, usage)
             case effects.FetchPath():
                 return self.path(effect.leaf) if effect.leaf in (None, *self.entries) else Failed("no such entry")
             case effects.Timer():

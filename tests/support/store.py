@@ -14,7 +14,8 @@ from inspan.actors.actor import Actor
 from inspan.actors.store import serve
 from inspan.bus.messages.store import Append, ListSessions, ReadState
 from inspan.bus.messages.store_admin import Search
-from inspan.bus.model.records import Added, Config, Created, Record
+from inspan.bus.model.config import Config
+from inspan.bus.model.records import Added, Created, Record
 from inspan.bus.transport.loop import SmallLoop, sleep
 from inspan.bus.transport.sockets import Link
 from inspan.common.agent_dir import AgentDir

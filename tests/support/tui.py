@@ -12,7 +12,7 @@ from itertools import count
 from textual import events
 
 from inspan.bus.model.caller import Caller
-from inspan.bus.model.records import Config
+from inspan.bus.model.config import Config
 from inspan.frontends.client.connect import open_connection
 from inspan.frontends.client.locate import new_header
 from inspan.frontends.client.session import Session

@@ -5,8 +5,8 @@ from msgspec.structs import asdict, replace
 from inspan.bus.messages.commands import ConfigChange
 from inspan.bus.model.bundled import with_bundled
 from inspan.bus.model.checks import Check
+from inspan.bus.model.config import Config
 from inspan.bus.model.modes import MODES, Mode
-from inspan.bus.model.records import Config
 from inspan.bus.model.resources import Resources
 from inspan.common.errors import InspanError
 

@@ -8,18 +8,12 @@ from msgspec import Struct
 from inspan.actors.coordinator.core.effects import Effect
 from inspan.actors.coordinator.core.run_context import RunContext
 from inspan.bus.messages.commands import Action, Receipt
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import ThinkingLevel
 from inspan.bus.model.models import Model
 from inspan.bus.model.placement import Checkpoint, ExecutorStatus
-from inspan.bus.model.records import (
-    Config,
-    JobRetried,
-    LandingFact,
-    Question,
-    Registered,
-    SummarySpent,
-    WorkspaceLeased,
-)
+from inspan.bus.model.questions import Question
+from inspan.bus.model.records import JobRetried, LandingFact, Registered, SummarySpent, WorkspaceLeased
 
 AbortScope = Literal["retry", "shell"] | None  # as in `Abort.only`
 

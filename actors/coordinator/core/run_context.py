@@ -11,9 +11,10 @@ from inspan.actors.coordinator.core.system_prompt import sections
 from inspan.bus.messages.gateway import GatewayOverrides
 from inspan.bus.messages.workspace_queries import Discovery
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.config import Config, ToolChoice
 from inspan.bus.model.conversation import ThinkingLevel
 from inspan.bus.model.models import ImageLimits, Model
-from inspan.bus.model.records import Config, Registered, ToolChoice
+from inspan.bus.model.records import Registered
 from inspan.bus.model.settings import Settings
 from inspan.bus.model.tools import Tool
 from inspan.bus.transport.wire import ErrorReply

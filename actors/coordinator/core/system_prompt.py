@@ -5,9 +5,9 @@ from html import escape
 from pathlib import PurePosixPath
 
 from inspan.bus.messages.workspace_queries import Discovery
+from inspan.bus.model.config import Config
 from inspan.bus.model.models import Model
 from inspan.bus.model.placement import Sandbox, SharedCopy, SyncedCopy
-from inspan.bus.model.records import Config
 from inspan.bus.model.resources import Skill
 from inspan.bus.model.tools import Tool
 

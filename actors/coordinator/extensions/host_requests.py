@@ -12,7 +12,8 @@ from inspan.actors.coordinator.session.log_writer import LogWriter
 from inspan.actors.coordinator.workspace.router import WorkspaceRouter
 from inspan.bus.messages.executor import Release, RunShell, ShellResult
 from inspan.bus.messages.extensions import Exec, SessionInspection
-from inspan.bus.model.records import Answered, Question, Record
+from inspan.bus.model.questions import Question
+from inspan.bus.model.records import Answered, Record
 from inspan.bus.transport.loop import resolve
 from inspan.bus.transport.sockets import Peer
 from inspan.common.errors import InspanError

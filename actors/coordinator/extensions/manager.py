@@ -39,7 +39,8 @@ from inspan.bus.messages.session_ui import ExtensionUi
 from inspan.bus.messages.workers import Process
 from inspan.bus.model.bundled import with_bundled
 from inspan.bus.model.caller import Caller
-from inspan.bus.model.records import Notified, Record, Registered, extension_host_incarnation
+from inspan.bus.model.records import Notified, Record, Registered
+from inspan.bus.model.registrants import extension_host_incarnation
 from inspan.bus.model.resources import ExtensionSource, Resources
 from inspan.bus.transport.loop import ignore_result
 from inspan.bus.transport.sockets import Peer

@@ -31,8 +31,9 @@ from inspan.bus.messages import commands
 from inspan.bus.messages.commands import Action, Command, Receipt
 from inspan.bus.model.bundled import with_bundled
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.config import Config
 from inspan.bus.model.modes import MODES
-from inspan.bus.model.records import Config, Notified
+from inspan.bus.model.records import Notified
 from inspan.common.errors import InspanError
 
 _KEEP_CALLER = (commands.AppendEntry, commands.ClearQueue, commands.Abort)  # they start no work

@@ -35,9 +35,10 @@ from inspan.bus.messages.store import SessionOpened
 from inspan.bus.messages.workspace_queries import DescribeEnvironment, DiscoverResources, Discovery
 from inspan.bus.model.bundled import bundled_commands
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import THINKING_LEVELS, ThinkingLevel
 from inspan.bus.model.placement import PinnedFolder
-from inspan.bus.model.records import Config, Hook
+from inspan.bus.model.registrants import Hook
 from inspan.bus.model.resources import Resources, SlashCommand
 from inspan.bus.model.settings import Settings
 from inspan.bus.model.state import SessionState

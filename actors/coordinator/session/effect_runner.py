@@ -34,7 +34,7 @@ from inspan.bus.messages.workers import Progress
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.conversation import Image
 from inspan.bus.model.entries import read_entry
-from inspan.bus.model.records import EXTENSION_HOST, is_extension_host
+from inspan.bus.model.registrants import EXTENSION_HOST, is_extension_host
 from inspan.bus.model.tools import ToolResult
 from inspan.bus.transport.sockets import Peer
 from inspan.bus.transport.wire import Answer, Request

@@ -2,7 +2,8 @@
 
 from collections.abc import Container, Iterable
 
-from inspan.bus.model.records import EXTENSION_HOST, Registered
+from inspan.bus.model.records import Registered
+from inspan.bus.model.registrants import EXTENSION_HOST
 
 _RECONNECT_TICKS = 3
 _UNLOAD_TICKS = 30

@@ -17,8 +17,8 @@ from inspan.actors.coordinator.workspace.router import WorkspaceRouter
 from inspan.bus.messages.workspace_queries import NOWHERE, DescribeWorkspace, DiscoverResources, Discovery
 from inspan.bus.messages.workspace_sync import PackSkills, UnpackSkills
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.config import Config
 from inspan.bus.model.placement import SharedCopy, SyncedCopy
-from inspan.bus.model.records import Config
 from inspan.bus.model.resources import Resources, ResourceSet, Skill
 
 T = TypeVar("T")

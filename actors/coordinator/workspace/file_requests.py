@@ -13,8 +13,8 @@ from inspan.bus.messages.executor import DiffTurns
 from inspan.bus.messages.workspace_sync import DiffCopy
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.changes import Diff
+from inspan.bus.model.config import Config
 from inspan.bus.model.placement import SyncedCopy
-from inspan.bus.model.records import Config
 from inspan.bus.model.snapshots import Restoration
 from inspan.common.errors import InspanError
 

@@ -8,8 +8,8 @@ from inspan.bus.messages.commands import PlacementOptions
 from inspan.bus.messages.workspace_queries import NOWHERE, DiscoverResources
 from inspan.bus.messages.workspace_sync import SnapshotOrigin
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.config import Config
 from inspan.bus.model.placement import FLEET, HERE, PinnedFolder, SyncedCopy
-from inspan.bus.model.records import Config
 from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
 

@@ -20,8 +20,9 @@ from inspan.bus.messages.executor import Workspace
 from inspan.bus.messages.workspace_queries import WorkspaceQuery
 from inspan.bus.messages.workspace_sync import ReleaseCopy
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.config import Config
 from inspan.bus.model.placement import ExecutorStatus, PinnedFolder, Placement, SharedCopy, SyncedCopy, is_remote
-from inspan.bus.model.records import Config, WorkspaceLeased
+from inspan.bus.model.records import WorkspaceLeased
 from inspan.bus.transport.sockets import Peer
 from inspan.bus.transport.wire import Answer, Request, answer_type
 from inspan.common.errors import InspanError

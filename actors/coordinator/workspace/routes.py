@@ -8,7 +8,7 @@ from inspan.actors.coordinator.workspace.placement_options import resolve_synced
 from inspan.bus.messages.changes import ApplyChanges, DiscardChanges, ShowChanges, UpdateWorkspace
 from inspan.bus.messages.commands import PreviewRewind, SnapshotCheckout
 from inspan.bus.messages.workspace_queries import CompletePath, DescribeWorkspace, ReadPath
-from inspan.bus.model.records import Config
+from inspan.bus.model.config import Config
 from inspan.bus.transport.sockets import Peer, Routes
 
 

@@ -14,9 +14,9 @@ from inspan.bus.messages.workers import Progress
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.conversation import ToolResultMessage
 from inspan.bus.model.entries import Entry, MessageEntry, read_entry, reply_in
-from inspan.bus.model.records import TreeJob
 from inspan.bus.model.snapshots import Restoration, RewindPath, SnapshotRequest, SnapshotSettings, TurnId
 from inspan.bus.model.state import SessionState
+from inspan.bus.model.tree_jobs import TreeJob
 from inspan.bus.transport.sockets import Link
 
 # By name, as a session that is only being previewed has loaded no tools, and its entries do not say what they are like.

@@ -13,7 +13,8 @@ from inspan.actors.extension_host.host import ExtensionHost
 from inspan.bus.messages.commands import AnswerQuestion
 from inspan.bus.messages.extensions import AskQuestion
 from inspan.bus.messages.session_ui import Widget
-from inspan.bus.model.records import Answered, MessageFormat, Notified, Question
+from inspan.bus.model.questions import MessageFormat, Question
+from inspan.bus.model.records import Answered, Notified
 from inspan.bus.transport.loop import ignore_result
 from inspan.common.ids import now_ms
 from inspan.common.text import one_line, well_formed

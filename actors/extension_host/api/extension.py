@@ -11,7 +11,7 @@ from inspan.actors.extension_host.api.events import Drawing
 from inspan.actors.extension_host.guarded_call import context_parameter
 from inspan.bus.model.conversation import ToolDeclaration
 from inspan.bus.model.limits import refuse_excess
-from inspan.bus.model.records import Hook
+from inspan.bus.model.registrants import Hook
 from inspan.bus.model.resources import Resources
 from inspan.bus.model.tools import Tool, ToolResult
 from inspan.common.callbacks import do_nothing

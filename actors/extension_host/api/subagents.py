@@ -16,9 +16,12 @@ from inspan.actors.extension_host.host import ExtensionHost, HostConnection
 from inspan.bus.messages import commands
 from inspan.bus.messages.extensions import SessionInspection
 from inspan.bus.messages.store import Cursor, Follow
+from inspan.bus.model.config import Config, ToolChoice
 from inspan.bus.model.conversation import CustomMessage, Usage
 from inspan.bus.model.entries import SessionInfoEntry, UsageEntry, usage_of
-from inspan.bus.model.records import EXTENSION_HOST, Added, Answered, Asked, Config, Question, Record, ToolChoice
+from inspan.bus.model.questions import Question
+from inspan.bus.model.records import Added, Answered, Asked, Record
+from inspan.bus.model.registrants import EXTENSION_HOST
 from inspan.common.errors import InspanError
 from inspan.common.ids import short_id
 from inspan.common.text import one_line

@@ -5,7 +5,7 @@ import os
 import click
 
 from inspan.bus.messages.store import ListSessions
-from inspan.bus.model.records import Config
+from inspan.bus.model.config import Config
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
 from inspan.frontends.cli.completers import complete_session

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import text_of
-from inspan.bus.model.records import Config
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
 from inspan.common.json_values import JsonObject

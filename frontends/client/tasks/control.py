@@ -7,7 +7,7 @@ from inspan.bus.messages.commands import Abort, Action, AnswerQuestion, Command,
 from inspan.bus.messages.store import ReadState
 from inspan.bus.messages.tasks import ReadTask
 from inspan.bus.model.conversation import UserMessage
-from inspan.bus.model.records import Question
+from inspan.bus.model.questions import Question
 from inspan.common.errors import InspanError
 from inspan.common.ids import short_id
 from inspan.frontends.client.connection import Connection

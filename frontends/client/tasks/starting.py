@@ -7,10 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inspan.bus.messages.commands import AppendEntry, ConfigChange, ModelSelector, PlacementOptions
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import UserMessage
 from inspan.bus.model.entries import SessionInfoEntry
 from inspan.bus.model.placement import HERE, PinnedFolder, SharedCopy, SyncedCopy
-from inspan.bus.model.records import Config
 from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
 from inspan.frontends.client.actions import model_selector

@@ -12,6 +12,7 @@ from inspan.bus.model.entries import ContextEditEntry, Entry, reply_in
 from inspan.bus.model.records import Record
 from inspan.bus.model.snapshots import Restoration
 from inspan.bus.model.state import SessionState
+from inspan.bus.model.tree_jobs import Compacted
 from inspan.frontends.shared.formatting import count, pluralise
 from inspan.frontends.shared.transcript.blocks import Banner, Block, Note, Prompt, ShellBlock, ToolCallBlock
 from inspan.frontends.shared.transcript.entries import Calls, StreamedCall, StreamedText, blocks_of
@@ -186,7 +187,7 @@ def _note_for(fact: facts.Fact, state: SessionState) -> Note | None:
             return Note(problem, "error", "✗")
         case facts.JobEnded(aborted=True):
             return Note("The summary was cancelled.", "warning", "■")
-        case facts.JobEnded(result=facts.Compacted() as result):
+        case facts.JobEnded(result=Compacted() as result):
             return Note(f"About {count(result.estimated_tokens_after)} tokens are left in the context.", gap=False)
         case facts.CheckFinished(check) if check and check.passed:
             return Note(f"The check passed: {check.command}", "success", "✓")

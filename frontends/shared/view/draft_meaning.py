@@ -6,7 +6,7 @@ from typing import NamedTuple
 from inspan.bus.messages.commands import RunUserCommand, Submit
 from inspan.bus.messages.session_ui import SessionCatalog
 from inspan.bus.model.conversation import Image
-from inspan.bus.model.records import Lane
+from inspan.bus.model.inputs import Lane
 from inspan.common.errors import InspanError
 from inspan.frontends.client.session import user_message
 from inspan.frontends.shared.slash_commands import COMMANDS, available_commands, is_built_in

@@ -3,7 +3,7 @@
 from inspan.bus.model.conversation import text_of
 from inspan.bus.model.modes import MODES, Mode
 from inspan.bus.model.placement import PinnedFolder
-from inspan.bus.model.records import TreeJob
+from inspan.bus.model.tree_jobs import TreeJob
 from inspan.common.text import one_line
 from inspan.frontends.shared.formatting import count, dollars, duration, short_path
 from inspan.frontends.shared.spans import Span

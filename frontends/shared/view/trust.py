@@ -4,7 +4,7 @@ import os
 from typing import Literal
 
 from inspan.bus.model.placement import PinnedFolder
-from inspan.bus.model.records import Question
+from inspan.bus.model.questions import Question
 from inspan.frontends.client.session import Session
 from inspan.frontends.shared.formatting import short_path
 

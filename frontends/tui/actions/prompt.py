@@ -8,7 +8,7 @@ from pathlib import Path
 
 from inspan.bus.messages import commands
 from inspan.bus.model.conversation import UserMessage
-from inspan.bus.model.records import Lane
+from inspan.bus.model.inputs import Lane
 from inspan.common.errors import InspanError
 from inspan.frontends.client import actions, extensions
 from inspan.frontends.client.session import prompt_action, user_message

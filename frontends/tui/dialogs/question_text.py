@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from inspan.bus.model.records import MessageFormat, Question
+from inspan.bus.model.questions import MessageFormat, Question
 from inspan.frontends.shared.diff import parse_unnumbered
 from inspan.frontends.shared.highlight import highlighted
 from inspan.frontends.tui.render.lines import MARGIN, Line, indent, wrap

@@ -10,7 +10,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from inspan.bus.model.records import Answered, Question
+from inspan.bus.model.questions import Question
+from inspan.bus.model.records import Answered
 from inspan.common.errors import InspanError
 from inspan.common.ids import now_ms
 from inspan.frontends.client import extensions

@@ -10,10 +10,10 @@ from htpy import option as select_option
 from inspan.bus.messages.commands import AppendEntry, ConfigChange, ModelSelector, PlacementOptions
 from inspan.bus.messages.gateway import ListModels
 from inspan.bus.messages.store import ReadState
+from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import UserMessage
 from inspan.bus.model.entries import SessionInfoEntry
 from inspan.bus.model.placement import FLEET, Sandbox
-from inspan.bus.model.records import Config
 from inspan.common.errors import InspanError
 from inspan.common.ids import new_session_id
 from inspan.frontends.client.locate import new_header

@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 from htpy import Element, Node, button, div, form, h2, input, p, span, textarea
 
-from inspan.bus.model.records import MessageFormat, Question
+from inspan.bus.model.questions import MessageFormat, Question
 from inspan.common.ids import now_ms
 from inspan.common.text import printable
 from inspan.frontends.shared.diff import parse_unnumbered

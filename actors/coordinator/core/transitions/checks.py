@@ -12,7 +12,6 @@ from inspan.bus.messages.executor import ShellResult
 from inspan.bus.model.checks import CheckResult
 from inspan.bus.model.conversation import CustomMessage
 from inspan.bus.model.records import AgentStarted, CheckFinished, CheckStarted
-from inspan.bus.model.state import problem_with
 from inspan.common.text import fenced
 
 _KEPT_CHARACTERS = 4000  # of the output, in the session's state; the model gets as much as of any command
@@ -25,7 +24,7 @@ def is_due(machine: SessionMachine) -> bool:
     if not machine.state.config.check or machine.run.checked:
         return False
     _, reply = machine.branch.last_reply or ("", None)
-    return reply is not None and not problem_with(reply)
+    return reply is not None and not reply.problem
 
 
 def is_unmet(machine: SessionMachine) -> bool:

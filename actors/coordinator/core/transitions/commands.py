@@ -24,6 +24,7 @@ from inspan.bus.codec import encode
 from inspan.bus.messages import commands
 from inspan.bus.model import entries
 from inspan.bus.model.conversation import Image, Message, as_blocks
+from inspan.bus.model.inputs import Input
 from inspan.bus.model.limits import MAX_LOGGED_BYTES, refuse_excess
 from inspan.bus.model.placement import is_move_note
 from inspan.bus.model.records import (
@@ -31,17 +32,16 @@ from inspan.bus.model.records import (
     Accepted,
     Configured,
     Dequeued,
-    Input,
     JobEnded,
     JobStarted,
     Queued,
     RunStarted,
     ShellsStopped,
     ShellStarted,
-    TreeJob,
 )
 from inspan.bus.model.snapshots import TurnId
 from inspan.bus.model.state import SessionState
+from inspan.bus.model.tree_jobs import TreeJob
 from inspan.common.errors import InspanError
 from inspan.store.projections.messages import EDITABLE, edited, message_in
 

@@ -14,18 +14,16 @@ from inspan.actors.coordinator.core.transitions.state_machine import SessionMach
 from inspan.bus.messages.compactor import Summarised
 from inspan.bus.model.conversation import AssistantMessage, Usage
 from inspan.bus.model.entries import CompactionEntry, ContextEditEntry
+from inspan.bus.model.inputs import Input
 from inspan.bus.model.records import (
     BackgroundSummaryEnded,
     BackgroundSummaryStarted,
-    Compacted,
-    Input,
     JobEnded,
     JobStarted,
     Notified,
-    Summary,
     SummarySpent,
-    TreeJob,
 )
+from inspan.bus.model.tree_jobs import Compacted, Summary, TreeJob
 from inspan.common.errors import InspanError
 from inspan.store.projections.cut_points import Cut, find_cut, tokens_from
 from inspan.store.projections.messages import estimate_tokens

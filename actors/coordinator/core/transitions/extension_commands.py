@@ -5,7 +5,9 @@ from inspan.actors.coordinator.core.events import ExtensionHostCrashed
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.messages.commands import AnswerQuestion, Invoke, Submit
 from inspan.bus.model.conversation import UserMessage, text_of
-from inspan.bus.model.records import EXTENSION_HOST, Answered, Asked, InvocationEnded, Invoked, Notified, Question
+from inspan.bus.model.questions import Question
+from inspan.bus.model.records import Answered, Asked, InvocationEnded, Invoked, Notified
+from inspan.bus.model.registrants import EXTENSION_HOST
 from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
 

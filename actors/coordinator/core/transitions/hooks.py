@@ -11,7 +11,9 @@ from inspan.actors.coordinator.core.transitions.state_machine import SessionMach
 from inspan.bus.messages import hooks
 from inspan.bus.messages.hooks import InjectedMessages, SummaryDecision
 from inspan.bus.model.conversation import AssistantMessage, ModelMessage, text_of
-from inspan.bus.model.records import EXTENSION_HOST, Hook, Input, TreeJob
+from inspan.bus.model.inputs import Input
+from inspan.bus.model.registrants import EXTENSION_HOST, Hook
+from inspan.bus.model.tree_jobs import TreeJob
 from inspan.bus.transport.wire import Request
 from inspan.store.projections.cut_points import summary_input_before
 

@@ -20,13 +20,12 @@ from inspan.actors.coordinator.core.transitions import (
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.model.conversation import AssistantMessage, Usage
 from inspan.bus.model.entries import ContextEditEntry
+from inspan.bus.model.inputs import Input, Lane
 from inspan.bus.model.records import (
     AgentEnded,
     AgentStarted,
     AttendanceChanged,
     Dequeued,
-    Input,
-    Lane,
     ModelAsked,
     RetryEnded,
     RetryScheduled,

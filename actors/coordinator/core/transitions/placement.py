@@ -20,11 +20,11 @@ from inspan.actors.coordinator.core.run_context import WorkspaceAddress
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.model.changes import ChangeSize
 from inspan.bus.model.conversation import CustomMessage
+from inspan.bus.model.inputs import Input
 from inspan.bus.model.placement import SharedCopy, SyncedCopy, is_move_note, is_remote, move_note_id
 from inspan.bus.model.records import (
     Configured,
     FilesRecorded,
-    Input,
     LeaseLost,
     Notified,
     Queued,

@@ -18,7 +18,8 @@ from inspan.bus.codec import encode
 from inspan.bus.messages.hooks import AfterTool, BeforeTool
 from inspan.bus.model.conversation import CallFailure, ToolCall, ToolResultMessage
 from inspan.bus.model.limits import MAX_CALLS, MAX_LOGGED_BYTES
-from inspan.bus.model.records import EXTENSION_HOST, CallDispatched, CallFinished, CallOpened
+from inspan.bus.model.records import CallDispatched, CallFinished, CallOpened
+from inspan.bus.model.registrants import EXTENSION_HOST
 from inspan.bus.model.tools import ToolResult
 from inspan.common.json_values import JsonObject
 

@@ -8,7 +8,8 @@ from inspan.actors.coordinator.core.redaction import masked
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.messages.commands import SetWait
 from inspan.bus.model.conversation import CustomMessage
-from inspan.bus.model.records import Input, Lane, Queued, RunStarted, WaitEnded, WaitStarted
+from inspan.bus.model.inputs import Input, Lane
+from inspan.bus.model.records import Queued, RunStarted, WaitEnded, WaitStarted
 
 
 def advance(machine: SessionMachine) -> None:
