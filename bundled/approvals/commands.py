@@ -8,13 +8,14 @@ _MAX_WORDS = 200  # of one command, after which no more of its endings are tried
 _PLAIN_WORD = re.compile(r"[\w./:@+=-]+")
 # What follows one of these is another command
 _LAUNCHERS = re.compile(
-    r"(\w+=\S*|(uv|poetry|pdm|pipenv|hatch|npm|pnpm|yarn|bun) run|(bundle|npm|pnpm) exec|npx|bunx|uvx"
+    r"(\w+=\S*|(uv|poetry|pdm|pipenv|hatch) run|(bundle|npm|pnpm) exec|npx|bunx|uvx"
     r"|(\S*/)?python[\d.]* -m) "
 )
 _HAS_SUBCOMMANDS = re.compile(
     r"git|gh|npm|pnpm|yarn|bun|deno|cargo|rustup|go|uv|pip[\d.]*|poetry|pdm|hatch|conda|docker|podman|kubectl|helm|"
     r"terraform|aws|gcloud|az|brew|apt|apt-get|systemctl|dotnet|swift|mvnw?|gradlew?|make|just|bundle|gem|rake|mix|inspan"
 )
+_RUNS_A_SCRIPT = re.compile(r"(npm|pnpm|yarn|bun) run")  # whose name comes next
 # With any arguments, these would run any command or change any file
 _UNBOUNDED = re.compile(
     r"(ba|z|da|k|fi|c|tc)?sh|(python|pypy|perl|ruby|php|lua)[\d.]*|node|tsx|ts-node|[gm]?awk|sed|find|xargs|env|sudo|su|"
@@ -45,6 +46,7 @@ def pattern_for(words: Sequence[str]) -> str | None:
         return None
     program = os.path.basename(words[count])
     count += 2 if _HAS_SUBCOMMANDS.fullmatch(program) else 1
+    count += _RUNS_A_SCRIPT.fullmatch(" ".join(words[count - 2 : count])) is not None
     prefix = words[:count]
     if len(prefix) < count or not all(map(_PLAIN_WORD.fullmatch, prefix)):
         return None

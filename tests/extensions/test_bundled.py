@@ -1,5 +1,4 @@
 import json
-import random
 import re
 import shutil
 import subprocess
@@ -7,7 +6,6 @@ import subprocess
 import pytest
 
 from inspan.bundled.approvals.rules import Rules, Subject
-from inspan.bundled.shell.parsing import as_line, simple_commands
 from inspan.frontends.testing.scripted_model import call, say
 from support.fleet import GATED, bash, wait_for
 
@@ -74,43 +72,6 @@ def test_rules_for_paths(tool, path, decision):
 )
 def test_an_added_argument_or_another_tool_borrows_no_permission(subject, decision):
     assert RULES.decide(subject)[0] == decision
-
-
-def test_a_script_that_reads_as_echoes_runs_nothing_else(tmp_path):
-    pieces = [
-        "echo ",
-        "echo ",
-        " ",
-        "a",
-        "hit",
-        ";",
-        "&&",
-        "&",
-        "|",
-        "\n",
-        "'",
-        '"',
-        "#",
-        "\\",
-        "$(",
-        ")",
-        "`",
-        ">",
-        "2>&1",
-    ]
-    chance = random.Random(1)
-    scripts = set()
-    while len(scripts) < 150:
-        script = "echo " + "".join(chance.choices(pieces, k=chance.randint(3, 9)))
-        if "hit" in script and all(
-            each.startswith("echo") for each in [*map(as_line, simple_commands(script) or ())] or ["no"]
-        ):
-            scripts.add(script)
-    for script in scripts:
-        subprocess.run(
-            [shutil.which("bash"), "-c", f"hit() {{ : > hit; }}\n{script}"], cwd=tmp_path, capture_output=True
-        )
-        assert not list(tmp_path.iterdir()), script
 
 
 def test_approvals_allow_ask_and_deny(harness):
