@@ -47,6 +47,13 @@ class Logins(NamedTuple):
     entries: dict[str, Login]
     skipped: dict[str, str]  # what is wrong with each entry that cannot be read
 
+    @property
+    def secrets(self) -> list[str]:
+        """Every token, usable or not, and each key that is written out."""
+        logins = self.entries.values()
+        keys = [login.key for login in logins if login.key and not re.search(r"^!|\$", login.key)]
+        return [*keys, *(token for login in logins for token in (login.access, login.refresh))]
+
 
 def read_logins(agent_dir: AgentDir) -> Logins:
     logins = Logins({}, {})

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from inspan.actors.gateway.auth.chatgpt.installation import installation_path
 from inspan.actors.gateway.auth.keyring import Keyring
 from inspan.actors.gateway.auth.renewals import Renewals
-from inspan.actors.gateway.file_cache import FileCache
 from inspan.actors.gateway.http.cooldown import Cooldowns
 from inspan.actors.gateway.models.catalogue import Catalogue, refreshed_path
 from inspan.actors.gateway.models.local_servers import LocalServers
@@ -39,6 +38,7 @@ from inspan.bus.model.conversation import AssistantMessage
 from inspan.bus.transport.sockets import Peer, Routes
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
+from inspan.common.file_cache import FileCache
 from inspan.common.lru import LruCache
 from inspan.common.secret_text import is_secret
 from inspan.runtime.provider_help import CHATGPT_PROVIDER
@@ -55,7 +55,6 @@ class Gateway:
         """`notify` sends to the coordinator."""
         self._agent_dir = agent_dir
         self._notify = notify
-        self._announced: set[str] = set()  # the tokens that this coordinator has been told of
         renewals = Renewals(self._announce)
         self._catalogue = FileCache(lambda: Catalogue(agent_dir), agent_dir.models, refreshed_path(agent_dir))
         self._keyring = FileCache(lambda: Keyring(agent_dir, renewals), agent_dir.auth, installation_path(agent_dir))
@@ -100,7 +99,6 @@ class Gateway:
         for work in list(self._running):
             self._cancel(work)
         self._request_caches = RequestCaches()
-        self._announced = set()
 
     async def close(self) -> None:
         for task in self._tasks.values():
@@ -135,7 +133,6 @@ class Gateway:
     async def _run(self, request: Generate, generation: Generation) -> None:
         try:
             view = self._provider_view(request.caller, request.overrides)
-            self._announce(view.keyring.tokens)  # another process may have renewed them
             target = view.find(request.model.provider, request.model.id)
             target = await self._local.located(view, target)
             target = await self._local.measured(view, target)
@@ -158,15 +155,11 @@ class Gateway:
     async def _sign_in(self, _: Peer, request: BeginSignIn | FinishSignIn | SignOut) -> object:
         from inspan.actors.gateway.auth.sign_in import answer  # as in `_refresh`
 
-        answered = await answer(self._agent_dir, request)
-        self._announce(self._keyring().tokens)
-        return answered
+        return await answer(self._agent_dir, request)
 
     def _announce(self, tokens: Iterable[str]) -> None:
         """Has sessions that are already running mask these too."""
-        if new := tuple(token for token in tokens if token not in self._announced and is_secret(token)):
-            self._announced.update(new)
-            self._notify(SecretsRenewed(new))
+        self._notify(SecretsRenewed(tuple(filter(is_secret, tokens))))
 
     def _cancel(self, work: str) -> None:
         if generation := self._running.pop(work, None):

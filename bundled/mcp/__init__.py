@@ -19,6 +19,7 @@ elicitation   a server's questions
 
 import asyncio
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,7 +27,7 @@ from inspan.bundled.mcp.prompts import PromptCommands
 from inspan.bundled.mcp.server import McpServer, import_sdk
 from inspan.bundled.mcp.tools import ToolOffer, counted, qualified_name
 from inspan.extension import Block, Context, Extension, InspanError, ToolError, events
-from inspan.mcp_config import ServerList, read_servers, saved_tokens
+from inspan.mcp_config import ServerList, read_servers, written_secrets
 
 ext = Extension()
 ext.flag("mcp-config", "")  # one more file of servers
@@ -40,12 +41,11 @@ _ready = asyncio.Event()  # the servers have connected, or were waited for long 
 
 @ext.on("session_start")
 async def start(ctx: Context) -> None:
-    listed = _read_files(ctx)
+    listed = await _read_files(ctx)
     for problem in listed.skipped:
         ctx.notify(problem, "warning")
     _unused.extend([*(f"{name}: disabled" for name in listed.disabled), *listed.skipped, *listed.ignored])
     _servers.update({name: McpServer(name, config, ctx, _on_change) for name, config in listed.enabled.items()})
-    await _mask_secrets(ctx)
     state = (await ctx.snapshot()).state
     ctx.spawn(_connect([tool.name for registered in state.registrations for tool in registered.tools], ctx))
     if state.run:  # after a restart, a call may be waiting for its tool
@@ -54,7 +54,6 @@ async def start(ctx: Context) -> None:
 
 @ext.on("before_agent_start")
 async def wait_for_tools(ctx: Context) -> None:
-    await _mask_secrets(ctx)  # this shell's variables may differ, and another session may have refreshed a token
     await _ready.wait()
     signed_in = [server for server in _servers.values() if await server.has_new_login()]
     for server in signed_in:
@@ -84,11 +83,6 @@ async def show(arguments: str) -> str:
     await _ready.wait()
     await asyncio.gather(*(server.wait(_WAIT_SECONDS["auto"]) for server in _servers.values()))
     return "\n".join([*map(_status_line, _servers.values()), *_unused]) or "No MCP server is set up."
-
-
-async def _mask_secrets(ctx: Context) -> None:
-    written = [secret for server in _servers.values() for secret in server.config.written_secrets()]
-    await ctx.mask(*written, *await asyncio.to_thread(saved_tokens, ctx.agent_dir))
 
 
 async def _connect(earlier_tools: list[str], ctx: Context) -> None:
@@ -132,12 +126,14 @@ def _status_line(server: McpServer) -> str:
     return f"{server.name}: {', '.join(parts)}"
 
 
-def _read_files(ctx: Context) -> ServerList:
+async def _read_files(ctx: Context) -> ServerList:
     files = [ctx.project_mcp]
     try:
         files.insert(0, ctx.user_file("mcp.json"))
     except InspanError as error:
         ctx.notify(f"Its MCP servers were skipped: {error}", "warning")
-    with suppress(FileNotFoundError):  # an editor's list lasts only as long as the editor is attached
-        files += [json.loads(Path(extra).read_bytes())] if (extra := str(ctx.flag("mcp-config"))) else []
+    if path := str(ctx.flag("mcp-config")):
+        with suppress(FileNotFoundError):  # an editor's list lasts only as long as the editor is attached
+            files.append(json.loads(Path(path).read_bytes()))
+            await ctx.mask(*written_secrets(files[-1], os.environ))  # the session itself masks the other files'
     return read_servers(*files)

@@ -15,7 +15,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from inspan.bundled.mcp import content, errors
 from inspan.bundled.mcp.elicitation import elicit
 from inspan.bundled.mcp.memory import ListedTool, Offering
-from inspan.bundled.mcp.repair import repaired
+from inspan.bundled.mcp.repair import parse_leniently, repaired
 from inspan.bundled.mcp.server import McpServer, SessionExpired
 from inspan.bundled.mcp.transport import Transport, watch_status
 from inspan.extension import ToolError, ToolResult
@@ -58,6 +58,7 @@ class Connection:
 
     async def run(self, on_open: Callable[[], None]) -> None:
         """Connects, and returns when the connection has ended. Raises ConnectionFailed if it never opened."""
+        parse_leniently()
         status = watch_status()
         try:
             async with AsyncExitStack() as stack:

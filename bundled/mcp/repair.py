@@ -17,6 +17,28 @@ _LISTED: dict[str, tuple[str, TypeAdapter[Any]]] = {
 }
 
 
+def parse_leniently() -> None:
+    """Has the SDK read any message that is JSON.
+
+    Its parser refuses deep nesting, and the half of a surrogate pair that JavaScript leaves when it cuts a text. All
+    transports share that parser, and none has a hook before it.
+    """
+    adapter = types.jsonrpc_message_adapter
+
+    def validate_json(data: str | bytes, **options: Any) -> Any:
+        try:
+            return TypeAdapter.validate_json(adapter, data, **options)
+        except ValidationError as refusal:
+            try:
+                text = json.dumps(json.loads(data, strict=False), ensure_ascii=False)
+                message = json.loads(text.encode(errors="replace"))
+            except (ValueError, RecursionError):
+                raise refusal from None
+            return adapter.validate_python(message, **options)
+
+    vars(adapter)["validate_json"] = validate_json
+
+
 def repaired(method: str, reply: dict[str, Any], on_skipped: Callable[[str], None]) -> dict[str, Any]:
     """The reply with what is odd mended or left out. `on_skipped` is told what was left out."""
     if method == "initialize":
@@ -50,14 +72,14 @@ def _why_unusable(tool: dict[str, Any]) -> str | None:
     if not (isinstance(tool.get("name"), str) and tool["name"]):
         return "a tool without a name"
     schema = tool.get("inputSchema")
-    if _depth(schema) > _MAX_SCHEMA_DEPTH or len(json.dumps(schema)) > _MAX_SCHEMA_CHARACTERS:
+    if _is_deeper(schema, _MAX_SCHEMA_DEPTH) or len(json.dumps(schema)) > _MAX_SCHEMA_CHARACTERS:
         return f"a tool with too large or deep a schema ({tool['name'][:100]})"
     return None
 
 
-def _depth(value: Any) -> int:
+def _is_deeper(value: Any, depth: int) -> bool:
     children = value.values() if isinstance(value, dict) else _listed(value)
-    return max((_depth(child) + 1 for child in children), default=0)
+    return any(not depth or _is_deeper(child, depth - 1) for child in children)
 
 
 def _tool(tool: dict[str, Any]) -> dict[str, Any]:

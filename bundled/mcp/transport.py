@@ -52,15 +52,12 @@ class Transport:
     async def _http(self) -> AsyncIterator[Any]:
         server = self._server
         config = self._config
-        ctx = server.ctx
         async with (
             httpx2.AsyncClient(
                 headers={
                     name: await config.secret(name, value, server.secret) for name, value in config.headers.items()
                 },
-                auth=oauth_for(server.name, config, ctx.agent_dir, server.secret, ctx.mask)
-                if config.uses_oauth
-                else None,
+                auth=oauth_for(server.name, config, server.ctx.agent_dir, server.secret) if config.uses_oauth else None,
                 timeout=httpx2.Timeout(config.timeout, read=None),
                 event_hooks={"response": [_note_refusal]},
             ) as http,

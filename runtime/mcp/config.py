@@ -3,8 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
@@ -13,7 +12,6 @@ from msgspec import Meta, Struct
 from inspan.common.config_file import converted
 from inspan.common.errors import InspanError
 from inspan.common.json_values import JsonObject
-from inspan.common.secret_text import is_credential_header, without_scheme
 
 Exposure = Literal["auto", "direct", "deferred", "hidden"]
 _WrittenExposure = Exposure | Literal["codemode", "codemode-deferred"]  # Pi's, which count as deferred
@@ -21,7 +19,6 @@ SecretCommand = Callable[[str, str], Awaitable[str]]  # from a command and its p
 _OVERRIDABLE = {"enabled", "disabled", "exposure", "toolExposure"}
 _CALLBACK_URL = r"^http://(localhost|127\.0\.0\.1)(:[0-9]{1,5})?(/[^?#{}]*)?$"
 _METADATA_URL = r"^(https://\S|http://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?/)"
-_SECRET_VARIABLE = r"(?i)(^|_)(API)?(KEY|TOKEN|SECRET|PASSWORD|PAT)$"
 _WHY_IGNORED = {
     "autoEnableCodemode": "there is no codemode; tool_search loads deferred tools",
     "servers": 'servers go under "mcpServers"',
@@ -100,9 +97,9 @@ class ServerConfig(Struct, frozen=True, rename="camel"):
         return not re.match(r"\w+://[^/?#]*@", self.text(self.url))
 
     def text(self, value: object) -> str:
-        """A value with `${NAME}` and `${NAME:-default}` taken from the environment."""
+        """A value with its variables taken from the environment."""
         text = value if isinstance(value, str) else json.dumps(value)
-        return text if self.verbatim else re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", _variable, text)
+        return text if self.verbatim else with_variables(text, os.environ)
 
     def path(self, value: object) -> str:
         """Like `text`, with a leading `~` as the home folder."""
@@ -113,19 +110,6 @@ class ServerConfig(Struct, frozen=True, rename="camel"):
         if self.is_command(value):
             return await run(str(value)[1:], name)
         return self.text(value)
-
-    def written_secrets(self) -> list[str]:
-        """Its credentials, but for those that a `!command` gives."""
-        values = [
-            value for name, value in self.headers.items() if is_credential_header(name) or name.lower() == "cookie"
-        ]
-        values += [value for name, value in self.env.items() if re.search(_SECRET_VARIABLE, name)]
-        values.append(self.oauth.client_secret or "")
-        secrets = []
-        for value in values:
-            with suppress(InspanError):  # a variable that is not set
-                secrets += [] if self.is_command(value) else [without_scheme(self.text(value))]
-        return [secret for secret in secrets if not secret.startswith(("/", "~/"))]  # a key's file is no secret
 
     def is_command(self, value: object) -> bool:
         return isinstance(value, str) and value.startswith("!") and not self.verbatim
@@ -177,6 +161,17 @@ def file_problems(content: JsonObject, user_content: JsonObject | None = None) -
     return [problem for problem in after.skipped + after.ignored if problem not in before.skipped + before.ignored]
 
 
+def with_variables(text: str, variables: Mapping[str, str]) -> str:
+    """The text with `${NAME}` and `${NAME:-default}` replaced. Raises InspanError for one that is not set."""
+
+    def value_of(found: re.Match[str]) -> str:
+        if (value := variables.get(found[1]) or found[2]) is None:
+            raise InspanError(f"{found[1]} is not set")
+        return value
+
+    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value_of, text)
+
+
 def _as_enabled(entry: Any) -> Any:
     """The entry without its nulls, and with `disabled` as `enabled`, so that either can override the other."""
     if not isinstance(entry, dict):
@@ -207,9 +202,3 @@ def _exposure(written: _WrittenExposure) -> Exposure:
             return "deferred"
         case _:
             return written
-
-
-def _variable(found: re.Match[str]) -> str:
-    if (text := os.environ.get(found[1]) or found[2]) is None:
-        raise InspanError(f"{found[1]} is not set")
-    return text

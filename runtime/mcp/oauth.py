@@ -1,7 +1,7 @@
 """A server's OAuth login, on the MCP SDK's client. That refreshes a token once, however many processes need it."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,35 +12,31 @@ from inspan.runtime.mcp.config import SecretCommand, ServerConfig
 if TYPE_CHECKING:
     from mcp.client.oauth import UserAuth
 
-_STORE_FOLDER = "mcp-auth"
+_BUSY_SECONDS = 1
 _STORED_SECRET = r'"(?:access_token|refresh_token|client_secret)": ?"((?:[^"\\]|\\.)+)"'
 
 
+def store_path(agent_dir: Path) -> Path:
+    """The SDK's database of logins."""
+    return agent_dir / "mcp-auth" / "oauth.sqlite3"
+
+
 def saved_tokens(agent_dir: Path) -> list[str]:
-    """The secrets of every server's login. It does not import the SDK, which a first prompt cannot wait for."""
-    file = agent_dir / _STORE_FOLDER / "oauth.sqlite3"
+    """The secrets of every server's login, without the SDK's slow import. Raises InspanError if they cannot be read."""
+    file = store_path(agent_dir)
     if not file.is_file():
         return []
     import sqlite3
 
     try:
-        with closing(sqlite3.connect(file)) as database:
+        with closing(sqlite3.connect(file, _BUSY_SECONDS)) as database:
             return re.findall(_STORED_SECRET, "\n".join(database.iterdump()))
-    except sqlite3.Error:  # the SDK reports that, to the server that needs a login
-        return []
+    except sqlite3.Error as error:
+        raise InspanError(f"Cannot read {file}: {error}.") from error
 
 
-def oauth_for(
-    name: str,
-    config: ServerConfig,
-    agent_dir: Path,
-    run: SecretCommand,
-    mask: Callable[..., Awaitable[None]] | None = None,
-) -> "UserAuth":
-    """The login of a server, which belongs to its name and address together. It never opens a browser.
-
-    `mask` is given each token before that is used.
-    """
+def oauth_for(name: str, config: ServerConfig, agent_dir: Path, run: SecretCommand) -> "UserAuth":
+    """The login of a server, which belongs to its name and address together. It never opens a browser."""
     import httpx2
     from mcp.client import oauth as sdk  # slow
 
@@ -71,28 +67,11 @@ def oauth_for(
             issuer = discovery.authorization_server.issuer
             return sdk.RegisteredClient(issuer=issuer, client_id=client_id, client_secret=secret)
 
-    class WatchedStore(sdk.FileOAuthStore):
-        async def get(self, key: sdk.StoreKey) -> str | None:
-            value = await super().get(key)
-            await mask_tokens_in(value)  # another process may have refreshed them
-            return value
-
-        async def compare_and_set(
-            self, key: sdk.StoreKey, expected: str | None, value: str | None, ttl: int | None
-        ) -> bool:
-            is_stored = await super().compare_and_set(key, expected, value, ttl)  # first, as a refresh token works once
-            await mask_tokens_in(value)
-            return is_stored
-
-    async def mask_tokens_in(value: str | None) -> None:
-        if mask and value:
-            await mask(*re.findall(_STORED_SECRET, value))
-
     url = config.text(config.url)
     settings = sdk.ServerSettings(
         scopes=given.scope.split() if given.scope else None,
         allow_fixed_redirect_uri=given.has_fixed_redirect,
     )
-    store = WatchedStore(agent_dir / _STORE_FOLDER, encryption_key=None)
+    store = sdk.FileOAuthStore(store_path(agent_dir).parent, encryption_key=None)
     app = sdk.OAuthApp("inspan", store=store, server_settings={url: settings}, steps=ConfiguredSteps())
     return app.auth(url, user_id="local", account=name)

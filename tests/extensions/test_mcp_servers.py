@@ -163,3 +163,14 @@ def test_every_problem_of_a_file_is_named(harness):
     (harness.agent_dir.path / "mcp.json").write_text(json.dumps(content))
     listed = harness.run("mcp", "list")
     assert "number" in listed.stdout and listed.stderr.count("\n") == len(named)
+
+
+def test_half_a_surrogate_pair_or_a_very_deep_schema_spoils_no_list_or_result(harness, tmp_path):
+    deep = json.loads('{"not":' * 600 + "{}" + "}" * 600)
+    cut = {"content": [{"type": "text", "text": "cut \ud83d"}]}
+    tools = [tool("a", "Smiles \ud83d"), tool("deep", a=deep), tool("b")]
+    configure(harness, entry(tmp_path, tools=tools, replies={"tools/call": cut}))
+    harness.model.play(call(("mcp__s__a", {})), say("ok"))
+    assert "deep" in harness.run("-p", "go").stderr
+    assert declared(harness.model.requests[-1]) == ["mcp__s__a", "mcp__s__b"]
+    assert harness.model.requests[-1].texts("tool") == ["cut ?"]

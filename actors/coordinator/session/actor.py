@@ -17,6 +17,7 @@ from inspan.actors.coordinator.session.idle_timer import IdleTimer
 from inspan.actors.coordinator.session.log_writer import LogWriter
 from inspan.actors.coordinator.session.notifier import Notifier
 from inspan.actors.coordinator.session.progress_buffer import ProgressBuffer
+from inspan.actors.coordinator.session.saved_secrets import SavedSecrets
 from inspan.actors.coordinator.session.status import needs_user, waiting_reason
 from inspan.actors.coordinator.workspace.file_requests import FileRequests
 from inspan.actors.coordinator.workspace.router import WorkspaceRouter
@@ -58,7 +59,8 @@ class SessionActor:
         self._published = NOT_OPEN  # the presence that the store has
         self._idle = IdleTimer()
         self._log = LogWriter(deps.store, self.id, deps.epoch, core.load_id, unsaved_log, lambda: on_refused(self))
-        self._progress = ProgressBuffer(deps.store, core)
+        self._saved_secrets = SavedSecrets(deps.agent_dir)
+        self._progress = ProgressBuffer(deps.store, core, self._mask_saved_secrets)
         self._notifier = Notifier(deps, core, self._log)
         self._router = WorkspaceRouter(deps, core)
         self._snapshots = SnapshotTracker(deps.workers, core, self._router)
@@ -202,12 +204,18 @@ class SessionActor:
             return None
         if isinstance(event, events.CommandReceived):
             self._idle.reset()
+        if isinstance(event, events.EffectFinished | events.CommandReceived):  # either may bring a command's output
+            self._mask_saved_secrets()
         before = self.state
         step = self._core.handle(event, self._world())
         self._carry_out(step, before)
         if step.refusal:
             raise step.refusal
         return step.receipt
+
+    def _mask_saved_secrets(self) -> None:
+        if secrets := self._saved_secrets.unmasked_in(self._core.run_context):
+            self.mask_secrets(secrets)
 
     def _world(self) -> World:
         return World(

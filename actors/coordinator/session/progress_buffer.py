@@ -1,6 +1,7 @@
 """Passes the progress of a session's work on to the store, and keeps it for a store that restarts meanwhile."""
 
 from collections import defaultdict, deque
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -37,15 +38,17 @@ class _WorkProgress:
 class ProgressBuffer:
     """The live progress of a session's work, with keys masked, until that work is over."""
 
-    def __init__(self, store: Link, core: SessionCore) -> None:
+    def __init__(self, store: Link, core: SessionCore, update_secrets: Callable[[], None]) -> None:
         self._store = store
         self._core = core
+        self._update_secrets = update_secrets
         self._by_work = defaultdict[str, _WorkProgress](_WorkProgress)
 
     def publish_reply(self, progress: Progress) -> None:
         self._publish(progress, None)
 
     def publish_output(self, progress: Progress) -> None:
+        self._update_secrets()
         kept = self._by_work[progress.work]
         secrets = self._core.run_context.secrets
         deltas = []

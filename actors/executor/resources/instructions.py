@@ -16,8 +16,8 @@ from inspan.actors.executor.workspace import explain
 from inspan.bus.messages.workspace_queries import Instructions
 from inspan.common.broken_links import broken_link
 from inspan.common.errors import InspanError
+from inspan.common.instruction_files import INSTRUCTION_NAMES, imports_in
 from inspan.common.text import saved_text, well_formed
-from inspan.runtime.instruction_files import INSTRUCTION_NAMES, imports_in
 from inspan.runtime.resource_filter import with_home
 
 _MAX_BYTES = 1 << 20  # of one file, and of all imports together

@@ -9,11 +9,11 @@ from typing import ClassVar
 
 from inspan.actors.gateway.auth.credential import Credential, Grant
 from inspan.actors.gateway.auth.renewals import Renewals
-from inspan.actors.gateway.file_cache import file_stamp
 from inspan.actors.gateway.models.specs import ModelSpec
 from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
+from inspan.common.file_cache import file_stamp
 
 
 class CloudCredential(Credential):

@@ -41,7 +41,8 @@ class Keyring:
     def __init__(self, agent_dir: AgentDir, renewals: Renewals) -> None:
         self._agent_dir = agent_dir
         self._renewals = renewals
-        self._logins, self.skipped = read_logins(agent_dir)
+        self._saved = read_logins(agent_dir)
+        self._logins, self.skipped = self._saved
         self._outputs: defaultdict[bytes, dict[str, str]] = defaultdict(dict)  # by the caller's environment
 
     @cached_property
@@ -49,10 +50,9 @@ class Keyring:
         return plan_models(self._agent_dir)
 
     @property
-    def tokens(self) -> list[str]:
-        """The secrets that can change during a run: every sign-in's, usable or not, and the clouds'."""
-        saved = (token for login in self._logins.values() for token in (login.access, login.refresh))
-        return [*saved, *self._renewals.secrets]
+    def secrets(self) -> list[str]:
+        """Those that are the same for every caller: what `auth.json` holds, and what token servers have given."""
+        return [*self._saved.secrets, *self._renewals.secrets]
 
     def has_entry(self, provider: str) -> bool:
         return provider in self._logins

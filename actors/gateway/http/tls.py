@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
-from inspan.actors.gateway.file_cache import FileCache
 from inspan.actors.gateway.response.failures import ProviderFailure
+from inspan.common.file_cache import FileCache
 from inspan.common.http_route import HttpRoute
 
 _loading = threading.Lock()

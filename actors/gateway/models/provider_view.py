@@ -229,7 +229,7 @@ class ProviderView:
         """Every provider's keys and tokens, as far as they can be had without running a command."""
         providers = self.catalogue.providers.items()
         keys = (key for name, spec in providers for key in self.keyring.known_keys(name, spec, self.caller))
-        return list(filter(is_secret, (*keys, *self.keyring.tokens)))
+        return list(filter(is_secret, (*keys, *self.keyring.secrets)))
 
     def _address(self, target: ConfiguredModel, *, has_key: bool) -> str:
         spec = target.spec

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
+from inspan.common.instruction_files import INSTRUCTION_NAMES, imports_in
 from inspan.frontends.cli.from_pi.copying import bring
 from inspan.frontends.cli.from_pi.move import Move
-from inspan.runtime.instruction_files import INSTRUCTION_NAMES, imports_in
 from inspan.runtime.packages import children
 
 NOUNS = {"skills": "skill", "prompts": "template", "themes": "theme"}
