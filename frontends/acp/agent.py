@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from tempfile import NamedTemporaryFile
@@ -14,17 +13,18 @@ from msgspec.structs import replace
 
 from inspan.bus import VERSION
 from inspan.bus.codec import encode
-from inspan.bus.messages.commands import ConfigChange, ModelSelector, SetModel
-from inspan.bus.messages.gateway import ListModels, ResolveModel
+from inspan.bus.messages.commands import ConfigChange, ModelSelector, SetMode, SetModel
+from inspan.bus.messages.gateway import ResolveModel
 from inspan.bus.messages.store import FindSession, ListSessions, ReadState
 from inspan.bus.model.config import Config
-from inspan.bus.model.models import Model
+from inspan.bus.model.modes import parse_mode
 from inspan.bus.model.resources import Resources
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
 from inspan.common.ids import iso_time
 from inspan.common.json_values import JsonObject
 from inspan.frontends.acp import auth, content
+from inspan.frontends.acp.options import config_options, modes
 from inspan.frontends.acp.session import AcpSession
 from inspan.frontends.acp.transport import StdioTransport
 from inspan.frontends.client.connect import open_connection
@@ -109,20 +109,22 @@ class AcpAgent:
             if problem and problem.code == "no_model":  # the editor offers its login, and then asks again
                 await self.close_session(opened.session.id)
                 raise InspanError(problem.message, problem.code)
-            options = await _options(opened.session)
+            options = await config_options(opened.session)
             await opened.attach()
-            return schema.NewSessionResponse(session_id=opened.session.id, config_options=options)
+            return schema.NewSessionResponse(
+                session_id=opened.session.id, config_options=options, modes=modes(opened.session)
+            )
 
     async def load_session(self, session_id: str, mcp_servers: Any = None, **_: Any) -> schema.LoadSessionResponse:
         """Opens a session and replays it. A session stays in its own folder, whichever the editor names."""
         with _as_request_errors():
             await self.close_session(session_id)
             opened = await self._open(session_id, "", mcp_servers or ())
-            options = await _options(opened.session)
+            options = await config_options(opened.session)
             await opened.replay()
             await opened.attach()
             opened.start_updates()
-            return schema.LoadSessionResponse(config_options=options)
+            return schema.LoadSessionResponse(config_options=options, modes=modes(opened.session))
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
         with _as_request_errors(), closing(await self._connect()) as connection:
@@ -146,15 +148,26 @@ class AcpAgent:
         with _as_request_errors():
             await self._session(session_id).cancel()
 
+    async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> schema.SetSessionModeResponse:
+        with _as_request_errors():
+            await self._session(session_id).session.do(SetMode(parse_mode(mode_id)))
+        return schema.SetSessionModeResponse()
+
     async def set_config_option(
         self, config_id: str, session_id: str, value: Any, **_: Any
     ) -> schema.SetSessionConfigOptionResponse:
         with _as_request_errors():
             session = self._session(session_id).session
-            if config_id not in ("model", "thinking"):
-                raise InspanError(f"There is no option {config_id}.")
-            await session.do(SetModel(ModelSelector(value) if config_id == "model" else ModelSelector(thinking=value)))
-            return schema.SetSessionConfigOptionResponse(config_options=await _options(session))
+            match config_id:
+                case "model":
+                    await session.do(SetModel(ModelSelector(value)))
+                case "thinking":
+                    await session.do(SetModel(ModelSelector(thinking=value)))
+                case "mode":
+                    await session.do(SetMode(parse_mode(str(value))))
+                case _:
+                    raise InspanError(f"There is no option {config_id}.")
+            return schema.SetSessionConfigOptionResponse(config_options=await config_options(session))
 
     def _session(self, session_id: str) -> AcpSession:
         if session_id not in self._sessions:
@@ -192,38 +205,6 @@ class AcpAgent:
         own = self._change.resources or Resources()
         more = replace(own, extensions=(*own.extensions, "mcp"), flags=own.flags | {"mcp-config": file.name})
         return replace(self._change, resources=more)
-
-
-async def _options(session: Session) -> list[Any]:
-    if not (model := await session.model()):
-        return []
-    connection = session.connection
-    others = await connection.coordinator.ask(ListModels(connection.caller, scope=session.settings.enabled_models))
-    models = _labels({str(each.ref): each for each in (model, *others)})
-    choices: list[tuple[str, str, str, str | None, dict[str, str]]] = [
-        ("model", "Model", "model", str(model.ref), models),
-        ("thinking", "Thinking", "thought_level", session.state.thinking, {n: n for n in model.thinking_levels}),
-    ]
-    return [
-        schema.SessionConfigOptionSelect(
-            id=key,
-            name=name,
-            category=category,
-            current_value=current or "off",
-            options=[schema.SessionConfigSelectOption(value=value, name=label) for value, label in values.items()],
-        )
-        for key, name, category, current, values in choices
-        if len(values) > 1
-    ]
-
-
-def _labels(models: dict[str, Model]) -> dict[str, str]:
-    """Each model's name and provider, or its id where a provider has two of one name."""
-    counts = Counter((model.name, model.provider) for model in models.values())
-    return {
-        ref: f"{model.name if counts[model.name, model.provider] == 1 else model.id} ({model.provider})"
-        for ref, model in models.items()
-    }
 
 
 @contextmanager

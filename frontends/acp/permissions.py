@@ -1,5 +1,6 @@
 """Questions as the protocol's permission requests, which are always a choice about a tool call."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from inspan.frontends.client.session import new_id
 
 _LANGUAGES = {"command": "sh", "diff": "diff", "json": "json"}
 _REFUSING = {"no", "deny", "reject", "never", "cancel", "block", "keep"}
-_LASTING = {"always", "never", "session"}
+_LASTING = {"always", "never", "session", "all"}
 
 
 def subject(question: Question, call: schema.ToolCallStart | None) -> schema.ToolCallUpdate:
@@ -40,5 +41,5 @@ def _as_markdown(question: Question) -> str:
 
 def _kind(label: str) -> Any:
     """An option's kind, by which the editor picks an icon. The answer is the label, whatever its kind."""
-    words = set(label.lower().split())
+    words = set(re.sub("`.*`", "", label).lower().split())
     return ("reject" if words & _REFUSING else "allow") + ("_always" if words & _LASTING else "_once")

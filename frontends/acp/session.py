@@ -14,7 +14,7 @@ from inspan.bus.model.entries import read_entry
 from inspan.bus.model.questions import Question
 from inspan.bus.model.records import Answered, Asked, Record
 from inspan.common.errors import InspanError
-from inspan.frontends.acp import permissions, updates
+from inspan.frontends.acp import options, permissions, updates
 from inspan.frontends.client import actions, events, extensions
 from inspan.frontends.client.follower import FeedItem
 from inspan.frontends.client.outcome import Outcome
@@ -52,9 +52,12 @@ class AcpSession:
         """Sends the conversation so far."""
         session = self.session
         page = await session.connection.store.ask(ReadPage(session.id, session.state.leaf, _REPLAYED_ENTRIES))
-        for message in filter(None, map(message_in, map(read_entry, page.entries))):
+        entries = list(map(read_entry, page.entries))
+        for message in filter(None, map(message_in, entries)):
             for update in updates.replayed(message, self._cwd):
                 await self._editor.session_update(session.id, update)
+        if plan := next(filter(None, map(updates.todo_list, reversed(entries))), None):
+            await self._editor.session_update(session.id, plan)
 
     async def attach(self) -> None:
         """Starts to follow the session. Its updates are held until `start_updates`."""
@@ -145,6 +148,10 @@ class AcpSession:
                 self._calls.pop(call, None)
             case events.MessageEnd(UserMessage() as message):
                 return list(updates.replayed(message, self._cwd))
+            case events.PermissionModeChanged():
+                offered = await options.config_options(self.session)
+                mode = schema.CurrentModeUpdate(current_mode_id=self.session.mode)
+                return [mode, schema.ConfigOptionUpdate(config_options=offered)]
             case events.TurnEnd() if model := await self.session.model():
                 cost = schema.Cost(amount=self.session.state.totals.usage.cost.total, currency="USD")
                 used = (await self.session.branch()).tokens
@@ -189,9 +196,9 @@ class AcpSession:
                 return str(answer.model_dump()["content"].get("text", "")) if answer.content else ""
         return None
 
-    async def _choose(self, question: Question, options: Sequence[str]) -> str | None:
+    async def _choose(self, question: Question, labels: Sequence[str]) -> str | None:
         about = permissions.subject(question, self._calls.get(question.call_id or ""))
-        offered = permissions.options(options)
+        offered = permissions.options(labels)
         try:
             outcome = (await self._editor.request_permission(self.session.id, about, offered)).outcome
         except RequestError:
@@ -201,7 +208,7 @@ class AcpSession:
                 done = schema.ToolCallProgress(tool_call_id=about.tool_call_id, status="completed")
                 self._outbox.put_nowait(done)
         chosen = outcome.option_id if isinstance(outcome, schema.AllowedOutcome) else None
-        return chosen if chosen in options else None
+        return chosen if chosen in labels else None
 
     async def _ask_for_trust(self) -> None:
         if (guarded := self.session.catalog.undecided) and not self._asked_for_trust:

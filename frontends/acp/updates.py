@@ -22,7 +22,7 @@ from inspan.bus.model.conversation import (
     lines_of,
     text_of,
 )
-from inspan.bus.model.entries import CustomEntry
+from inspan.bus.model.entries import CustomEntry, Entry
 from inspan.common.json_values import JsonObject
 from inspan.common.text import fenced
 from inspan.frontends.client import events
@@ -36,6 +36,7 @@ _KINDS: dict[str, Any] = {
     "write": "edit",
     "submit_plan": "switch_mode",
     "subagent": "think",
+    "todo": "think",
 }
 _DRAW_AS_DIFF = ("edit", "write")
 
@@ -58,6 +59,8 @@ def live(event: events.Event, cwd: str) -> Iterator[Any]:
             yield schema.SessionInfoUpdate(title=name)
         case events.EntryAppended(CustomEntry(view=view)) if view:
             yield notice("\n".join(lines_of(view)))
+        case events.EntryAppended(entry) if plan := todo_list(entry):
+            yield plan
         case events.AutoRetryStart():
             yield notice(f"{event.error_message} Trying again in {event.delay_ms / 1000:g} s.")
         case events.CompactionEnd(result=result) if result:
@@ -112,6 +115,19 @@ def started(
         locations=[schema.ToolCallLocation(path=path)] if path else None,
         raw_input=arguments,
     )
+
+
+def todo_list(entry: Entry) -> schema.AgentPlanUpdate | None:
+    """The protocol's plan, if the entry is a list that the `todos` extension saved."""
+    if not (isinstance(entry, CustomEntry) and entry.custom_type == "todos"):
+        return None
+    try:
+        items = [
+            schema.PlanEntry(content=item["text"], status=item["status"], priority="medium") for item in entry.data
+        ]
+    except (KeyError, TypeError, ValueError):  # another extension's entry of that name
+        return None
+    return schema.AgentPlanUpdate(entries=items)
 
 
 def commands(catalog: SessionCatalog) -> schema.AvailableCommandsUpdate:

@@ -11,6 +11,7 @@ from inspan.bus.messages.store import FindSession
 from inspan.bus.model.changes import Applied, Diff, MergeConflict
 from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import ThinkingLevel
+from inspan.bus.model.modes import Mode, parse_mode
 from inspan.bus.model.placement import Sandbox
 from inspan.bus.model.tasks import Task
 from inspan.common.system import utf8_path
@@ -42,6 +43,7 @@ class Tasks:
         max_cost: float | None = None,
         check: str | None = None,
         check_rounds: int | None = None,
+        permission_mode: Mode | None = None,
         on: str | None = None,
         sandbox: bool = False,
         allow_network: bool = False,
@@ -53,6 +55,7 @@ class Tasks:
             max_cost=max_cost,
             check=check,
             check_rounds=check_rounds,
+            mode=permission_mode and parse_mode(permission_mode),
             resources=named_resources(extensions, flags, trust),
             placement=PlacementOptions(on, sandbox=Sandbox(allow_network) if sandbox or allow_network else None),
         )

@@ -81,6 +81,18 @@ def test_plan_mode_new_tools_and_the_thinking_level(harness):
     claude.assert_no_miss()
 
 
+@pytest.mark.parametrize("compat", [IN_PLACE, {}])
+def test_changes_of_mode(harness, compat):
+    """A model that cannot be given a tool in mid-conversation has to have `submit_plan` from the start."""
+    claude = Claude(harness, compat)
+    harness.run("-p", *(() if compat else ("--plan",)), stdin=DOCUMENT)
+    modes = ("ask", "plan", "accept-edits", "plan", "allow-all")
+    harness.run("-c", "-p", *(word for mode in modes for word in (f"/mode {mode}", "go on")))
+    harness.run("-c", "-p", "with a new extension host")
+    assert "You are planning" in last_request(harness) and len(claude.charges) == 7
+    claude.assert_no_miss()
+
+
 def test_a_reply_with_many_parallel_calls(harness):
     claude = Claude(harness)
     (harness.project / "a").write_text("text")

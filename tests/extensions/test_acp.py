@@ -191,3 +191,28 @@ def test_a_question_that_wants_text_is_a_form(harness, extension):
 
     asyncio.run(story())
     assert editor.asked == ["Who are you?"] and "Hello, Ada." in editor.text()
+
+
+def test_modes_the_todo_list_and_a_question_with_choices(harness):
+    choice = ("ask_user", {"question": "Which?", "choices": ["Red", "Blue"]})
+    listed = ("todo", {"items": [{"text": "Mend", "status": "in_progress"}]})
+    plan = ("submit_plan", {"plan": "P"})
+    harness.model.play(call(choice, listed, bash("touch early")), call(plan), call(bash("touch made")), say("Done."))
+    editor = Editor("allow_once", "allow_once", "allow_always")
+    later = Editor()
+
+    async def story():
+        async with connected(harness, editor, "-e", "questions", "-e", "todos") as agent:
+            opened = await agent.new_session(str(harness.project))
+            assert opened.modes.current_mode_id == "allow-all" and len(opened.modes.available_modes) == 4
+            await agent.set_config_option("mode", opened.session_id, "ask")
+            await agent.set_session_mode(opened.session_id, "plan")
+            await agent.prompt(opened.session_id, text("go"))
+        async with connected(harness, later) as agent:
+            assert (await agent.load_session(str(harness.project), opened.session_id)).modes.current_mode_id == "ask"
+
+    asyncio.run(story())
+    assert [path.name for path in harness.project.iterdir()] == ["made"] and len(editor.asked) == 3
+    assert harness.model.requests[1].texts("tool")[0] == "The user chose: Red"
+    assert editor.of("current_mode_update")[-1].current_mode_id == "ask"
+    assert [[entry.content for entry in each.of("plan")[-1].entries] for each in (editor, later)] == [["Mend"]] * 2

@@ -136,9 +136,11 @@ def test_the_words_that_are_parsed_are_those_that_bash_passes():
         script = "f " + "".join(chance.choices(pieces, k=chance.randint(2, 10)))
         commands = simple_commands(script)
         if commands and all(each[0].text == "f" and not any("~" in word.source for word in each) for each in commands):
-            cases[script] = sorted("".join(f"<{word.text}>" for word in each[1:]) for each in commands)
+            cases[script] = sorted(
+                "".join(f"<{word.text}>" for word in each[1:]).replace("\n", "N") for each in commands
+            )
     runner = """
-        f() { local line=; for each; do line+="<$each>"; done; printf '%s\\1' "$line" >&3; }
+        f() { local line=; for each; do line+="<$each>"; done; printf '%s\\1' "${line//$'\\n'/N}" >&3; }
         command_not_found_handle() { f RAN "$@"; }
         while IFS= read -r -d '' script; do eval "$script" 3>&1 >/dev/null </dev/null; printf '\\0'; done
     """
@@ -172,7 +174,26 @@ def test_random_calls_that_count_as_reading_change_and_run_nothing(tmp_path):
     )
     (tmp_path / "mark").write_text(f"#!/bin/sh\n: > {project}/marked\n")
     (tmp_path / "mark").chmod(0o755)
-    harmful = "-o -ox -i -d -D -m --output=x --out=x --pre=mark --pre -Omark -exec -delete -fprint 'w x' 1emark s/a/b/wx".split()
+    harmful = [
+        "-o",
+        "-ox",
+        "-i",
+        "-d",
+        "-D",
+        "-m",
+        "--output=x",
+        "--out=x",
+        "--pre=mark",
+        "--pre",
+        "-Omark",
+        "-exec",
+        "-delete",
+        "-fprint",
+        "'w",
+        "x'",
+        "1emark",
+        "s/a/b/wx",
+    ]
     plain = ["a", "b", "x", "mark", "--", "-", ".", "*", "./*", "?ox", "[a-z]", "1p", "list", "HEAD", "\\;"]
     programs = [*PROGRAMS.items(), *((f"git {name}", each) for name, each in GIT_COMMANDS.items())]
     chance = random.Random(3)
@@ -198,8 +219,19 @@ def test_random_calls_that_count_as_reading_change_and_run_nothing(tmp_path):
 
 @pytest.mark.parametrize(
     "key",
-    "core.fsmonitor core.pager diff.external diff.x.textconv filter.x.clean include.path remote.origin.promisor "
-    "gpg.program log.showsignature extensions.partialclone some.future".split(),
+    [
+        "core.fsmonitor",
+        "core.pager",
+        "diff.external",
+        "diff.x.textconv",
+        "filter.x.clean",
+        "include.path",
+        "remote.origin.promisor",
+        "gpg.program",
+        "log.showsignature",
+        "extensions.partialclone",
+        "some.future",
+    ],
 )
 def test_a_repositorys_config_may_name_no_program(key):
     usual = "global\tcore.pager\nlocal\tcore.bare\nlocal\tremote.origin.url\nlocal\tbranch.a.b.merge\n"

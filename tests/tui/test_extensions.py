@@ -299,3 +299,41 @@ def test_a_plan_is_read_as_markdown_and_accepted(harness):
         await me.see("Accept this plan?", "• mend it", "plan mode", "enter chooses")
         me.press("enter")
         await me.see("The plan is accepted", "◇ Planning is over.", "carried out", without=["  planning"])
+
+
+def test_the_mode_key_passes_through_allow_all_without_letting_a_call_through(harness, monkeypatch):
+    monkeypatch.setattr("inspan.frontends.tui.actions.modes.LINGER_SECONDS", 0.2)
+    harness.model.play(call(bash("touch a")), call(bash("touch b")), say("over"))
+
+    @drive(harness)
+    async def _(me):
+        await me.see("allow all mode")
+        me.press("alt+m", "alt+m")
+        await me.until(lambda: me.state.config.mode == "ask")
+        me.send("go")
+        await me.see("ask mode", "Always allow `touch *` in this session", "Or type why not")
+        me.send("not that one")
+        await me.see("and says: not that one", "touch b", "Allow bash?")
+        me.press("f4", "f4", "f4")
+        await me.see("plan mode", "over")
+
+    assert not list(harness.project.iterdir())
+
+
+def test_settings_switch_a_bundled_extension_on_and_off(harness):
+    @drive(harness)
+    async def _(me):
+        loaded = lambda: me.app.session_view.session.catalog.extensions  # noqa: E731
+        me.send("/todos")
+        await me.see("The to-do list is empty")
+        await me.settled()
+        me.send("/settings")
+        await me.see("Settings")
+        me.type("todos")
+        await me.see("this session")
+        me.press("enter")
+        await me.until(lambda: '"todos"' in harness.agent_dir.settings.read_text())
+        me.press("enter")
+        await me.until(lambda: not loaded())
+        me.press("enter")
+        await me.until(lambda: loaded() == ("todos",))

@@ -12,6 +12,7 @@ from inspan.frontends.web.pages.cost import CostPage
 from inspan.frontends.web.pages.details import DetailsPage
 from inspan.frontends.web.pages.entry import EntryPage
 from inspan.frontends.web.pages.help import HelpPage
+from inspan.frontends.web.pages.mode import ModePage
 from inspan.frontends.web.pages.model import ModelPage
 from inspan.frontends.web.pages.new import NewPage
 from inspan.frontends.web.pages.review import ReviewPage
@@ -34,6 +35,7 @@ PAGES: dict[str, type[Page]] = {
     "/sessions/{session}/tree": TreePage,
     "/sessions/{session}/cost": CostPage,
     "/sessions/{session}/details": DetailsPage,
+    "/sessions/{session}/mode": ModePage,
     "/sessions/{session}/model": ModelPage,
     "/sessions/{session}/at": EntryPage,
     "/sessions/{session}/rewind": RewindPage,

@@ -75,6 +75,8 @@ def _composer(view: SessionView) -> Element:
         send[icon("send")],
     ]
     placeholder = "Steer the agent" if state.run else "Message the agent"
+    if state.questions and (asked := state.questions[0].question).free_text:
+        placeholder = asked.text or placeholder
     return form(data_action="send", data_outbox=True, novalidate=True)[
         editor(state.id, placeholder, controls, completes=True, rows=1, required=True)
     ]
@@ -121,6 +123,7 @@ def _status(view: SessionView, can_act: bool) -> Element:
     """The extensions' status and keys, and the figures of the terminal's footer. A key is a button here."""
     session = view.session
     figures = joined([status.context(view), status.cost(view), status.cached(view)])
+    mode = spans(status.mode(view))
     shortcuts = (
         action_button(printable(each.description or each.key), "shortcut", {"key": each.key}, style="chip")
         for each in session.catalog.shortcuts
@@ -130,5 +133,6 @@ def _status(view: SessionView, can_act: bool) -> Element:
         can_act and shortcuts,
         span(".spacer"),
         span[spans(status.other_frontends(view))],
+        a(href=session_address(session.id, "mode"))[mode] if can_act else span[mode],
         bool(figures) and a(href=session_address(session.id, "cost"))[spans(figures)],
     ]
