@@ -212,7 +212,7 @@ def start_session(page, harness, prompt=""):
     editor(page).fill(prompt)
     button(page, "Start").click()
     session = session_of(page)
-    expect(page.locator(".status a")).to_be_visible()  # it is attached
+    expect(page.locator(".status a[href$='/cost']")).to_be_visible()  # it is attached
     return session
 
 
