@@ -75,6 +75,7 @@ class Page:
 
     kind = "plain"  # for the style sheet
     name = ""
+    is_for_watchers = True  # False if all that it offers is to change something
     shows_tasks = False  # so it is also rendered again when any task changes
 
     def __init__(self, context: PageContext, **path: str) -> None:

@@ -7,12 +7,11 @@ from htpy import Element, div, form, h2, span
 from inspan.bus.messages.commands import ModelSelector, SetModel
 from inspan.bus.messages.gateway import ListModels
 from inspan.bus.model.models import Model
-from inspan.common.errors import InspanError
 from inspan.common.fuzzy import best_first
 from inspan.frontends.client import actions
 from inspan.frontends.shared.view.labels import describe_model
 from inspan.frontends.web.frames import Part, part
-from inspan.frontends.web.pages.base import WATCH_ONLY, Form, action, parts
+from inspan.frontends.web.pages.base import Form, action, parts
 from inspan.frontends.web.pages.session_base import SessionPage
 from inspan.frontends.web.protocol import Cursor, Reply
 from inspan.frontends.web.render.widgets import action_button, empty_state, search_field
@@ -24,10 +23,9 @@ class ModelPage(SessionPage):
     """`/sessions/ID/model`."""
 
     name = "Model"
+    is_for_watchers = False
 
     async def load(self, cursor: Cursor) -> None:
-        if not self.can_act:
-            raise InspanError(WATCH_ONLY)
         await self.attached()
         connection = self.session.connection  # the attached one sees the providers of the session's extensions
         self._models = await connection.coordinator.ask(ListModels(connection.caller))

@@ -26,7 +26,7 @@ from inspan.frontends.client.tasks.starting import (
 )
 from inspan.frontends.shared.formatting import pluralise, short_path
 from inspan.frontends.web.frames import Part
-from inspan.frontends.web.pages.base import WATCH_ONLY, Form, Page, action, parts
+from inspan.frontends.web.pages.base import Form, Page, action, parts
 from inspan.frontends.web.protocol import Cursor, Draft, Reply
 from inspan.frontends.web.render.composer import editor
 from inspan.frontends.web.render.widgets import callout, option, session_address
@@ -40,10 +40,9 @@ class NewPage(Page):
 
     kind = "new"
     name = "New"
+    is_for_watchers = False
 
     async def enter(self, cursor: Cursor) -> None:
-        if not self.can_act:
-            raise InspanError(WATCH_ONLY)
         self._models = await self.connection.coordinator.ask(ListModels(self.connection.caller))
         self._session_id = new_session_id()  # in the form, so that a repeat of its call finds what the first began
 

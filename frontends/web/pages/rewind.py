@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from htpy import Element, a, button, div, fieldset, form, h2, legend, p, section, span, textarea
 
 from inspan.bus.model.snapshots import Restoration, Selection
-from inspan.common.errors import InspanError
 from inspan.common.text import one_line
 from inspan.frontends.client import actions, rewind
 from inspan.frontends.shared.diff import parse_patch
 from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.shared.typed_prompt import collapse_skill
 from inspan.frontends.web.frames import Part
-from inspan.frontends.web.pages.base import WATCH_ONLY, Form, action, parts
+from inspan.frontends.web.pages.base import Form, action, parts
 from inspan.frontends.web.pages.session_base import SessionPage
 from inspan.frontends.web.protocol import Cursor, Draft, Reply
 from inspan.frontends.web.render.diffs import file_preview
@@ -28,10 +27,9 @@ class RewindPage(SessionPage):
 
     name = "Rewind"
     tab = "tree"
+    is_for_watchers = False
 
     async def load(self, cursor: Cursor) -> None:
-        if not self.can_act:
-            raise InspanError(WATCH_ONLY)
         await self.attached()
         self._entry = self.query.get("entry", "")
         self._content = parts(*(await self._preview() if self._entry else await self._prompts()))
@@ -106,10 +104,9 @@ class UndoPage(SessionPage):
 
     name = "Undo the last rewind"
     tab = "tree"
+    is_for_watchers = False
 
     async def load(self, cursor: Cursor) -> None:
-        if not self.can_act:
-            raise InspanError(WATCH_ONLY)
         await self.attached()
         about = section(".card")[h2[self.name], p(".muted")["The conversation and the files go back to before it."]]
         self._content = parts(about, *_restoration(await rewind.preview_undo(self.session)))

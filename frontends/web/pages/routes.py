@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 from starlette.routing import compile_path
 
-from inspan.frontends.web.pages.base import Page, PageContext, ProblemPage
+from inspan.frontends.web.pages.base import WATCH_ONLY, Page, PageContext, ProblemPage
 from inspan.frontends.web.pages.best_of import BestOfPage
 from inspan.frontends.web.pages.board import BoardPage
 from inspan.frontends.web.pages.chat import ChatPage
@@ -48,5 +48,7 @@ def page_at(context: PageContext) -> Page:
     path = context.address.partition("?")[0]
     for pattern, page in _PATTERNS:
         if found := pattern.match(path):
+            if not (context.can_act or page.is_for_watchers):
+                return ProblemPage(context, WATCH_ONLY)
             return page(context, **{name: unquote(value) for name, value in found.groupdict().items()})
     return ProblemPage(context, "There is nothing at this address.")
