@@ -13,6 +13,7 @@ import httpx
 from playwright.sync_api import expect, sync_playwright
 from websockets.sync.client import connect
 
+from inspan.frontends.web.access.devices import Devices
 from support.fleet import PATIENCE, Lines
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -74,9 +75,11 @@ class WebServer:
             _, errors = self.process.communicate(timeout=PATIENCE)
             assert (self.process.returncode, errors.decode()) == (0, "")
 
-    def link(self, *flags):
-        """A new link, as a second `inspan web` prints it."""
-        return self.harness.run("web", "--no-open", "--port", self.port, *flags).stdout.partition("\n")[0]
+    def link(self):
+        return Devices(self.harness.agent_dir).new_link(self.origin, "frontend")
+
+    def watch_link(self):
+        return self.harness.run("web", "--watch", "--port", self.port).stdout.partition("\n")[0]
 
 
 class Device:
@@ -125,7 +128,6 @@ def send(page, text):
     """Sends a draft with its button, as on a phone."""
     editor(page).fill(text)
     page.locator(".editor .primary").click()
-    expect(page.locator("form[aria-busy]")).to_have_count(0)
 
 
 def see(page, *texts, within="#page"):

@@ -210,7 +210,7 @@ def test_revoking_a_device_ends_its_connections_and_no_others(browser, server, h
 def test_a_watch_link_can_read_everything_and_change_nothing(browser, server, harness):
     harness.model.play(call(bash("touch made")), say("Done."))
     session = harness.run("--detach", "-e", "approvals", "make a file").stdout.strip()
-    with Device(browser, server.link("--watch")) as device:
+    with Device(browser, server.watch_link()) as device:
         page = device.page
         page.goto(f"/sessions/{session}")
         see(page, "make a file", "touch made", "You are watching.")
@@ -219,7 +219,7 @@ def test_a_watch_link_can_read_everything_and_change_nothing(browser, server, ha
         assert not harness.json("ps")[0]["frontends"]
         changing = {handler.__name__ for handler, changes in base._CHANGES_THINGS.items() if changes}
         assert {"send", "answer", "apply", "start", "invite", "delete"} <= changing
-        with Client(server.link("--watch")).tab() as tab:
+        with Client(server.watch_link()).tab() as tab:
             for path, page_class in PAGES.items():
                 tab.address = path.format(session=session, group="none")
                 for action in changing & set(dir(page_class)):

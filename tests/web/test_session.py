@@ -106,7 +106,6 @@ def test_steering_following_up_and_stopping_by_keyboard(page, harness):
     for text, key in (("later", "Alt+Enter"), ("now", "Enter")):
         page.keyboard.type(text)
         page.keyboard.press(key)
-        see(page, text, within=".queue")
     expect(page.locator(".queue li")).to_have_text(["follow-uplater", "steeringnow"])
     harness.release()
     see(page, "followed")
@@ -355,8 +354,9 @@ def test_the_tree_rewinds_files_branches_and_forks(either, harness):
     page.locator(".entry").click()
     see(page, "second", "This point", within="#content")
     button(page, "Fork").click()
-    see(page, "This is a fork", "wrote two")
-    assert session_of(page) != session
+    see(page, "This is a fork")
+    expect(page).not_to_have_url(re.compile(session))
+    see(page, "wrote two", within="#content")
     page.goto(f"/sessions/{session}/undo")
     button(page, "Undo it").click()
     see(page, "wrote two", within="#content")

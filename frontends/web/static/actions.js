@@ -6,7 +6,7 @@
 //   data-query                 the form's fields are the address's query
 //   data-key                   the key that clicks it
 
-import { call, here, onPostReply, post } from "./calls.js";
+import { call, here, newCall, onPostReply, post } from "./calls.js";
 import * as drafts from "./drafts.js";
 import { closeSuggestions } from "./editor.js";
 import { allowNotifications, confirm, setTheme, toast } from "./notices.js";
@@ -16,6 +16,7 @@ import { listen } from "./socket.js";
 
 const TYPING_MS = 120;
 let typingTimer = 0;
+let sending = Promise.resolve(); // keeps messages in order
 
 async function obey(reply, address) {
   if (reply.error) toast(reply.error, "error");
@@ -59,21 +60,30 @@ async function act(action, fields) {
   return !reply.error;
 }
 
-async function sendMessage(form, fields) {
+// The editor is free for the next message at once. Its saved draft stays until this one is in the outbox.
+function sendMessage(form, fields) {
   const field = form.querySelector("textarea");
-  const draft = await drafts.read(field);
-  if (!draft.text.trim() && !draft.images.length && field.required) return;
-  await post(form.dataset.action, [...fields, ...draft.images.map((url) => ["image", url])], draft);
+  const message = newCall(form.dataset.action, fields);
+  const draft = { key: field.dataset.draft, text: field.value };
+  field.value = "";
   closeSuggestions(field);
-  await drafts.clear(field, draft.text);
   scroll.toEnd();
+  sending = sending.then(async () => {
+    try {
+      const images = await drafts.imagesOf(draft.key);
+      if (field.required && !draft.text.trim() && !images.length) return;
+      message.fields.push(...images.map((url) => ["image", url]));
+      await post(message, { ...draft, images }, () => drafts.clearSent(field));
+    } catch (error) {
+      toast(error.message, "error");
+      await drafts.giveBack(draft);
+    }
+  }).catch(reportError);
 }
 
-async function submit(form, submitter) {
-  const fields = [...new FormData(form, submitter)].map(([name, value]) => [name, value.toWellFormed()]);
-  if ("outbox" in form.dataset) return sendMessage(form, fields);
+async function submit(form, fields) {
   const typedIn = [...form.elements].filter((field) => field.dataset.draft);
-  if (await act(form.dataset.action, fields)) typedIn.forEach((field) => drafts.clear(field));
+  if (await act(form.dataset.action, fields)) typedIn.forEach(drafts.clear);
 }
 
 function search(form) {
@@ -108,8 +118,10 @@ document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method === "dialog") return;
   event.preventDefault();
+  const fields = [...new FormData(form, event.submitter)].map(([name, value]) => [name, value.toWellFormed()]);
   if ("query" in form.dataset) search(form);
-  else whileBusy(form, () => submit(form, event.submitter));
+  else if ("outbox" in form.dataset) sendMessage(form, fields);
+  else whileBusy(form, () => submit(form, fields));
 });
 
 document.addEventListener("input", ({ target }) => {

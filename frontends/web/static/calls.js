@@ -12,7 +12,7 @@ const waiting = new Map(); // by id: the function that resolves its call
 
 export const here = { address: "", cursor: {} }; // of the page on the screen
 
-function newCall(action, fields) {
+export function newCall(action, fields) {
   return { type: "call", id: randomHex(8), address: here.address, action, fields, seq: here.cursor.seq };
 }
 
@@ -23,13 +23,13 @@ export function call(action, fields = []) {
   return new Promise((resolve) => waiting.set(message.id, resolve));
 }
 
-// Returns once the message is safe in the outbox. `draft` is what goes back to the editor if it is refused.
-export async function post(action, fields, draft) {
-  const message = newCall(action, fields);
+// Sends a message once it is safe in the outbox, and `onSaved` is done. If it is refused, `draft` goes back.
+export async function post(message, draft, onSaved) {
   if (new Blob([JSON.stringify(message)]).size > socket.maxBytes) {
     throw new Error(`The message is over the limit of ${socket.maxBytes >> 20} MiB; give the model a path instead.`);
   }
   await outbox.put(message.id, { message, draft, at: Date.now() });
+  await onSaved();
   send(message);
   showOutbox();
 }

@@ -32,14 +32,13 @@ export function restore() {
   }
 }
 
-export async function read(field) {
-  const key = field.dataset.draft;
-  return { key, text: field.value, images: await imagesOf(key) };
+export function clear(field) {
+  field.value = "";
+  save(field);
 }
 
-// Removes what was sent. Anything typed since stays.
-export function clear(field, sent = field.value) {
-  field.value = field.value.startsWith(sent) ? field.value.slice(sent.length) : field.value;
+// Forgets the text and images that were sent. Anything typed since stays.
+export function clearSent(field) {
   save(field);
   return setImages(field.dataset.draft, []);
 }
@@ -68,7 +67,7 @@ function asDataUrl(file) {
   });
 }
 
-async function imagesOf(key) {
+export async function imagesOf(key) {
   return (await images.get(key)) ?? [];
 }
 
