@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from inspan.actors.coordinator.core.pruning.timing import MAX_STAKE, MIN_CONTEXT_TOKENS
 from inspan.actors.executor.tools import TOOLS
-from inspan.actors.gateway.models.specs import ConfiguredModel, ModelSpec
+from inspan.actors.gateway.models.specs import Compat, ConfiguredModel, ModelSpec
 from inspan.bus.codec import encode
 from inspan.bus.messages import commands
-from inspan.bus.messages.workspace_queries import Discovery
+from inspan.bus.messages.workspace_queries import Discovery, Instructions
 from inspan.bus.model.config import Config, ToolChoice
 from inspan.bus.model.conversation import FileStamp, Image, Text, text_of
 from inspan.bus.model.entries import ContextEditEntry, MessageEntry, Replacement
@@ -23,6 +23,7 @@ from inspan.store.projections.cut_points import summary_input_before
 from inspan.store.search.recall import recall
 from support import workloads
 from support.billed_session import BilledSession, Turn, Use, encoded
+from support.clouds import check_converse
 from support.gateway import APIS, PICTURE, signed_reply
 from support.sdk_types import problem_with
 from support.workloads import edit, read, shell, text, write
@@ -166,6 +167,22 @@ def test_skills_instructions_refusals_and_answers_are_never_pruned():
     assert any("BESIDE-IT" in text_of(recalled(session, id=each).content) for each in trace_ids(session))
 
 
+def test_what_instructions_import_and_what_a_server_says_of_its_tools_are_never_pruned():
+    loaded = (Instructions("/work/docs/style.md", ""), Instructions("/work/package.json", ""))
+    search = ToolResult((Text(text("THE-SERVER-SAYS", 900)),), loaded_tools=("read",))
+    session = pruned_after(
+        Turn((read("web/AGENTS.md", "Follow @../rules/web.md and use @types/node.", 100),)),
+        Turn((read("./docs/style.md", "THE-STYLE", 900),)),
+        Turn((Use("bash", {"command": "search"}, search),)),
+        Turn((read("package.json", "UNWANTED", 900),)),
+        Turn((read("old-docs/style.md", "UNWANTED", 900),)),
+        session=BilledSession(discovery=Discovery(TOOLS, instructions=loaded), cacheWarming="off"),
+    )
+    pruned_after(Turn((Use("bash", {"command": "cat rules/web.md"}, text("THE-RULES", 900)),)), session=session)
+    assert session.batches > 1 and "UNWANTED" not in session.context
+    assert all(kept in session.context for kept in ("THE-STYLE", "THE-SERVER-SAYS", "THE-RULES"))
+
+
 def test_the_latest_pinned_result_outlives_pruning_and_any_number_of_compactions():
     def pinned(word):
         return Turn((Use("bash", {"command": "list"}, ToolResult((Text(text(word, 100)),), pinned=True)),))
@@ -279,6 +296,21 @@ def test_a_pruned_history_is_valid_on_every_api_wherever_a_branch_ends(api):
         assert "No result was recorded" not in sent
         assert sent.count("msg_1") == sent.count("rs_1")  # an item's id goes back only with its reasoning
     assert "output of b" not in sent and "output of a" not in sent and "rules abc" in sent
+
+
+@pytest.mark.parametrize("workload", workloads.WORKLOADS)
+def test_a_pruned_history_is_one_that_bedrock_takes(workload):
+    session = BilledSession(cacheWarming="off")
+    workload(session, random.Random(1), 20)
+    pruned_after(session=pruned_after(Turn((shell("a", 500), read("AGENTS.md", "rules", 10)), " "), session=session))
+    compat = Compat(thinking_format="anthropic", cache_control_format="anthropic")
+    spec = ModelSpec("claude", api="bedrock-converse-stream", input=("text", "image"), compat=compat)
+    entries = session.entries
+    edits = [at for at, entry in enumerate(entries) if isinstance(entry, ContextEditEntry)]
+    for end in (*edits[1:5], edits[-1] + 1):
+        branch = Branch(entries[:end])
+        body = encoded(branch.model_messages, ConfiguredModel("test", spec), cache_points=branch.cache_points)
+        check_converse(spec.id, body)
 
 
 def test_bound_thinking_is_never_sent_back_stale():

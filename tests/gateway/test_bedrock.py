@@ -2,13 +2,16 @@
 
 import json
 import random
+import struct
 import sys
 from base64 import b64decode, b64encode
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 from inspan.actors.gateway.http.event_stream import FrameSplitter
+from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.bus.messages.gateway import ListModels
 from inspan.bus.model.conversation import SystemMessage, Text, Thinking, ToolCall
 from inspan.frontends.testing.scripted_model import Response
@@ -62,6 +65,45 @@ def test_a_recording_reads_as_botocore_reads_it(ask, bedrock, path):
     assert (reply.usage.input, reply.usage.output) == (usage["inputTokens"], usage["outputTokens"])
     assert reply.stop_reason == ("toolUse" if arguments else "stop")
     assert not ask(user("go"), reply, user("more")).failed
+
+
+def random_header(rng, name):
+    """A header of any of the ten types."""
+    kind = rng.randrange(10)
+    value = rng.randbytes([0, 0, 1, 2, 4, 8, rng.randrange(300), 0, 8, 16][kind])
+    value = ("é" * rng.randrange(200)).encode() if kind == 7 else value
+    return struct.pack("B2sB", 2, name, kind) + (struct.pack(">H", len(value)) if kind in (6, 7) else b"") + value
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_frames_split_anywhere_read_as_botocore_reads_them_and_damage_is_never_passed_on(seed):
+    from botocore.eventstream import EventStreamBuffer, ParserError
+
+    def by_botocore(pieces):
+        buffer = EventStreamBuffer()
+        for piece in pieces:
+            buffer.add_data(piece)
+            yield from ({message.headers[":event-type"]: json.loads(message.payload)} for message in buffer)
+
+    def by_us(pieces):
+        splitter = FrameSplitter()
+        return [json.loads(event) for piece in pieces for event in splitter.feed(piece)]
+
+    rng = random.Random(seed)
+    for _ in range(50):
+        data = bytearray()
+        for number in range(rng.randint(1, 5)):
+            others = b"".join(random_header(rng, b"h%d" % at) for at in range(rng.randrange(6)))
+            data += frame(f"kind{number}", {"text": "x" * rng.randrange(500)}, headers=others)
+        ends = sorted(rng.choices(range(len(data)), k=8))
+        spans = list(pairwise((0, *ends, rng.choice((len(data), ends[-1])))))
+        pieces = [bytes(data[start:end]) for start, end in spans]
+        assert by_us(pieces) == list(by_botocore(pieces))
+        data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
+        with pytest.raises(ParserError):
+            list(by_botocore([bytes(data)]))
+        with pytest.raises(ProviderFailure):
+            by_us([bytes(data)])
 
 
 @recorded

@@ -23,8 +23,7 @@ from support.sign_ins import private_key
 BEARER = "ABSK-a-bedrock-api-key"
 
 
-def frame(kind, payload, message_type="event"):
-    headers = b""
+def frame(kind, payload, message_type="event", headers=b""):
     for name, value in {":message-type": message_type, f":{message_type}-type": kind}.items():
         headers += struct.pack(
             f">B{len(name)}sBH{len(value)}s", len(name), name.encode(), 7, len(value), value.encode()

@@ -68,7 +68,7 @@ class RequestOptions(Struct, frozen=True):
         return max(0, min(wanted, self.max_tokens - 1024))
 
     def sampling(self, *, allowed: bool = True) -> JsonObject:
-        given = self.spec.sampling_params
+        given = self.spec.sampling_params | self.spec.sampling_params_by_thinking_level.get(self.thinking, {})
         if allowed and self.spec.compat.supports_temperature:
             return given
         return {name: value for name, value in given.items() if name not in ("temperature", "top_p", "top_k")}

@@ -4,15 +4,25 @@ import re
 from collections.abc import Collection
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 from msgspec.structs import replace
 
 from inspan.bus.codec import JsonStruct
-from inspan.bus.model.conversation import THINKING_LEVELS
+from inspan.bus.model.conversation import THINKING_LEVELS, ThinkingLevel
 from inspan.bus.model.models import Billing, ImageLimits, Model, ModelRef, Prices, PromptCache
 from inspan.common.json_values import JsonObject
 
 Tokens = Annotated[int, Meta(gt=0, le=1 << 40)]
+
+
+class ThinkingVariable(JsonStruct, frozen=True):
+    """An argument of a chat template that follows the thinking level."""
+
+    name: Literal["thinking.enabled", "thinking.effort", "thinking.budget"] = field(name="$var")
+    omit_when_off: bool = False
+
+
+TemplateValues = dict[str, str | int | float | bool | ThinkingVariable | None]
 
 
 class Compat(JsonStruct, frozen=True):
@@ -40,6 +50,8 @@ class Compat(JsonStruct, frozen=True):
     supports_usage_in_streaming: bool = True
     supports_reasoning_effort: bool = True
     thinking_format: str = "openai"
+    chat_template_kwargs: TemplateValues | None = None
+    chat_template_args: TemplateValues | None = None
     thinking_token_budget_field: str | None = None
     replays_reasoning: bool = True
     requires_reasoning_content_on_assistant_messages: bool = False
@@ -60,6 +72,16 @@ class Compat(JsonStruct, frozen=True):
     allow_empty_signature: bool = False
 
 
+class _ImageInput(JsonStruct, frozen=True):
+    resize: ImageLimits | None = None
+
+
+class InputLimits(JsonStruct, frozen=True):
+    """Pi's way to give a model's `imageLimits`."""
+
+    images: _ImageInput = _ImageInput()
+
+
 class ModelSpec(JsonStruct, frozen=True):
     """One model as `models.json` describes it."""
 
@@ -75,8 +97,10 @@ class ModelSpec(JsonStruct, frozen=True):
     cost: Prices | None = None  # None: unknown, which is not the same as free
     thinking_level_map: dict[str, str | None] = {}
     image_limits: ImageLimits = ImageLimits()
+    input_limits: InputLimits = InputLimits()
     prompt_cache: PromptCache = PromptCache()
     sampling_params: JsonObject = {}
+    sampling_params_by_thinking_level: dict[ThinkingLevel, JsonObject] = {}
     headers: dict[str, str] = {}
     compat: Compat = Compat()
 
@@ -141,7 +165,7 @@ class ConfiguredModel(JsonStruct, frozen=True):
             max_tokens=min(spec.max_tokens, window),
             cost=spec.cost or Prices(),
             thinking_level_map=spec.thinking_level_map,
-            image_limits=spec.image_limits,
+            image_limits=spec.input_limits.images.resize or spec.image_limits,
             billing=self._billing,
             prompt_cache=lifetimes,
             binds_thinking=spec.compat.binds_thinking,

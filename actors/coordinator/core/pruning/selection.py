@@ -1,15 +1,14 @@
 """Which tool calls are stale, and which must stay for now or for good."""
 
 import posixpath
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, takewhile
 from typing import Literal, NamedTuple
 
+from inspan.actors.coordinator.core.pruning.instructions import instruction_reads
 from inspan.bus.model.conversation import AssistantMessage, ToolCall, ToolResultMessage
 from inspan.bus.model.entries import reply_in
-from inspan.bus.model.resources import Skill
 from inspan.store.projections.branch import Branch, BranchItem
 from inspan.store.projections.messages import call_tokens
 
@@ -17,7 +16,6 @@ _RECENT_RESULTS = 10
 _RECENT_TOKENS = 5_000  # of the latest calls stay too, as ten small results do not reach far back
 _WORKING_REQUESTS = 25  # a file is being worked on for this many requests after its last change
 _WORKING_TOKENS = 5_000  # for the views of such files, beyond those that the last ten calls changed
-_INSTRUCTION_FILES = r"\b(SKILL|AGENTS|AGENTS\.override|CLAUDE)\.(md|MD)\b"
 
 
 @dataclass
@@ -53,7 +51,7 @@ class Protected(NamedTuple):
     """What tells the calls that are never pruned."""
 
     folder: str
-    skills: Sequence[Skill]
+    instructions: Sequence[str]  # the paths of the skills and instruction files
 
 
 def select(branch: Branch, start: int, protected: Protected) -> list[Step]:
@@ -66,9 +64,9 @@ def select(branch: Branch, start: int, protected: Protected) -> list[Step]:
     latest_pinned = {call.asked.name: call for call in calls if call.result.pinned}
     for call in latest_pinned.values():
         call.keep = "for now"
-    instructions = _instruction_pattern(protected)
+    instructions = set(instruction_reads(branch.items, protected.folder, protected.instructions))
     for call in calls:
-        if _reads_instructions(call, instructions) or call.result.quotes_user:
+        if call.result_item.entry_id in instructions or call.result.quotes_user:
             call.keep = "always"
     return steps
 
@@ -146,17 +144,3 @@ def _shows_whole_file(call: Call) -> bool:
     arguments = call.asked.arguments
     is_truncated = isinstance(call.result.details, dict) and "truncation" in call.result.details
     return not (is_truncated or arguments.get("offset") or arguments.get("limit"))
-
-
-def _instruction_pattern(protected: Protected) -> re.Pattern[str]:
-    """Matches a path or command that names an instruction file, a skill, or a file in a skill's folder."""
-    places = (skill.path.removesuffix("SKILL.md") for skill in protected.skills)
-    tails = (place.removeprefix(f"{protected.folder}/") for place in places)
-    # The last two parts tell a skill, however the model spells the way there.
-    names = {re.escape(match[0]) for tail in tails if (match := re.search(r"([^/]+/)?[^/]+/?$", tail))}
-    return re.compile("|".join((_INSTRUCTION_FILES, *sorted(names))))
-
-
-def _reads_instructions(call: Call, pattern: re.Pattern[str]) -> bool:
-    named = call.asked.arguments.get("path") or call.asked.arguments.get("command")
-    return isinstance(named, str) and not call.changes_file and bool(pattern.search(named))

@@ -13,10 +13,12 @@ def prune_if_due(machine: SessionMachine, *, crowded: bool) -> None:
     run_context = machine.run_context
     if not run_context.settings.pruning or machine.branch.tokens < MIN_CONTEXT_TOKENS:
         return
+    discovery = run_context.discovery
+    instructions = [skill.path for skill in discovery.resources.skills] + [file.path for file in discovery.instructions]
     situation = Situation(
         run_context.model,
         run_context.settings,
-        Protected(machine.state.folder, run_context.discovery.resources.skills),
+        Protected(machine.state.folder, instructions),
         machine.world.now,
         spent=machine.state.totals.usage.cost.total,
         mid_task=machine.run.needs_reply,

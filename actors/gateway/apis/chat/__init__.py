@@ -6,6 +6,7 @@ from inspan.actors.gateway.apis import attachments
 from inspan.actors.gateway.apis.base import Api, Caching, Changes, RequestOptions, cache_marker, data_url, json_text
 from inspan.actors.gateway.apis.chat import reasoning
 from inspan.actors.gateway.apis.chat.stream import MAX_CALL_ID, ChatReader
+from inspan.actors.gateway.apis.chat.thinking import thinking_switch
 from inspan.actors.gateway.apis.schemas import strict
 from inspan.actors.gateway.models.specs import Compat, ModelSpec
 from inspan.actors.gateway.request.alternation import IMAGES_FROM_RESULTS
@@ -52,7 +53,7 @@ class ChatCompletions(Api):
             if compat.zai_tool_stream:  # or it buffers a long call, and then drops the silent connection
                 body["tool_stream"] = True
         if options.spec.reasoning:
-            body |= _thinking_switch(options)
+            body |= thinking_switch(options)
             if options.thinks and compat.thinking_token_budget_field:
                 body[compat.thinking_token_budget_field] = options.budget
         if options.system:
@@ -81,30 +82,6 @@ class ChatCompletions(Api):
 
     def encode_changes(self, changes: Changes, options: RequestOptions) -> list[JsonObject]:
         return [_system(changes.instructions, options.spec.compat)]
-
-
-def _thinking_switch(options: RequestOptions) -> JsonObject:
-    compat = options.spec.compat
-    effort = options.effort
-    level = {"reasoning_effort": effort} if effort and compat.supports_reasoning_effort else {}
-    match compat.thinking_format:
-        case "openrouter":
-            return {"reasoning": {"effort": effort or "none"}}
-        case "deepseek" | "zai" if not options.thinks:
-            return {"thinking": {"type": "disabled"}}
-        case "deepseek":
-            return {"thinking": {"type": "enabled"}, **level}
-        case "zai":  # unless told, it drops earlier reasoning from the prompt, and so misses its cache
-            return {"thinking": {"type": "enabled", "clear_thinking": False}, **level}
-        case "together":
-            return {"reasoning": {"enabled": options.thinks}, **(level if options.thinks else {})}
-        case "qwen":
-            return {"enable_thinking": options.thinks, **(level if options.thinks else {})}
-        case "baseten":
-            return {"chat_template_args": {"enable_thinking": options.thinks}, **level}
-        case "chat-template" | "qwen-chat-template":
-            return {"chat_template_kwargs": {"enable_thinking": options.thinks}}
-    return level
 
 
 def _tool(tool: ToolDeclaration, compat: Compat) -> JsonObject:
