@@ -92,6 +92,22 @@ def test_a_mode_outlasts_a_restart_and_no_extensions(own_harness):
     assert files(harness) == {"made"}
 
 
+def test_a_crash_at_the_question_lets_nothing_run_and_the_mode_holds(own_harness):
+    harness = own_harness
+    client = harness.rpc()
+    harness.hold(client, *[call(bash("touch made"))] * 2, say("ok"))
+    client.ask("prompt", message="/mode ask")
+    harness.release()
+    question(client)
+    for role in ("extensions", "coordinator"):
+        harness.kill(role)
+        asked = question(client)
+        assert "made" not in files(harness)
+    answer(client, asked, "Allow once")
+    client.until("agent_settled")
+    assert "made" in files(harness)
+
+
 def test_accept_edits_covers_only_the_projects_ordinary_files(harness):
     (harness.project / "out").symlink_to(harness.root)
     paths = ["src/a.py", ".git/config", ".inspan/settings.json", "sub/HEAD", "../x", "out/x"]

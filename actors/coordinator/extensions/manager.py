@@ -152,7 +152,8 @@ class ExtensionHostManager:
             await self._start_and_wait("startup")
             assert plan and self._plan
             self._plan = replace(self._plan, settings=plan.settings, project_mcp=plan.project_mcp)
-            await self._extend(self._plan.resources, [source for source in plan.sources if source.scope == "bundled"])
+            if added := [each for each in plan.sources if each.scope == "bundled" and each.path not in self.paths]:
+                await self._extend(with_sources(self._plan, added))
             return
         await self.stop()
         self._plan = plan
@@ -165,22 +166,18 @@ class ExtensionHostManager:
             self.warnings = []
 
     async def add_bundled(self, name: str) -> None:
-        """Load one more bundled extension beside those that there are."""
+        """Have one more bundled extension loaded beside those that there are. A host that is down is started."""
         assert self._plan
-        await self._extend(with_bundled(self._plan.resources, name), [ExtensionSource(name, "bundled")])
+        plan = replace(self._plan, resources=with_bundled(self._plan.resources, name))
+        await self._extend(with_sources(plan, [] if name in self.paths else [ExtensionSource(name, "bundled")]))
 
-    async def _extend(self, resources: Resources, sources: Sequence[ExtensionSource]) -> None:
-        assert self._plan
-        added = tuple(source for source in sources if source.path not in self.paths)
-        self._plan = with_sources(replace(self._plan, resources=resources), added)
-        if not added:
-            return
-        request = AddExtensions(self._plan)
+    async def _extend(self, plan: LoadPlan) -> None:
+        self._plan = plan
         process = self._state.process
         if self.is_starting and process and process.peer:  # an extension asks as it starts, and the start waits for it
-            await process.peer.ask(request)
+            await process.peer.ask(AddExtensions(plan))
         else:
-            await self.ask(request)
+            await self.ask(AddExtensions(plan))
         self._on_manifest()
 
     async def connect(self, incarnation: str) -> Peer | None:
