@@ -11,7 +11,7 @@ from inspan.frontends.shared.transcript.blocks import ShellBlock, ToolCallBlock
 
 CallStatus = Literal["pending", "running", "done", "failed", "interrupted"]
 _MAX_COLUMNS = 2000
-_SUBJECTS = {"pattern": "string", "query": "string", "path": "code", "glob": "muted"}
+_SUBJECTS = {"pattern": "string", "query": "string", "path": "code", "glob": "muted", "question": ""}
 
 
 def call_status(call: ToolCallBlock) -> CallStatus:
@@ -27,6 +27,8 @@ def call_subject(call: ToolCallBlock) -> list[Span]:
     given = call.arguments
     if isinstance(command := given.get("command"), str):
         return [(command.strip()[: _MAX_COLUMNS * 10], "")]
+    if call.result and call.result.view:  # its tool's drawing stands for what would be shown as JSON
+        given = {name: value for name, value in given.items() if not isinstance(value, list | dict)}
     named = [[(str(given[name])[:_MAX_COLUMNS], role)] for name, role in _SUBJECTS.items() if given.get(name)]
     others = ([(f"{name}: ", "muted"), (_first_line(value), "")] for name, value in given.items())
     return joined(named, (" ", "")) or joined(others)

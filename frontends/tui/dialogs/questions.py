@@ -125,7 +125,9 @@ class Questions:
         """Says why a question has gone, unless it was answered here."""
         if self.current and self.current.id == answered.question and answered.question not in self._answered:
             value = {True: _YES, False: _NO}[answered.value] if isinstance(answered.value, bool) else answered.value
-            self.notices.flash("The question was closed" if value is None else f"Answered elsewhere: {value}")
+            may_be_message = self.current.free_text and value not in self.current.options  # and so from this editor
+            said = "Answered" if may_be_message else "Answered elsewhere"
+            self.notices.flash("The question was closed" if value is None else f"{said}: {value}")
 
     @property
     def placeholder(self) -> str:
