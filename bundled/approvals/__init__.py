@@ -18,6 +18,7 @@ from inspan.bundled.approvals.rules import Rules, Subject
 from inspan.extension import Block, Context, Extension, InspanError, ToolError, ToolUse
 
 ext = Extension()
+_WEB_TOOLS = ("web_fetch", "web_search")  # they change nothing here, but what they are given leaves the machine
 _grants = Grants()
 _rules: list[Rules] = []  # empty if the settings are wrong
 _root: list[str] = []
@@ -42,7 +43,8 @@ async def start(ctx: Context) -> None:
 async def check_call(call: ToolUse, ctx: Context) -> Block | None:
     if not _rules:
         return Block("Blocked, because the approval rules in settings.json could not be read.")
-    if call.read_only and "command" not in call.arguments and not _rules[0].limits_on(call.name):
+    only_reads = call.read_only and "command" not in call.arguments and call.name not in _WEB_TOOLS
+    if only_reads and not _rules[0].limits_on(call.name):
         return None
     rules = Rules(allow=(*_grants.rules, *saved_rules(ctx))) + _rules[0]
     subject = await _subject(call, ctx)
@@ -92,7 +94,20 @@ async def _ask_once(call: ToolUse, subject: Subject, suggested: list[str], ctx: 
     return None
 
 
+def _host_of(url: object) -> str | None:
+    """The host as `web_fetch` reads it, since two parsers may disagree about an odd URL."""
+    from inspan.bundled.webtools.download import parse_url
+
+    try:
+        return parse_url(str(url)).raw_host.decode().lower().rstrip(".")
+    except ToolError:
+        return None
+
+
 async def _subject(call: ToolUse, ctx: Context) -> Subject:
+    if call.name in _WEB_TOOLS:
+        host = _host_of(call.arguments.get("url")) if call.name == "web_fetch" else None
+        return Subject(call.name, False, ctx.cwd, host=host)
     command, path = (
         value if isinstance(value, str) else None for value in map(call.arguments.get, ("command", "path"))
     )

@@ -19,7 +19,7 @@ _AGREEING = ("y", "yes", "ok", "allow")
 
 async def ask(call: ToolUse, subject: Subject, suggested: list[str], grants: Grants, ctx: Context) -> Block | str:
     """Asks until there is an answer, and records what it allows. Returns the refusal, or the option that allows."""
-    patterns = ", ".join(f"`{rule.removeprefix('bash(').removesuffix(')')}`" for rule in suggested)
+    patterns = ", ".join(f"`{rule.partition('(')[2].removesuffix(')')}`" for rule in suggested)
     for_session = f"Always allow {patterns} in this session" if suggested else THIS_CALL
     for_project = f"Always allow {patterns} in this project"
     # Scripts answer by number, so what allows more comes after the refusals.

@@ -73,7 +73,7 @@ def save_rules(rules: list[str], ctx: Context) -> None:
 
 
 def _exact(subject: Subject) -> tuple[str, ...]:
-    return subject.tool, subject.path or "", subject.command or ""
+    return subject.tool, subject.path or subject.host or "", subject.command or ""
 
 
 def _line(call: tuple[str, ...]) -> str:

@@ -18,7 +18,7 @@ _MAX_SUGGESTED = 3
 
 
 class Subject(Struct, frozen=True):
-    """What a call acts on: its tool, its command and its path."""
+    """What a call acts on: its tool, and its command, path or host."""
 
     tool: str
     read_only: bool
@@ -28,6 +28,7 @@ class Subject(Struct, frozen=True):
     given_path: str = ""  # absolute, as it was written
     harmless: frozenset[int] = frozenset()  # which of its simple commands only read, and nothing that is protected
     reads: tuple["Subject", ...] = ()  # the files that its commands name, each as a call of `read`
+    host: str | None = None  # of a URL, in lower case and ASCII
 
     def names(self, *, to_allow: bool) -> tuple[str, ...]:
         """The tool names whose rules apply. Any call with a command is limited as bash is, but only a job is allowed as
@@ -80,6 +81,8 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
 
     def suggest(self, subject: Subject) -> list[str]:
         """The rules that would allow this script and those like it. Nothing if there are none that are narrow."""
+        if subject.host:
+            return [f"{subject.tool}({subject.host})"] if re.fullmatch(r"[\w.:-]+", subject.host) else []
         is_script = "bash" in subject.names(to_allow=True) and not subject.path
         commands = self._uncovered(subject) if is_script else None
         patterns = dict.fromkeys(pattern_for([word.text for word in command]) for command in commands or ())
@@ -93,6 +96,8 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
         covered = [] if subject.command is None else [self._uncovered(subject) == []]
         if path := subject.path:
             covered.append(any(_is_under(path, anchored(each, subject.root)) for each in filter(None, patterns)))
+        if host := subject.host:
+            covered.append(any(_is_host(host, each) for each in filter(None, patterns)))
         return bool(covered) and all(covered)
 
     def _allowing(self, subject: Subject) -> list[str | None]:
@@ -129,6 +134,8 @@ def _may_touch(pattern: str, subject: Subject) -> bool:
     """Whether the call may match a limiting pattern. Paths ignore letter case, as macOS's file systems do."""
     if subject.command and any(_fits(command, pattern) for command in possible_commands(subject.command)):
         return True
+    if subject.host:
+        return _is_host(subject.host, pattern) or _is_host(subject.host, f"*.{pattern}")
     paths = (subject.path, subject.given_path) if subject.path else ()
     glob = f"*/{pattern.rstrip('/')}" if is_bare_name(pattern) else anchored(pattern, subject.root)
     return any(_is_under(path.lower(), glob.lower()) for path in paths)
@@ -137,6 +144,11 @@ def _may_touch(pattern: str, subject: Subject) -> bool:
 def _fits(command: str, pattern: str) -> bool:
     """Whether a command matches a pattern. `git log *` also matches `git log` alone."""
     return fnmatchcase(command, pattern) or command == pattern.removesuffix(" *")
+
+
+def _is_host(host: str, pattern: str) -> bool:
+    labels = pattern.lower().rstrip(".").split(".")
+    return fnmatchcase(host, ".".join(each if each.isascii() else each.encode("idna").decode() for each in labels))
 
 
 def _is_under(path: str, glob: str) -> bool:

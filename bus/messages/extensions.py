@@ -157,6 +157,7 @@ class Exec(Request[ShellResult], _FromHost, frozen=True):
 
     work: str
     command: str
+    is_piped: bool = False  # as in `RunShell`
 
 
 class SessionInspection(JsonStruct, frozen=True):

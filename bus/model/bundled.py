@@ -34,6 +34,12 @@ BUNDLED = {
     "questions": Bundled("Let the model ask you questions", "Let the model ask you questions with choices."),
     "jobs": Bundled("Let the model run background jobs", "List the background jobs, or stop one.", "[stop ID]"),
     "subagents": Bundled("Let the model hand tasks to subagents", "List the subagents that are at work."),
+    "webtools": Bundled(
+        "Let the model fetch pages and search", "Let the model use the web, and show what it may reach."
+    ),
+    "diagnostics": Bundled(
+        "Tell the model of errors after its edits", "Show the language servers and linters that check edits."
+    ),
     "mcp": Bundled(
         "Start the servers in mcp.json", "Show the status of the MCP servers, or reconnect to one.", "[reconnect NAME]"
     ),

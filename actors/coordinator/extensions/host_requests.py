@@ -68,7 +68,15 @@ class HostRequests:
         host_ended = self._host.ended
         host_ended.add_done_callback(cancel)
         workspace = self._router.workspace(self._host.caller)
-        run = RunShell(work, self._deps.epoch, executor, workspace, request.command, ends_with_connection=True)
+        run = RunShell(
+            work,
+            self._deps.epoch,
+            executor,
+            workspace,
+            request.command,
+            ends_with_connection=True,
+            is_piped=request.is_piped,
+        )
         try:
             with self._deps.relayed.track(work, asker):
                 return await workers.assign(peer, work, run, asker.send)

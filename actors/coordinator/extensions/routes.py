@@ -5,6 +5,7 @@ from typing import Any
 from inspan.actors.coordinator.session.actor import SessionActor
 from inspan.actors.coordinator.session_registry import SessionRegistry
 from inspan.actors.coordinator.workers.relay import RelayedWork
+from inspan.bus.messages.executor import ProcessInput
 from inspan.bus.messages.extensions import AskQuestion, Exec, ExtensionCommand, HostReady, Inspect, UpdateManifest
 from inspan.bus.messages.gateway import AfterResponse, BeforeRequest, StreamReply
 from inspan.bus.messages.session_ui import ExtensionUi
@@ -44,6 +45,7 @@ def add_extension_routes(routes: Routes, sessions: SessionRegistry, relayed: Rel
     routes.on(ExtensionCommand, lambda _, sent: session_of(sent).commands.handle_from_extension(sent.id, sent.action))
     routes.on(AskQuestion, ask_user)
     routes.on(Exec, run_shell)
+    routes.on(ProcessInput, relayed.write_input)
     routes.on(Inspect, lambda _, request: session_of(request).host_requests.inspect())
     for kind in (BeforeRequest, AfterResponse, StreamReply):
         routes.on(kind, relay_to_host)

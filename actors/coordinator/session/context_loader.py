@@ -6,6 +6,7 @@ executor are asked together.
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -45,7 +46,7 @@ from inspan.bus.model.state import SessionState
 from inspan.bus.transport.loop import ignore_result
 from inspan.bus.transport.wire import ErrorReply
 from inspan.common.errors import InspanError
-from inspan.runtime.project_trust import remembered_trust
+from inspan.runtime.project_trust import is_trusted, remembered_trust
 from inspan.runtime.settings_files import read_settings
 
 SAME_MODEL = ModelSelector()
@@ -178,6 +179,9 @@ class ContextLoader:
                 reload = False  # that has done it
             if trust:
                 discovery = await self._discover(config, caller, trust)
+        elif trust is None and not isinstance(config.placement, PinnedFolder):
+            with suppress(InspanError):  # it has nothing to load, but an extension may want to run its programs
+                trust = is_trusted(self._agent_dir, config.cwd)
         self._awaiting_trust = guarded if trust is None else ()
         settings = await self._load_extensions(config, caller, discovery, trusted=bool(trust), reload=reload)
         if self._host.manifest.paths != _NO_RESOURCES:

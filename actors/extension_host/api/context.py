@@ -5,13 +5,14 @@ import inspect
 import os
 from collections.abc import Callable, Coroutine, Sequence
 from itertools import count
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from inspan.actors.extension_host.api.dialogs import Dialogs
 from inspan.actors.extension_host.api.events import Drawing, as_view
 from inspan.actors.extension_host.api.extension import Extension
+from inspan.actors.extension_host.api.piped_process import PipedProcess
 from inspan.actors.extension_host.api.subagents import ChildResult, run_child
 from inspan.actors.extension_host.guarded_call import GuardedCall, describe_failure
 from inspan.actors.extension_host.host import ExtensionHost
@@ -26,9 +27,11 @@ from inspan.bus.model.conversation import CustomMessage, Message, SystemMessage,
 from inspan.bus.model.entries import CustomEntry, Entry, LabelEntry, SessionInfoEntry, UsageEntry, read_entry
 from inspan.bus.model.modes import Mode
 from inspan.bus.model.state import SessionState
+from inspan.common import secret_refs
 from inspan.common.callbacks import do_nothing
-from inspan.common.config_file import read_config, update_config
+from inspan.common.config_file import converted, read_config, update_config
 from inspan.common.errors import InspanError
+from inspan.common.http_route import HttpRoute, route_to
 from inspan.common.ids import now_ms
 from inspan.common.json_values import JsonObject
 from inspan.common.secret_commands import run_secret_command
@@ -38,6 +41,7 @@ from inspan.runtime.branch_reader import read_branch
 from inspan.store.projections.branch import Branch
 from inspan.store.projections.messages import estimate_tokens
 
+T = TypeVar("T")
 _PAGE = 5000
 
 
@@ -70,6 +74,14 @@ class Context(Dialogs):
         """The value of a flag that this extension has registered."""
         return self._host.plan.resources.flags.get(name, self._extension.flags[name])
 
+    def setting(self, key: str, shape: type[T], *, user_only: bool = False) -> T:
+        """An object in the settings as a struct, with its defaults if it is missing. A mistake raises InspanError."""
+        given = (self.user_file("settings.json") if user_only else self.settings).get(key)
+        try:
+            return converted({} if given is None else given, shape)
+        except ValueError as error:
+            raise InspanError(f'"{key}" in settings.json is wrong: {error}. Correct it, then /reload.') from None
+
     def user_file(self, name: str) -> JsonObject:
         """A JSON file in the agent directory, which may have comments. One that is missing reads as `{}`."""
         return read_config(self.agent_dir / name, JsonObject)
@@ -85,6 +97,17 @@ class Context(Dialogs):
     async def mask(self, *secrets: str) -> None:
         """Has these masked in tool output from now on, as providers' keys are. A placeholder such as `none` is not."""
         await self._host.mask(secrets)
+
+    async def credential(self, template: str, purpose: str) -> str:
+        """A key as settings give one: literal, `$VARIABLE` or `!command`. It is masked in tool output from now on."""
+        with self._guard.paused():
+            key = await secret_refs.evaluate(template, os.environ, purpose, self._host.agent_dir.run)
+        await self.mask(key)
+        return key
+
+    def http_route(self, url: str) -> HttpRoute:
+        """The proxy and the certificates that inspan itself would use for an http(s) URL."""
+        return route_to(url, os.environ, self.user_file("settings.json").get("httpProxy"))
 
     def progress(self, text: str) -> None:
         """Sets what to show while this tool runs, in place of what was shown before."""
@@ -220,6 +243,13 @@ class Context(Dialogs):
             del host.listeners[work]
             if timer:
                 timer.cancel()
+
+    async def start_process(self, command: str) -> PipedProcess:
+        """Starts a shell command where the session's tools run, to talk to over its stdin and stdout."""
+        process = PipedProcess(self._host, command)
+        with self._guard.paused():
+            await process.started()
+        return process
 
     async def read_file(self, path: str) -> str | None:
         """A text file of the workspace, wherever that is. None if there is no such file."""
