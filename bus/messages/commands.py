@@ -23,6 +23,7 @@ from inspan.bus.model.state import SessionState
 from inspan.bus.model.tasks import SessionPresence
 from inspan.bus.model.tools import Tool
 from inspan.bus.transport.wire import ErrorReply, Notification, Request
+from inspan.common.json_values import JsonObject
 
 PARENT_FRONTEND = "parent"  # the kind of frontend with which an extension drives a child session
 
@@ -53,7 +54,8 @@ class ConfigChange(JsonStruct, frozen=True):
     drop_extensions: tuple[str, ...] = ()  # of those that were named for it
     placement: PlacementOptions = PlacementOptions()
     check: str | None = None  # the command; an empty one lifts the check
-    check_rounds: int | None = None
+    check_rounds: int | None = None  # for the output schema too
+    output_schema: JsonObject | None = None  # an empty one lifts it
     mode: Mode | None = None
 
 

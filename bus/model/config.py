@@ -5,6 +5,7 @@ from msgspec import field
 from inspan.bus.codec import JsonStruct
 from inspan.bus.model.checks import Check
 from inspan.bus.model.modes import Mode
+from inspan.bus.model.output_schema import OutputSchema
 from inspan.bus.model.placement import Placement, Sandbox
 from inspan.bus.model.resources import Resources
 
@@ -33,5 +34,6 @@ class Config(JsonStruct, frozen=True):
     placement: Placement | None = field(default=None, name="place")
     sandbox: Sandbox | None = None
     check: Check | None = None
+    output_schema: OutputSchema | None = None
     mode: Mode | None = None  # None: nobody has chosen one, so the settings decide
     previous_mode: Mode | None = None

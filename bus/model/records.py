@@ -246,6 +246,13 @@ class CheckFinished(_Fact, frozen=True, tag="check_finished"):
     result: CheckResult | None  # None: it was aborted, or its executor was lost
 
 
+class AnswerRejected(_Fact, frozen=True, tag="answer_rejected"):
+    """The model's answer does not fit the output schema."""
+
+    attempt: int  # counts from 1 since the user's last message
+    problem: str
+
+
 class WaitStarted(_Fact, frozen=True, tag="wait_started"):
     """An extension has begun something that will wake the agent when it ends."""
 
@@ -448,6 +455,7 @@ Fact = (
     | RetryEnded
     | CheckStarted
     | CheckFinished
+    | AnswerRejected
     | WaitStarted
     | WaitEnded
     | AbortAsked

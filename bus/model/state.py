@@ -95,6 +95,7 @@ class Run(JsonStruct, frozen=True):
     checked: bool = False  # the check has run since the last model request
     check_attempts: int = 0  # since the user's last message
     lost_checks: int = 0  # in a row
+    rejected_answers: int = 0  # by the output schema, since the user's last message
     aborted_at: int = 0
     leased: bool = field(default=False, name="moored")  # its synced copy has a slot on an executor
 

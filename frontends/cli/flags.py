@@ -15,10 +15,12 @@ from inspan.bus.model.conversation import THINKING_LEVELS, ThinkingLevel
 from inspan.bus.model.modes import MODES, Mode
 from inspan.bus.model.placement import Sandbox
 from inspan.bus.model.resources import Resources
+from inspan.common.json_values import JsonObject
 from inspan.frontends.cli.completers import complete_path, complete_session
 from inspan.frontends.cli.lookup import current_folder
 from inspan.frontends.client.locate import SessionTarget, resource_path
 from inspan.frontends.shared.prompt_input import read_text
+from inspan.frontends.shared.schema_file import read_schema
 
 if TYPE_CHECKING:
     pass
@@ -31,11 +33,18 @@ check_flag = click.option(
     metavar="COMMAND",
     help="Must succeed before the work is done; failures go to the model.",
 )
+output_schema_flag = click.option(
+    "--output-schema",
+    metavar="FILE",
+    callback=lambda _context, _option, path: None if path is None else read_schema(path),
+    shell_complete=complete_path,
+    help="The answer must be JSON that fits this JSON Schema.",
+)
 check_rounds_flag = click.option(
     "--check-rounds",
     type=click.IntRange(0, 1000),
     metavar="N",
-    help=f"How many times a failed check goes back; {DEFAULT_ROUNDS} by default.",
+    help=f"How many times a failed check or schema goes back; {DEFAULT_ROUNDS} by default.",
 )
 
 
@@ -89,6 +98,7 @@ class Flags(Struct, frozen=True):
     use_theme: str | None = None
     check_command: str | None = None
     check_rounds: int | None = None
+    output_schema: JsonObject | None = None
     best_of: int | None = None
     permission_mode: Mode | None = None
     extension_flags: dict[str, str | bool] = {}
@@ -145,6 +155,7 @@ class Flags(Struct, frozen=True):
             placement=PlacementOptions(self.on, self.worktree, sandbox, no_sandbox=self.sandbox is False),
             check=self.check_command,
             check_rounds=self.check_rounds,
+            output_schema=self.output_schema,
             mode=self.permission_mode,
         )
 
@@ -197,6 +208,7 @@ def with_flags(function: F) -> F:
                 "--max-cost", type=click.FloatRange(0, 10**9), metavar="USD", help="Pause at this cost; 0 is no limit."
             ),
             check_flag,
+            output_schema_flag,
             check_rounds_flag,
             option("--best-of", type=int, metavar="N", help="Run the prompt in N workspaces, to pick one outcome."),
             option("--model", metavar="[PROVIDER/]NAME[:LEVEL]", help="The model, by exact or fuzzy name."),

@@ -42,6 +42,8 @@ async def run_print(
             break
     if outcome.text and not as_json:
         show(outcome.text)
+    elif outcome.text and outcome.output:
+        write(encode({"type": "output", "value": outcome.output.value}) + b"\n")
     if isinstance(place := session.state.config.placement, SyncedCopy) and place.has_branch and not as_json:
         warn(f"The changes are on the branch inspan/{session.state.branch_name}; see `inspan diff` and `inspan apply`.")
     if _is_failure(outcome, as_json):
@@ -51,8 +53,8 @@ async def run_print(
 
 
 def _is_failure(outcome: Outcome, as_json: bool) -> bool:
-    """In JSON mode a failed request is only an event. A pause or a failed check is a failure there too."""
-    if not as_json:
+    """In JSON mode a failed request is only an event. A pause, a failed check or missing output fails there too."""
+    if outcome.output or not as_json:
         return outcome.problem is not None
     return bool(outcome.settled.paused or (outcome.check and not outcome.check.passed))
 

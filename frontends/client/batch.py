@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -22,12 +22,11 @@ from inspan.bus.messages.commands import (
     DescribeFleet,
     ModelSelector,
     PlacementOptions,
+    Resume,
     SnapshotCheckout,
 )
-from inspan.bus.messages.store import AwaitActivity, ReadPage, ReadState
+from inspan.bus.messages.store import AwaitActivity, ReadState
 from inspan.bus.model.config import Config
-from inspan.bus.model.conversation import text_of
-from inspan.bus.model.entries import read_entry, reply_in
 from inspan.bus.model.placement import SyncedCopy
 from inspan.bus.model.state import SessionState
 from inspan.bus.transport.loop import sleep
@@ -35,7 +34,7 @@ from inspan.common.errors import InspanError
 from inspan.common.file_lock import lock
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.locate import new_header
-from inspan.frontends.client.outcome import Outcome
+from inspan.frontends.client.outcome import read_outcome
 from inspan.frontends.client.session import Session, new_id, user_message
 from inspan.frontends.client.tasks.control import resume_opened
 from inspan.frontends.client.tasks.starting import send_first_prompt
@@ -62,6 +61,7 @@ class TaskStatus(JsonStruct, frozen=True, omit_defaults=False):
     branch: str | None = None  # None if nothing was changed
     cost: float = 0
     result: str = ""  # the answer, or why there is none
+    output: Any = None  # the answer's value, if there is an output schema
 
 
 def parse_tasks(text: str, source: str) -> list[BatchTask]:
@@ -161,7 +161,7 @@ class Batch:
                 raise
             known = None
         is_done = known and not known.blank and await self._update_status(known) == "done"
-        if known and is_done and not _lacks_check(known, change.check):
+        if known and is_done and not _lacks_check(known, change):
             return
         self._placement = self._placement or await connection.coordinator.ask(
             SnapshotCheckout(self._cwd, label, connection.caller)
@@ -178,6 +178,8 @@ class Batch:
         self._running.add(session)
         if not (opened.state.totals.user_messages or opened.state.queue):
             await send_first_prompt(opened, user_message(task.prompt), task.name)
+        elif is_done:  # if it passes the new check as it is, the model has nothing to add
+            await opened.send(Resume(detach=True))
         else:
             await resume_opened(opened, lambda: self._aborted)
         await self._update_status(await connection.store.ask(ReadState(session)))
@@ -196,19 +198,21 @@ class Batch:
         if state.has_work:
             row = msgspec.structs.replace(row, state="queued" if task_of(state).state == "queued" else "working")
         else:
-            page = await self._connection.store.ask(ReadPage(state.id, state.leaf, 8))
-            reply = next(filter(None, (reply_in(read_entry(raw)) for raw in reversed(page.entries))), None)
-            problem = Outcome(reply, state.settled, check=state.check).problem or (
-                None if reply else "The model was not asked."
-            )
-            result = problem or (text_of(reply.content) if reply else "")
-            row = msgspec.structs.replace(row, state="failed" if problem else "done", result=result)
+            outcome = await read_outcome(self._connection, state)
+            if outcome.problem:
+                row = msgspec.structs.replace(row, state="failed", result=outcome.problem)
+            else:
+                output = outcome.output and outcome.output.value
+                row = msgspec.structs.replace(row, state="done", result=outcome.text, output=output)
             self._running.discard(state.id)
         self.rows[state.id] = row
         return row.state
 
 
-def _lacks_check(state: SessionState, command: str | None) -> bool:
-    """Whether a task that is done, and still open, has yet to pass a check that the batch was given since."""
+def _lacks_check(state: SessionState, change: ConfigChange) -> bool:
+    """Whether a task that is done, and still open, has yet to pass a check or schema that the batch was given since."""
     task = task_of(state)
-    return bool(command) and task.is_open and task.check_command != command
+    schema = state.config.output_schema and state.config.output_schema.schema
+    is_new_command = bool(change.check) and change.check != task.check_command
+    is_new_schema = bool(change.output_schema) and change.output_schema != schema
+    return task.is_open and (is_new_command or is_new_schema)

@@ -187,6 +187,13 @@ class CheckEnd(Event, frozen=True):
     result: CheckResult | None = None
 
 
+class AnswerRejected(Event, frozen=True):
+    """The model's answer does not fit the output schema."""
+
+    attempt: int
+    problem: str
+
+
 class SummarizationRetryScheduled(Event, frozen=True):
     """A request for a summary has failed, and will be retried after a delay."""
 

@@ -2,12 +2,28 @@
 
 from msgspec import Struct
 
+from inspan.bus.codec import encode
+from inspan.bus.messages.store import ReadPage
 from inspan.bus.model.checks import CheckResult
 from inspan.bus.model.conversation import AssistantMessage, text_of
-from inspan.bus.model.entries import reply_in
+from inspan.bus.model.entries import read_entry, reply_in
+from inspan.bus.model.output_schema import Output
 from inspan.bus.model.placement import is_move_note
-from inspan.bus.model.records import Accepted, Added, Dequeued, Fact, InvocationEnded, Invoked, Queued, Settled
+from inspan.bus.model.records import (
+    Accepted,
+    Added,
+    AnswerRejected,
+    Dequeued,
+    Fact,
+    InvocationEnded,
+    Invoked,
+    Queued,
+    Settled,
+)
 from inspan.bus.model.state import SessionState
+from inspan.frontends.client.connection import Connection
+
+_LAST_ENTRIES = 8  # a run's last reply is among them
 
 
 class Outcome(Struct, frozen=True):
@@ -17,9 +33,22 @@ class Outcome(Struct, frozen=True):
     settled: Settled
     undelivered: str | None = None  # why the model never saw the input
     check: CheckResult | None = None  # its last attempt
+    output: Output | None = None  # what the reply holds, if there is an output schema
+
+    @classmethod
+    def of(
+        cls, state: SessionState, reply: AssistantMessage | None, settled: Settled, undelivered: str | None = None
+    ) -> "Outcome":
+        """The outcome of a run that has left the session in this state."""
+        schema = state.config.output_schema
+        output = schema.read(text_of(reply.content) if reply else "") if schema else None
+        return cls(reply, settled, undelivered, state.check, output)
 
     @property
     def text(self) -> str:
+        """The answer. With an output schema it is the JSON on one line, and is empty if anything went wrong."""
+        if self.output:
+            return "" if self.problem else encode(self.output.value).decode()
         return text_of(self.reply.content) if self.reply and not self.reply.failed else ""
 
     @property
@@ -33,7 +62,18 @@ class Outcome(Struct, frozen=True):
             return "The run was aborted."
         if self.reply and self.reply.problem:
             return self.reply.problem
+        if self.output and self.output.problem:
+            return self.output.problem
         return self.check.problem if self.check else None
+
+
+async def read_outcome(connection: Connection, state: SessionState) -> Outcome:
+    """The outcome of an idle session's last run."""
+    page = await connection.store.ask(ReadPage(state.id, state.leaf, _LAST_ENTRIES))
+    reply = next(filter(None, (reply_in(read_entry(raw)) for raw in reversed(page.entries))), None)
+    return Outcome.of(
+        state, reply, state.settled, None if reply or state.settled != Settled() else "The model was not asked."
+    )
 
 
 class OutcomeWatch:
@@ -45,6 +85,7 @@ class OutcomeWatch:
         self._resumes = resumes
         self._reply: AssistantMessage | None = None
         self._accepted = self._answered = self._invoked = False
+        self._will_answer_again = False
         self._news: set[str] = set()  # the ids of inputs from the background
         self._error: str | None = None
 
@@ -60,15 +101,20 @@ class OutcomeWatch:
                 return Outcome(None, Settled(), "The message was taken out of the queue before the model saw it.")
             case Queued() if fact.input.is_news:
                 self._news.add(fact.input.id)
+            case AnswerRejected() if schema := state.config.output_schema:
+                self._will_answer_again = fact.attempt <= schema.rounds
+            case Dequeued() if self._will_answer_again:
+                pass
             case Dequeued() if is_move_note(fact.inputs[0]) or self._news.issuperset(fact.inputs):
                 pass  # the model answers again, knowing better
             case Dequeued() if reply := self._reply:  # what follows a final answer belongs to the next input
                 self._answered |= not (reply.failed or reply.tool_calls)
-            case Added() if not (queued or self._answered):
-                self._reply = reply_in(fact.entry) or self._reply
+            case Added() if not (queued or self._answered) and (reply := reply_in(fact.entry)):
+                self._reply = reply
+                self._will_answer_again = False
             case Settled() if not queued:
                 is_checked = state.config.check is not None  # then no answer counts until the run's work has passed
-                return Outcome(self._reply, Settled() if self._answered and not is_checked else fact, check=state.check)
+                return Outcome.of(state, self._reply, Settled() if self._answered and not is_checked else fact)
             case Settled() if queued and queued.lane != "prompt":
                 return Outcome(None, fact, f"{fact.paused or 'The run was aborted.'} The message is still queued.")
         return None
@@ -78,7 +124,7 @@ class OutcomeWatch:
             self._reply = reply_in(fact.entry) or self._reply
         self._accepted = fact == Accepted(self._command)
         if self._accepted and not (state.run or state.queue):
-            return Outcome(self._reply, state.settled, check=state.check) if self._reply else Outcome(None, Settled())
+            return Outcome.of(state, self._reply, state.settled) if self._reply else Outcome(None, Settled())
         if self._accepted and not state.run and any(queued.id == self._command for queued in state.queue):
             return Outcome(None, Settled(aborted=True), "The run was aborted. The message is still queued.")
         return None
@@ -91,5 +137,6 @@ class OutcomeWatch:
             self._error = fact.error
         if state.run or any(invoked.work == self._command for invoked in state.invocations):
             return None
-        check = state.check if self._reply else None
-        return Outcome(self._reply, state.settled if self._reply else Settled(), self._error, check)
+        if not self._reply:
+            return Outcome(None, Settled(), self._error)
+        return Outcome.of(state, self._reply, state.settled, self._error)

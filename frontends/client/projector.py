@@ -146,6 +146,8 @@ class Projector:
                 yield events.CheckStart(fact.command)
             case facts.CheckFinished():
                 yield events.CheckEnd(fact.result)
+            case facts.AnswerRejected():
+                yield events.AnswerRejected(fact.attempt, fact.problem)
             case facts.Settled():
                 self._stream = None
                 self._messages = []

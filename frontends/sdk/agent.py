@@ -21,6 +21,7 @@ from inspan.bus.model.state import SessionState
 from inspan.bus.model.tree_jobs import Compacted
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
+from inspan.common.json_values import JsonObject
 from inspan.common.system import utf8_path
 from inspan.frontends.client import actions, rewind
 from inspan.frontends.client.connect import open_connection
@@ -28,11 +29,12 @@ from inspan.frontends.client.connection import Connection, own_caller
 from inspan.frontends.client.events import Event
 from inspan.frontends.client.follower import FeedItem, Follower, start_of_run
 from inspan.frontends.client.locate import SessionTarget, locate, resource_path
-from inspan.frontends.client.outcome import Outcome
+from inspan.frontends.client.outcome import Outcome, read_outcome
 from inspan.frontends.client.projector import Projector
 from inspan.frontends.client.session import Session, user_message
 from inspan.frontends.client.transfer import read_entries
 from inspan.frontends.sdk.tool_server import Gate, ToolServer
+from inspan.frontends.shared.schema_file import read_schema
 from inspan.runtime.function_tool import call_either
 from inspan.store.projections.tree import Tree
 
@@ -56,6 +58,10 @@ def named_resources(
 ) -> Resources:
     paths = tuple(resource_path(os.fspath(path), bundled=True) for path in extensions)
     return Resources(paths, flags=flags or {}, trust=trust)
+
+
+def named_schema(schema: JsonObject | StrPath | None) -> JsonObject | None:
+    return schema if schema is None or isinstance(schema, dict) else read_schema(os.fspath(schema))
 
 
 class Agent:
@@ -86,6 +92,7 @@ class Agent:
         max_cost: float | None = None,
         check: str | None = None,
         check_rounds: int | None = None,
+        output_schema: JsonObject | StrPath | None = None,
         on: str | None = None,
         worktree: bool = False,
         sandbox: bool = False,
@@ -106,6 +113,7 @@ class Agent:
             max_cost=max_cost,
             check=check,
             check_rounds=check_rounds,
+            output_schema=named_schema(output_schema),
             mode=permission_mode and parse_mode(permission_mode),
             resources=named_resources(extensions, flags, trust),
             placement=PlacementOptions(on, worktree, Sandbox(allow_network) if sandbox or allow_network else None),
@@ -211,8 +219,13 @@ class Agent:
         await self.start(text, images)
 
     async def wait(self) -> str | None:
-        """Waits until the session is idle, and returns the latest answer."""
+        """Waits until the session is idle, and returns the latest answer.
+
+        With an output schema, that is checked JSON as from `prompt`, or `RunError` is raised.
+        """
         await self._session.until(lambda state: not state.busy)
+        if self.state.config.output_schema:
+            return _answer(await read_outcome(self._session.connection, self.state))
         return actions.last_answer(await self._session.branch())
 
     async def abort(self) -> None:

@@ -116,6 +116,7 @@ class SyncTasks(_Blocking[Tasks]):
     stop = _blocking(Tasks.stop)
     resume = _blocking(Tasks.resume)
     last_answer = _blocking(Tasks.last_answer)
+    output = _blocking(Tasks.output)
     comment = _blocking(Tasks.comment)
     diff = _blocking(Tasks.diff)
     apply = _blocking(Tasks.apply)

@@ -2,24 +2,27 @@
 
 import os
 from collections.abc import AsyncIterator, Sequence
-from typing import Self
+from typing import Any, Self
 
 from msgspec.structs import replace
 
 from inspan.bus.messages.commands import ConfigChange, ModelSelector, PlacementOptions
-from inspan.bus.messages.store import FindSession
+from inspan.bus.messages.store import FindSession, ReadState
 from inspan.bus.model.changes import Applied, Diff, MergeConflict
 from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import ThinkingLevel
 from inspan.bus.model.modes import Mode, parse_mode
 from inspan.bus.model.placement import Sandbox
 from inspan.bus.model.tasks import Task
+from inspan.common.errors import InspanError
+from inspan.common.json_values import JsonObject
 from inspan.common.system import utf8_path
 from inspan.frontends.client import changes
 from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.outcome import read_outcome
 from inspan.frontends.client.session import user_message
 from inspan.frontends.client.tasks import best_of, control, listing, review, starting
-from inspan.frontends.sdk.agent import StrPath, connect, named_resources
+from inspan.frontends.sdk.agent import RunError, StrPath, connect, named_resources, named_schema
 
 
 class Tasks:
@@ -43,6 +46,7 @@ class Tasks:
         max_cost: float | None = None,
         check: str | None = None,
         check_rounds: int | None = None,
+        output_schema: JsonObject | StrPath | None = None,
         permission_mode: Mode | None = None,
         on: str | None = None,
         sandbox: bool = False,
@@ -55,6 +59,7 @@ class Tasks:
             max_cost=max_cost,
             check=check,
             check_rounds=check_rounds,
+            output_schema=named_schema(output_schema),
             mode=permission_mode and parse_mode(permission_mode),
             resources=named_resources(extensions, flags, trust),
             placement=PlacementOptions(on, sandbox=Sandbox(allow_network) if sandbox or allow_network else None),
@@ -126,6 +131,19 @@ class Tasks:
 
     async def last_answer(self, task: str) -> str:
         return await review.last_answer(self._connection, await self._id(task))
+
+    async def output(self, task: str) -> Any:
+        """Waits for a task, and returns its answer's value, which fits the output schema. Or raises `RunError`."""
+        waited = await self.wait(task)
+        state = await self._connection.store.ask(ReadState(waited.id))
+        if state.has_work:
+            raise InspanError(f"The task has no output yet, as it needs you. {waited.reason}")
+        outcome = await read_outcome(self._connection, state)
+        if outcome.problem:
+            raise RunError(outcome)
+        if not outcome.output:
+            raise InspanError("The task has no output schema; use last_answer.")
+        return outcome.output.value
 
     async def comment(self, task: str, comments: Sequence[review.LineComment], note: str = "") -> None:
         """Sends comments on lines of its diff back to the agent, each with its code."""

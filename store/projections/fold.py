@@ -70,6 +70,8 @@ def fold(state: SessionState | None, record: Record) -> SessionState:
             return replace(state, run=None, settled=fact, last_run=last_run)
         case facts.CheckFinished() if fact.result:
             return replace(state, check=fact.result)
+        case facts.AnswerRejected():
+            return replace(state, reply_problem=one_line(fact.problem, _PROBLEM_WIDTH))
         case facts.WaitStarted():
             return replace(state, waits=(*(wait for wait in state.waits if wait.key != fact.key), fact))
         case facts.WaitEnded():
@@ -254,6 +256,8 @@ def _fold_run(run: Run, fact: Fact, at: int) -> Run:
             return replace(run, checking=None, checked=True, check_attempts=fact.result.attempt, lost_checks=0)
         case facts.CheckFinished():
             return replace(run, checking=None, lost_checks=run.lost_checks + 1)
+        case facts.AnswerRejected():
+            return replace(run, rejected_answers=fact.attempt)
         case facts.AbortAsked():
             return replace(run, aborted_at=at)
     return run
@@ -271,7 +275,7 @@ def _run_with_entry(run: Run, entry: Entry) -> Run:
         case ToolResultMessage():
             return replace(run, written=run.written + 1)
         case UserMessage():
-            return replace(run, overflowed=False, check_attempts=0)
+            return replace(run, overflowed=False, check_attempts=0, rejected_answers=0)
     return run
 
 

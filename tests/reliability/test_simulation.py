@@ -40,6 +40,7 @@ def test_seeded_schedules_reach_the_hard_cases():
     assert {fact.error is None for fact in seen if isinstance(fact, facts.InvocationEnded)} == {True, False}
     checked = {fact.result and fact.result.passed for fact in seen if isinstance(fact, facts.CheckFinished)}
     assert checked == {True, False, None}
+    assert {1, 2} <= {fact.attempt for fact in seen if isinstance(fact, facts.AnswerRejected)}
     assert facts.TimerStarted in map(type, seen) and facts.RunStarted(True, continues=True) in seen
     answers = {(fact.value, fact.unheard) for fact in seen if isinstance(fact, facts.Answered)}
     assert {(True, False), ("listed", False), (None, False), (None, True)} <= answers
@@ -98,7 +99,7 @@ BUGS = {
     "without passing its check": (loop, "elif checks.is_due(machine):", "elif False:"),
     "woke an agent that was stopped": (waits, "elif last_run and last_run.can_wake and", "elif last_run and"),
     "a wait outlived": (waits, "if wait.worker != world.extension_host:", "if False:"),
-    "does not fit": (extension_commands, "action.value not in question.options", "False"),
+    "does not fit": (extension_commands, "value not in question.options", "False"),
 }
 
 

@@ -40,6 +40,7 @@ from inspan.bus.model.conversation import (
 )
 from inspan.bus.model.entries import CompactionEntry, ContextEditEntry
 from inspan.bus.model.models import Model, Prices, PromptCache
+from inspan.bus.model.output_schema import OutputSchema
 from inspan.bus.model.placement import Checkpoint, SyncedCopy, is_move_note
 from inspan.bus.model.questions import Question
 from inspan.bus.model.records import Record
@@ -91,6 +92,7 @@ class Simulation:
         place = SyncedCopy("any", "/", "", base, base) if self.is_synced_copy else None
         config = Config("/", max_turns=chance.choice((None, None, 3)), placement=place)
         config = replace(config, check=chance.choice((None, None, Check("check", rounds=1))))
+        config = replace(config, output_schema=chance.choice((None, None, None, OutputSchema({"type": "array"}, 1))))
         opening = [facts.Created("session", "", config)]
         opening += [facts.Registered("gate", hooks=("tool_call", "tool_result"))] * (chance.random() < 0.3)
         self.log = [Record(seq, self.now, fact) for seq, fact in enumerate(opening, 1)]
@@ -427,7 +429,8 @@ class Simulation:
         is_hooked = bool(self.core.state.registrations)
         self.forbidden |= {call.id for call in calls if stop != "stop" or (is_hooked and call.arguments["bad"])}
         usage = Usage(self.core.branch.estimated * (10 if self.is_costly else 1), 5)
-        return AssistantMessage((Text("words"), *calls), "api", "p", "m", usage, stop, None, kind, timestamp=0)
+        text = chance.choice(("words", "[]")) if self.state.config.output_schema else "words"
+        return AssistantMessage((Text(text), *calls), "api", "p", "m", usage, stop, None, kind, timestamp=0)
 
     # The invariants
 
@@ -471,6 +474,8 @@ class Simulation:
                 if before.config.check and before.run.replied and not (fact.aborted or fact.paused or before.failure):
                     assert before.run.checked and before.check.passed, "a run was done without passing its check"
                 assert fact.aborted or fact.paused or not before.unsynced, "a run ended before it had synced back"
+            case facts.AnswerRejected():
+                assert fact.attempt == before.run.rejected_answers + 1 and not before.run.aborted_at
             case facts.SummarySpent():
                 self.summary_attempts += 1
             case facts.Asked():

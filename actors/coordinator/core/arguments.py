@@ -1,21 +1,14 @@
 """Checks a call's arguments against its tool's schema, after mending the slips that models commonly make."""
 
 from contextlib import suppress
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from typing import Any
 
 from inspan.bus.codec import encode
 from inspan.bus.model.conversation import ToolCall, ToolDeclaration
+from inspan.common.json_schema import compiled, problems_with
 from inspan.common.json_values import JsonObject, is_too_deep
 from inspan.common.lenient_json import loads_mended
 
-if TYPE_CHECKING:
-    from jsonschema_rs import Validator
-
-_MAX_PROBLEMS = 10
-_MAX_PROBLEM_LENGTH = 300
 _MAX_ECHO_LENGTH = 2000
 _KINDS: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -48,7 +41,8 @@ def validated(call: ToolCall, tool: ToolDeclaration) -> JsonObject | str:
     """Arguments that fit the schema (the call's own object, if they did), or what to tell the model."""
     if call.arguments_error:
         return f"The arguments for {call.name} are not a JSON object: {call.arguments_error[:_MAX_ECHO_LENGTH]}"
-    if not (validator := _validator(encode(tool.parameters))):
+    validator = compiled(encode(tool.parameters))
+    if isinstance(validator, str):  # as many an MCP server's does not compile; the tool then judges its own arguments
         return call.arguments
     try:
         arguments = _renamed(_unwrapped(call.arguments, tool.parameters), tool.parameters)
@@ -56,32 +50,14 @@ def validated(call: ToolCall, tool: ToolDeclaration) -> JsonObject | str:
         if validator.is_valid(arguments):
             return arguments
         arguments = _coerced(arguments, tool.parameters)
-        errors = list(validator.iter_errors(arguments))[:_MAX_PROBLEMS]
+        errors = problems_with(arguments, validator, "arguments")
     except (ValueError, RecursionError) as error:
         return f"The arguments for {call.name} could not be checked against its schema: {str(error)[:300]}"
     if not errors:
         return dict(arguments)
-    problems = "".join(
-        f"- {'.'.join(map(str, error.instance_path)) or 'arguments'}: {error.message[:_MAX_PROBLEM_LENGTH]}\n"
-        for error in errors
-    )
+    problems = "".join(f"- {error}\n" for error in errors)
     received = encode(call.arguments).decode()[:_MAX_ECHO_LENGTH]
     return f"Invalid arguments for {call.name}:\n{problems}\nReceived: {received}"
-
-
-@lru_cache(maxsize=1024)
-def _validator(schema: bytes) -> "Validator | None":
-    """None if the schema does not compile, as many an MCP server's does not. The tool then judges its own arguments."""
-    import jsonschema_rs  # not needed for a first answer
-
-    try:
-        return jsonschema_rs.validator_for(msgspec.json.decode(schema), retriever=_refuse_to_fetch)
-    except (ValueError, jsonschema_rs.ReferencingError):
-        return None
-
-
-def _refuse_to_fetch(uri: str) -> Any:
-    raise ValueError(f"it refers to {uri}, and schemas are never fetched")
 
 
 def _unwrapped(arguments: JsonObject, schema: JsonObject) -> JsonObject:

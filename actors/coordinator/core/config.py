@@ -7,15 +7,23 @@ from inspan.bus.model.bundled import with_bundled
 from inspan.bus.model.checks import Check
 from inspan.bus.model.config import Config
 from inspan.bus.model.modes import MODES, Mode
+from inspan.bus.model.output_schema import OutputSchema
 from inspan.bus.model.resources import Resources
 from inspan.common.errors import InspanError
+from inspan.common.json_values import JsonObject
 
 
 def changed_config(config: Config, change: ConfigChange) -> Config:
     """The configuration with the change, all but its placement, which takes I/O to resolve."""
     named = {name: value for name, value in asdict(change).items() if value is not None}
     del named["placement"]
-    check = _changed_check(config.check, named.pop("check", None), named.pop("check_rounds", None))
+    check = _changed_check(config.check, named.pop("check", None))
+    schema = _changed_schema(config.output_schema, named.pop("output_schema", None))
+    if (rounds := named.pop("check_rounds", None)) is not None:
+        if not (check or schema) or rounds < 0:
+            raise InspanError("--check-rounds takes 0 or more, and needs --check COMMAND or --output-schema FILE.")
+        check = check and replace(check, rounds=rounds)
+        schema = schema and replace(schema, rounds=rounds)
     tools = replace(
         config.tools,
         only=named.pop("tools", config.tools.only),
@@ -25,7 +33,9 @@ def changed_config(config: Config, change: ConfigChange) -> Config:
     resources = _without(config.resources, named.pop("drop_extensions"))
     resources = _with_more(resources, named.pop("resources", Resources()))
     mode = named.pop("mode", config.mode)
-    return with_mode(replace(config, tools=tools, resources=resources, check=check, **named), mode)
+    return with_mode(
+        replace(config, tools=tools, resources=resources, check=check, output_schema=schema, **named), mode
+    )
 
 
 def with_mode(config: Config, mode: Mode | None) -> Config:
@@ -35,16 +45,20 @@ def with_mode(config: Config, mode: Mode | None) -> Config:
     return config if mode == config.mode else replace(config, mode=mode, previous_mode=config.mode)
 
 
-def _changed_check(check: Check | None, command: str | None, rounds: int | None) -> Check | None:
-    if command is not None:
-        if "\0" in command:
-            raise InspanError("A check cannot contain a NUL character.")
-        check = replace(check or Check(command), command=command) if command.strip() else None
-    if rounds is None:
+def _changed_check(check: Check | None, command: str | None) -> Check | None:
+    if command is None:
         return check
-    if not check or rounds < 0:
-        raise InspanError("--check-rounds takes 0 or more, and needs a check; give one with --check COMMAND.")
-    return replace(check, rounds=rounds)
+    if "\0" in command:
+        raise InspanError("A check cannot contain a NUL character.")
+    return replace(check or Check(command), command=command) if command.strip() else None
+
+
+def _changed_schema(old: OutputSchema | None, schema: JsonObject | None) -> OutputSchema | None:
+    if not schema:
+        return old if schema is None else None
+    new = replace(old or OutputSchema(schema), schema=schema)
+    new.require_usable()
+    return new
 
 
 def _without(resources: Resources, dropped: tuple[str, ...]) -> Resources:

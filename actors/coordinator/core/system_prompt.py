@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import PurePosixPath
 
+from inspan.bus.codec import encode
 from inspan.bus.messages.workspace_queries import Discovery
 from inspan.bus.model.config import Config
 from inspan.bus.model.models import Model
@@ -28,6 +29,10 @@ _COPY = (
     "them. Uncommitted changes that you find are the user's own, so leave them in place. Files that git ignores, such "
     "as build output and node_modules, may be missing, and are not applied. Submodules are plain folders here. "
     "Other copies run beside yours, so give servers the ports in $INSPAN_PORTS."
+)
+_OUTPUT = (
+    "A program reads your final answer. Do the work first, with tools as usual. Then answer with one JSON value that "
+    "fits this JSON Schema, and nothing else:\n"
 )
 _HABITS = ("Report only what your tool calls did and showed", "Keep answers short")
 
@@ -58,6 +63,7 @@ def sections(
         "model": f"{model.name} ({model.ref})",
         "sandbox": _sandbox(config.sandbox) if config.sandbox else "",
         "workspace": _COPY.format(original=original, copy=copy) if original != copy else "",
+        "output_schema": _OUTPUT + encode(config.output_schema.schema).decode() if config.output_schema else "",
         "cwd": folder,
         **custom,
     }

@@ -110,6 +110,7 @@ def _child_config(parent: SessionInspection, tools: Sequence[str] | None, flags:
         tools=ToolChoice(tuple(name for name in active if tools is None or name in tools)),
         max_cost=parent.budget,
         check=None,  # it judges the whole of the work, which is the parent's
+        output_schema=None,
         resources=replace(config.resources, flags=config.resources.flags | flags),
     )
 

@@ -12,9 +12,10 @@ from inspan.bus.messages.commands import ConfigChange, ModelSelector, PlacementO
 from inspan.bus.model.conversation import THINKING_LEVELS, ThinkingLevel
 from inspan.bus.model.placement import Sandbox
 from inspan.bus.transport.loop import ignore_result, sleep
+from inspan.common.json_values import JsonObject
 from inspan.common.text import one_line
 from inspan.frontends.cli.completers import complete_path
-from inspan.frontends.cli.flags import check_flag, check_rounds_flag
+from inspan.frontends.cli.flags import check_flag, check_rounds_flag, output_schema_flag
 from inspan.frontends.cli.lookup import current_folder
 from inspan.frontends.cli.tables import json_flag, show_json, show_table
 from inspan.frontends.client.batch import Batch, TaskStatus, parse_tasks
@@ -45,6 +46,7 @@ _REMOTE_JOBS = 128
 @click.option("--max-turns", type=click.IntRange(0, 10**9), metavar="N", help="The turn limit of each task.")
 @click.option("--max-cost", type=click.FloatRange(0, 10**9), metavar="USD", help="The cost limit of each task.")
 @check_flag
+@output_schema_flag
 @check_rounds_flag
 @json_flag
 def batch(
@@ -59,6 +61,7 @@ def batch(
     max_turns: int | None,
     max_cost: float | None,
     check_command: str | None,
+    output_schema: JsonObject | None,
     check_rounds: int | None,
     as_json: bool,
 ) -> int:
@@ -87,7 +90,12 @@ def batch(
     at_once = jobs or (_REMOTE_JOBS if label else _LOCAL_JOBS)
     placement = PlacementOptions(sandbox=Sandbox(allow_network) if sandbox or allow_network else None)
     change = ConfigChange(
-        max_turns=max_turns, max_cost=max_cost, placement=placement, check=check_command, check_rounds=check_rounds
+        max_turns=max_turns,
+        max_cost=max_cost,
+        placement=placement,
+        check=check_command,
+        check_rounds=check_rounds,
+        output_schema=output_schema,
     )
     rows = connected(work)
     if as_json:

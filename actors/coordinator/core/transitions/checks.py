@@ -1,4 +1,7 @@
-"""`--check`: a command that runs where the tools do, each time that the model thinks it has finished.
+"""What is checked each time that the model thinks it has finished: `--output-schema`, and then `--check`.
+
+The schema is checked at the end of the turn, before a follow-up is taken. The check is a command that runs where the
+tools do.
 
 Like a tool call, an attempt is logged before it is sent, so a restarted coordinator gets its result and does not run it
 again. One whose executor is lost says nothing about the work, and is repeated.
@@ -10,13 +13,35 @@ from inspan.actors.coordinator.core.transitions import placement
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.messages.executor import ShellResult
 from inspan.bus.model.checks import CheckResult
-from inspan.bus.model.conversation import CustomMessage
-from inspan.bus.model.records import AgentStarted, CheckFinished, CheckStarted
+from inspan.bus.model.conversation import CustomMessage, text_of
+from inspan.bus.model.records import AgentStarted, AnswerRejected, CheckFinished, CheckStarted
 from inspan.common.text import fenced
 
 _KEPT_CHARACTERS = 4000  # of the output, in the session's state; the model gets as much as of any command
 _MAX_LOST = 2  # a check that keeps killing its executor must not be repeated for ever
 _FIX_IT = "The work is not done until it passes. Fix the cause, and do not weaken or bypass the check."
+_ANSWER_AGAIN = "Answer again, with only the JSON that fits the schema."
+
+
+def reject_unfit_answer(machine: SessionMachine) -> bool:
+    """Tell the model if its answer does not fit the output schema. Returns whether it is to answer again."""
+    schema = machine.state.config.output_schema
+    problem = schema_problem(machine)
+    if not (schema and problem) or machine.run.aborted_at:
+        return False
+    attempt = machine.run.rejected_answers + 1
+    machine.log(AnswerRejected(attempt, problem))
+    _tell_model(machine, f"{problem}\n\n{_ANSWER_AGAIN}")
+    return attempt <= schema.rounds
+
+
+def schema_problem(machine: SessionMachine) -> str | None:
+    """Why the model's last reply, if it is a finished answer, does not fit the output schema."""
+    schema = machine.state.config.output_schema
+    if not (schema and machine.branch.last_reply):
+        return None
+    _, reply = machine.branch.last_reply
+    return None if reply.tool_calls or reply.problem else schema.read(text_of(reply.content)).problem
 
 
 def is_due(machine: SessionMachine) -> bool:
@@ -61,11 +86,14 @@ def await_result(machine: SessionMachine, started: CheckStarted) -> None:
     machine.log(CheckFinished(result))
     if result.passed:
         return
-    text = _failure_text(result, output, ran.full_output_path if ran else None)
-    machine.append_message(CustomMessage("check", text, display=True, timestamp=machine.world.now))
+    _tell_model(machine, _failure_text(result, output, ran.full_output_path if ran else None))
     check = machine.state.config.check
     if ran and check and result.attempt <= check.rounds:  # no model can mend a check that could not be run
         machine.log(AgentStarted(needs_reply=True))
+
+
+def _tell_model(machine: SessionMachine, failure: str) -> None:
+    machine.append_message(CustomMessage("check", failure, display=True, timestamp=machine.world.now))
 
 
 def _ending(answer: ShellResult | Failed, *, timed_out: bool) -> str:

@@ -145,10 +145,13 @@ def _resume(machine: SessionMachine, resume: commands.Resume) -> Disposition:
         return "queued"
     needs_reply = machine.branch.awaits_reply
     stalled = machine.state.lease and machine.state.settled.paused  # perhaps while it was syncing back
-    if not (needs_reply or machine.state.queue or stalled or checks.is_unmet(machine)):
+    is_unfit = not needs_reply and checks.schema_problem(machine) is not None  # the schema is newer than the answer
+    if not (needs_reply or is_unfit or machine.state.queue or stalled or checks.is_unmet(machine)):
         return "handled"
     _require_model(machine)
-    machine.log(RunStarted(resume.detach, needs_reply))
+    machine.log(RunStarted(resume.detach, needs_reply or is_unfit))
+    if is_unfit:
+        checks.reject_unfit_answer(machine)
     return "started"
 
 

@@ -131,6 +131,7 @@ def _tools(machine: SessionMachine) -> None:
         if needs_reply:
             model_mistakes.remind_of_unrun_call(machine, reply)
         needs_reply |= model_mistakes.ask_for_real_call(machine, reply_id, reply)
+        needs_reply = needs_reply or checks.reject_unfit_answer(machine)
         machine.log(TurnEnded(hooks.append_injected(machine, injected) or needs_reply))
         if reply.failed:
             _end_agent(machine)
