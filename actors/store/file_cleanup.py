@@ -6,6 +6,8 @@ import sqlite3
 from collections import defaultdict
 from functools import partial
 
+from msgspec.structs import replace
+
 from inspan.actors.store.databases import Databases
 from inspan.bus.messages.deletion import DeleteSessionFiles, Leftovers
 from inspan.bus.model.snapshots import TurnId
@@ -83,7 +85,11 @@ class FileCleanup:
             turns, spill_files = await self._databases.read(log, partial(leftovers.still_needed, entry_ids=entry_ids))
             kept_turns |= turns
             kept_spill_files |= spill_files
-        return await asyncio.to_thread(_all_except, gone, kept_turns, kept_spill_files)
+        request = await asyncio.to_thread(_all_except, gone, kept_turns, kept_spill_files)
+        if not (origins := {refs.origin for refs in request.task_refs}):
+            return request
+        forked = partial(leftovers.forked_checkpoints, origins=origins)
+        return replace(request, kept_checkpoints=await self._databases.read(self._databases.disk, forked))
 
 
 def _entry_ids(gone: list[Leftovers]) -> set[str]:
@@ -102,4 +108,5 @@ def _all_except(gone: list[Leftovers], kept_turns: set[TurnId], kept_spill_files
         kept_turns=tuple(turn for turn in turns if turn in kept_turns),
         kept_spill_files=tuple(kept_spill_files),
         snapshot_owners=tuple({each.session for each in gone if not (each.ephemeral or each.child)}),
+        task_refs=tuple(refs for each in gone for refs in each.task_refs),
     )

@@ -6,6 +6,7 @@ from inspan.bus.codec import JsonStruct
 from inspan.bus.model.snapshots import FileChange
 
 FileAction = Literal["modify", "create", "delete", "rename"]
+STILL_AT_WORK = "The session is still at work; wait for it, or end its run with `inspan stop`."
 NOTHING_NEW = "All of it was applied before. If you have undone that, use `inspan apply --again`."
 
 

@@ -2,7 +2,9 @@
 
 import time
 
+from inspan.bus.model.placement import SyncedCopy
 from inspan.bus.model.questions import Question
+from inspan.bus.model.state import SessionState
 from inspan.bus.model.tasks import Task
 from inspan.common.text import printable
 from inspan.frontends.shared.formatting import pluralise
@@ -20,6 +22,23 @@ def describe_changes(task: Task) -> str:
     if not size:
         return ""
     return f"{pluralise(size.files, 'file')} +{size.added:,} -{size.removed:,}" if size.files else "none"
+
+
+def describe_loss(state: SessionState) -> str | None:
+    """The work that discarding a session would drop, if there is any."""
+    place = state.config.placement
+    if not isinstance(place, SyncedCopy) or place.closed in ("committed", "discarded"):
+        return None
+    if place.latest == place.base and not state.unsynced:
+        return None
+    size = state.landing.unapplied
+    return f"its changes to {pluralise(size.files, 'file')}" if size and size.files else "its workspace"
+
+
+def describe_deletion(state: SessionState) -> str:
+    """A warning for whoever deletes a session. Empty unless it is a task with work that was not applied."""
+    loss = None if state.landing.is_closed else describe_loss(state)
+    return f"It was not applied, so {loss} would be lost." if loss else ""
 
 
 def describe_check(task: Task) -> str:

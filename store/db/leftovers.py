@@ -1,20 +1,21 @@
-"""The table of what sessions that have gone may have left outside the database: snapshots, spill files and copies.
+"""The table of what sessions that have gone may have left outside the database: snapshots, spill files, copies, refs.
 
 A row is written while the session can still be read, and is dropped once an executor has removed the files. So a crash
 in between only delays that.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from sqlite3 import Connection
 
 import msgspec
 
 from inspan.bus.codec import decoder, encode
-from inspan.bus.messages.deletion import Leftovers
+from inspan.bus.messages.deletion import Leftovers, TaskRefs
 from inspan.bus.model.entries import read_entry
-from inspan.bus.model.placement import PinnedFolder, is_remote
+from inspan.bus.model.placement import PinnedFolder, SyncedCopy, is_remote
 from inspan.bus.model.records import Added, Configured, Created, Fact, FilesRestored, WorkspaceLeased
 from inspan.bus.model.snapshots import TurnId
+from inspan.bus.model.state import SessionState
 from inspan.store.db.reads import entry_in
 from inspan.store.projections.file_references import spill_files_of, turn_of
 
@@ -36,6 +37,7 @@ def of_session(sql: Connection, key: int) -> list[Leftovers]:
     """What a session's records refer to: once for the fleet's machine, and once for each other that it worked on."""
     header = None
     machines: dict[str | None, None] = {None: None}
+    origins: dict[str, None] = {}
     turns: list[TurnId] = []
     spill_files: dict[str, tuple[str, ...]] = {}
     for (raw,) in sql.execute("SELECT CAST(fact AS BLOB) FROM records WHERE session = ? ORDER BY seq", (key,)):
@@ -55,11 +57,30 @@ def of_session(sql: Connection, key: int) -> list[Leftovers]:
                 machines[fact.machine] = None
             case Created() | Configured() if isinstance(fact.config.placement, PinnedFolder):
                 machines[fact.config.placement.machine] = None
+            case Created() | Configured() if isinstance(fact.config.placement, SyncedCopy):
+                origins[fact.config.placement.origin] = None
         if isinstance(fact, Created):
             header = fact
     if not header:
         return []
-    return [Leftovers(header.id, machine, tuple(turns), spill_files, child=header.child) for machine in machines]
+    name = SessionState(header, header.config, seq=1, updated=0).branch_name
+    refs = () if header.child else tuple(TaskRefs(origin, name) for origin in origins)
+    return [
+        Leftovers(header.id, machine, tuple(turns), spill_files, child=header.child, task_refs=() if machine else refs)
+        for machine in machines
+    ]
+
+
+def forked_checkpoints(sql: Connection, origins: Container[str]) -> tuple[tuple[TaskRefs, str], ...]:
+    """The latest commit of each living fork that has open work for one of these checkouts."""
+    query = """SELECT state FROM sessions WHERE is_open AND id IS NOT NULL AND CASE WHEN json_valid(state) THEN
+        json_extract(state, '$.header.parentSession') IS NOT NULL END"""
+    states = (decoder(SessionState).decode(state) for (state,) in sql.execute(query))
+    return tuple(
+        (TaskRefs(place.origin, state.branch_name), place.latest.commit)
+        for state in states
+        if isinstance(place := state.config.placement, SyncedCopy) and place.origin in origins and not place.closed
+    )
 
 
 def still_needed(sql: Connection, entry_ids: Iterable[str]) -> tuple[set[TurnId], set[str]]:

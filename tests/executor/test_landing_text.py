@@ -29,6 +29,11 @@ def merger(tmp_path_factory):
         ("T\n- old\n", "T\n- a\n- old\n", "T\n- b\n  more\n- old\n", "T\n- a\n- b\n  more\n- old\n"),
         ("T\n- old", "T\n- old\n- a\n", "T\n- old\n- b\n", "T\n- old\n- a\n- b\n"),
         ("T\n\nold\n", "T\n\nFirst.\n\nold\n", "T\n\nSecond.\n\nold\n", "T\n\nFirst.\n\nSecond.\n\nold\n"),
+        ("T\n- old\n", "T\n- a\n- b\n- old\n", "T\n- b\n- old\n", "T\n- a\n- b\n- old\n"),
+        ("T\n\n- old\n", "T\n\n## 1.1\n\n- old\n", "T\n\n- b\n- old\n", "T\n\n- b\n\n## 1.1\n\n- old\n"),
+        ("T\n\n- old\n", "T\n\n1.1\n---\n- old\n", "T\n\n- b\n- old\n", "T\n\n- b\n\n1.1\n---\n- old\n"),
+        ("T\n- old\n", "T\n- old\n\n## Fixed\n- a\n", "T\n- old\n- b\n", "T\n- old\n- b\n\n## Fixed\n- a\n"),
+        ("T\n", "T\n## Fixed\n- a\n", "T\n## Added\n- b\n", "T\n## Fixed\n- a\n\n## Added\n- b\n"),
         (
             SECTIONS.format("", ""),
             SECTIONS.format("- a\n", "- c\n"),
@@ -42,8 +47,23 @@ def test_lines_that_both_sides_add_to_a_changelog_are_all_kept(merger, saved, ba
 
 
 @pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (b"## 1.1\n- a\n", b"## 2.0\n- b\n"),
+        (b"## Next\n- a\n", b"### Fixed\n- b\n"),
+        (b"- a\n### Fixed\n- c\n", b"- b\n### Fixed\n- d\n"),
+    ],
+)
+def test_additions_that_would_end_up_under_a_wrong_or_a_repeated_heading_conflict(merger, ours, theirs):
+    assert merger.merge(b"CHANGELOG.md", b"T\n" + ours, b"T\n", b"T\n" + theirs) is None
+
+
+@pytest.mark.parametrize(
     ("path", "is_merged"),
-    [(b"NEWS", True), (b"changelog-2.x.md", True), (b"words", True), (b"history.py", False), (b"README.md", False)],
+    [
+        *((path, True) for path in (b"NEWS", b"ChangeLog", b"changelog-2.x.md", b"NEWS-3.1.txt", b"words")),
+        *((path, False) for path in (b"history.py", b"README.md", b"bin/changelog", b"docs/history-api.md")),
+    ],
 )
 def test_only_changelogs_are_merged_that_way(merger, path, is_merged):
     assert merger.merge(path, b"x\na\n", b"x\n", b"x\nb\n") == (b"x\na\nb\n" if is_merged else None)

@@ -137,7 +137,7 @@ def test_deleting_removes_snapshots_and_workspace_copies(harness):
     assert b"CANARY" in snapshot_contents(harness.agent_dir.path) and list(
         harness.agent_dir.path.rglob("ignored.secret")
     )
-    harness.run("sessions", "delete", "here", "copy")
+    harness.run("sessions", "delete", "here", "copy", "--yes")
     assert traces(harness) == [] and b"CANARY" not in snapshot_contents(harness.agent_dir.path)
 
 

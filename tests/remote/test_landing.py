@@ -271,3 +271,44 @@ def test_the_refs_of_an_applied_task_expire_but_not_the_users_own_work(harness):
     assert sh(harness, f"git show {source}:notes") == "mine\n"
     assert "git has since removed" in harness.refused("diff", harness.project.name)
     assert "new" in work(harness, "ls").stdout
+
+
+def test_changelog_lines_that_are_committed_out_of_order_leave_the_checkout_clean(harness):
+    first, second = (task(harness, name, f"echo '- {name}' >> CHANGELOG.md") for name in "AB")
+    harness.run("apply", first)
+    for options in ((second, "--commit"), (first, "--commit"), (second, "--again")):
+        harness.run("apply", *options)
+    assert read(harness, "CHANGELOG.md") == f"{CHANGELOG}- A\n- B\n" and not sh(harness, "git status --short")
+
+
+def test_a_commit_after_a_resolve_has_what_was_applied_before_it(harness):
+    work(harness, "echo early > early")
+    harness.run("apply")
+    work(harness, replacing("line 15", "theirs"))
+    sh(harness, f"{replacing('line 15', 'mine')}; git commit -qm Mine text; echo mine > notes")
+    resolving(harness, "grep -v '^[<=>]' text > .new; mv .new text")
+    harness.run("apply", "--commit", "--resolve")
+    assert sh(harness, "git show --format= --name-only; git status --short") == "early\ntext\n?? notes\n"
+    assert not leftovers(harness)
+
+
+def test_apply_says_that_a_check_had_failed_and_which_hooks_it_passed_over(harness):
+    harness.run("--worktree", "--check", "false", "--check-rounds", "0", "-p", "touch new", status=1)
+    sh(harness, "mkdir hooks; touch hooks/pre-commit; chmod +x hooks/*; git config core.hooksPath hooks")
+    said = harness.run("apply", "--commit").stdout
+    assert "had not finished. The check failed" in said and "without your pre-commit hook." in said
+
+
+def test_deleting_a_task_removes_its_branch_and_refs_but_not_the_files_of_its_fork(harness):
+    source = task(harness, "source", "echo work > made")
+    client = harness.rpc("--session", source)
+    client.ask("clone")
+    fork = client.session
+    client.process.stdin.close()
+    client.process.wait()
+    assert "changes to 1 file would be lost" in harness.refused("sessions", "delete", source)
+    harness.run("sessions", "delete", source, "--yes")
+    assert source not in sh(harness, "git for-each-ref; git reflog expire --expire=now --all; git gc -q --prune=now")
+    harness.run("apply", fork)
+    harness.run("sessions", "delete", fork)
+    assert read(harness, "made") == "work\n" and not leftovers(harness)

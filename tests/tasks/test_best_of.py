@@ -7,7 +7,13 @@ from support.fleet import bash
 from support.machines import git, make_checkout
 from support.tasks import open_tasks, task, until
 
-WORK = {"scripted": "seq 3 > README", "terse": "echo 1 > README", "wrong": "echo no > README", "slow": "sleep 69"}
+WORK = {
+    "scripted": "seq 3 > README",
+    "terse": "echo 1 > README",
+    "wrong": "echo no > README",
+    "slow": "sleep 69",
+    "idle": "true",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +52,13 @@ def test_a_conflict_discards_nothing_and_a_pick_stops_those_at_work(harness):
     (harness.project / "README").write_text("hello\n")
     harness.run("pick", terse)
     assert not open_tasks(harness) and not harness.pids("sleep 69")
+
+
+def test_picking_one_that_changed_nothing_does_not_discard_the_work_of_the_others(harness):
+    harness.run("--best-of", "2", "--models", "idle,terse", "count")
+    terse, idle = harness.json("compare")
+    assert "changed no files" in harness.refused("pick", idle["id"])
+    assert task(harness, terse["id"])["state"] == "ready to review"
 
 
 @pytest.mark.parametrize(

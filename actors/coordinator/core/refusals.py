@@ -1,5 +1,6 @@
 """Refusals that follow from a session's state alone. The shell checks them too, before it begins slow work."""
 
+from inspan.bus.model.changes import STILL_AT_WORK
 from inspan.bus.model.placement import SyncedCopy
 from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
@@ -46,4 +47,4 @@ def require_discardable(state: SessionState) -> None:
 
 def _require_not_at_work(state: SessionState) -> None:
     if state.has_work:
-        raise InspanError("The session is still at work; wait for it, or end its run with `inspan stop`.")
+        raise InspanError(STILL_AT_WORK)

@@ -6,6 +6,8 @@ a kill between the two, the same request finds nothing left to do and is logged 
 
 import asyncio
 
+from msgspec.structs import replace
+
 from inspan.actors.coordinator.core.events import CommandReceived, LandingFinished, Report
 from inspan.actors.coordinator.core.refusals import require_discardable, require_landable
 from inspan.actors.coordinator.core.session_core import SessionCore
@@ -20,6 +22,8 @@ from inspan.bus.model.placement import SyncedCopy
 from inspan.bus.model.records import ApplyConflicted, ChangesApplied, Discarded, LandingFact, WorkspaceUpdated
 from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
+from inspan.common.text import one_line
+from inspan.store.projections.tasks import task_of
 
 _STAYS_APPLIED = "What was applied stays in your checkout."
 
@@ -60,7 +64,7 @@ class LandingRequests:
             now = self._core.state.config.placement
             if isinstance(now, SyncedCopy) and now.closed == "committed":
                 await self._remove_leftovers(now, caller)
-            return result
+            return replace(result, notes=(*_describe_unfinished(state), *result.notes))
 
     async def update(self, request: UpdateWorkspace) -> tuple[str, ...]:
         async with self._lock:
@@ -100,6 +104,13 @@ class LandingRequests:
 
     def _caller_for(self, offered: Caller) -> Caller:
         return local_caller(offered, self._core.run_context.caller).without_key()
+
+
+def _describe_unfinished(state: SessionState) -> list[str]:
+    task = task_of(state)
+    return (
+        [f"The task had not finished. {one_line(task.reason or '', 300)}"] if task.state in ("failed", "paused") else []
+    )
 
 
 def _commit_title(state: SessionState) -> str:

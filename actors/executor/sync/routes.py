@@ -104,6 +104,7 @@ class SyncRoutes:
         with self._open_for_changes(request.copy.origin, request.caller) as (repository, _):
             before = PendingChanges(repository, request.name, request.copy)
             place = merge_onto(repository, before, transfer.snapshot_origin(repository, self._scans, self._agent_dir))
+            repository.update_refs(before.refs_for_update())
             transfer.import_changes(repository, request.name, place, request.copy.latest.commit)
             after = PendingChanges(repository, request.name, place)
             return workspace_sync.MergedCopy(place, after.size(), trees.all_shown(after.unresolved()))
@@ -120,8 +121,7 @@ class SyncRoutes:
     def close_task(self, request: workspace_sync.CloseTask) -> tuple[str, ...]:
         try:
             with self._open_for_changes(request.copy.origin, request.caller) as (repository, _):
-                notes = cleanup.delete_branch(repository, request.name)
-                cleanup.delete_refs(repository, f"refs/inspan/{request.name}")
+                notes = cleanup.delete_task(repository, request.name)
         except InspanError as error:
             if error.code != "missing":
                 raise
@@ -134,7 +134,7 @@ class SyncRoutes:
     @contextmanager
     def _open_for_changes(self, top: str, caller: Caller) -> Iterator[tuple[Repository, ApplyTransaction]]:
         """The repository, once no `apply` is under way in its checkout and none is left half done."""
-        with self._open(top, caller) as repository, transaction(repository, self._agent_dir / "applying") as opened:
+        with self._open(top, caller) as repository, transaction(repository, self._agent_dir) as opened:
             yield repository, opened
 
     def _open(self, top: str, caller: Caller) -> AbstractContextManager[Repository]:

@@ -7,7 +7,7 @@ from functools import partial
 import click
 
 from inspan.bus.messages.store import ListSessions, ReadState
-from inspan.bus.model.changes import Applied, Diff, MergeConflict
+from inspan.bus.model.changes import STILL_AT_WORK, Applied, Diff, MergeConflict
 from inspan.bus.model.placement import SyncedCopy
 from inspan.bus.model.records import Asked, Record
 from inspan.bus.model.state import SessionState
@@ -23,7 +23,7 @@ from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.follower import FeedItem
 from inspan.frontends.client.session import Session
 from inspan.frontends.shared.blocking import connected, show, warn
-from inspan.frontends.shared.formatting import pluralise
+from inspan.frontends.shared.task_text import describe_loss
 
 _RESOLVE_ROUNDS = 3  # the checkout may change again while the agent works
 
@@ -123,7 +123,9 @@ def discard(session: str, yes: bool) -> None:
 
     async def run(connection: Connection) -> None:
         state = await _choose(connection, session, tasks_only=False)
-        if not (yes or state.busy) and (loss := _describe_loss(state)):
+        if state.has_work:  # or it could finish before the request arrives, and be dropped without a question
+            raise InspanError(STILL_AT_WORK)
+        if not yes and (loss := describe_loss(state)):
             if not os.isatty(0):
                 raise InspanError("Nothing was discarded, as there is no terminal to confirm in; give --yes.")
             _announce(state)
@@ -200,14 +202,3 @@ def _describe_refusal(state: SessionState, conflict: MergeConflict) -> str:
     return (
         f"Nothing of session {short_id(state.id)} was applied: {changes.describe_conflict(conflict)}. {cure}; {other}."
     )
-
-
-def _describe_loss(state: SessionState) -> str | None:
-    """The work that discarding would drop, if there is any."""
-    place = state.config.placement
-    if not isinstance(place, SyncedCopy) or place.closed in ("committed", "discarded"):
-        return None
-    if place.latest == place.base and not state.unsynced:
-        return None
-    size = state.landing.unapplied
-    return f"its changes to {pluralise(size.files, 'file')}" if size and size.files else "its workspace"

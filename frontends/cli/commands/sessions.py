@@ -12,6 +12,7 @@ from inspan.bus.messages.store import FindSession, ListSessions, ReadState
 from inspan.bus.messages.store_admin import Delete, Rebuild
 from inspan.bus.model.entries import SessionInfoEntry, read_entry
 from inspan.bus.model.state import SessionState, Status
+from inspan.common.errors import InspanError
 from inspan.common.ids import short_id
 from inspan.common.text import one_line
 from inspan.frontends.cli.completers import complete_session
@@ -24,6 +25,7 @@ from inspan.frontends.export import parts
 from inspan.frontends.export.formats import render
 from inspan.frontends.shared.blocking import connected, show, write
 from inspan.frontends.shared.formatting import ago, pluralise, short_path
+from inspan.frontends.shared.task_text import describe_deletion
 from inspan.store.projections.tree import Tree, lineage, tree_json
 
 
@@ -193,7 +195,7 @@ def rename(session: str, name: tuple[str, ...], as_json: bool) -> None:
 @click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
 @json_flag
 def delete(handles: tuple[str, ...], yes: bool, as_json: bool) -> None:
-    """Erase sessions with their child sessions, snapshots, spill files and workspace copies. Forks are kept.
+    """Erase sessions with their child sessions, snapshots, spill files, workspaces and branches. Forks are kept.
 
     \b
       inspan sessions delete 3f9c1a2b 77d0e4c5 --yes
@@ -202,10 +204,8 @@ def delete(handles: tuple[str, ...], yes: bool, as_json: bool) -> None:
     async def run(connection: Connection) -> tuple[str, ...]:
         store = connection.store
         found = tuple(dict.fromkeys([await store.ask(FindSession(handle)) for handle in handles]))
-        if sys.stdin.isatty() and not yes:
-            for session in found:
-                click.echo(f"{short_id(session)}  {parts.title_of(await store.ask(ReadState(session)))}", err=True)
-            click.confirm("Delete permanently?", abort=True, err=True)
+        if not yes:
+            await _confirm_deletion(connection, found)
         with_children = await store.ask(Delete(found))
         return tuple(dict.fromkeys((*found, *with_children)))
 
@@ -214,6 +214,22 @@ def delete(handles: tuple[str, ...], yes: bool, as_json: bool) -> None:
         show_json({"deleted": deleted})
     else:
         show(f"Deleted {', '.join(map(short_id, deleted))}.")
+
+
+async def _confirm_deletion(connection: Connection, found: tuple[str, ...]) -> None:
+    """Asks in a terminal. Without one, it only refuses to drop work that was never applied."""
+    for session in found:
+        try:
+            state = await connection.store.ask(ReadState(session))
+        except InspanError:  # a damaged session can be deleted too
+            continue
+        warning = describe_deletion(state)
+        if sys.stdin.isatty():
+            click.echo(f"{short_id(session)}  {parts.title_of(state)}  {warning}".rstrip(), err=True)
+        elif warning and not state.has_work:
+            raise InspanError(f"{short_id(session)} is a task. {warning} Apply it, or give --yes.")
+    if sys.stdin.isatty():
+        click.confirm("Delete permanently?", abort=True, err=True)
 
 
 @sessions.command()

@@ -36,7 +36,11 @@ async def read_candidates(connection: Connection, session: str) -> list[Task]:
 
 async def pick(connection: Connection, session: str, *, commit: bool = False) -> Applied | MergeConflict:
     """Applies a task, and then stops and discards the rest of its group. Unless it is applied, they all stay."""
-    others = [task.id for task in await read_candidates(connection, session) if task.id != session]
+    group = await read_candidates(connection, session)
+    others = [task.id for task in group if task.id != session]
+    unchanged = {task.id for task in group if task.changes and not task.changes.files and not task.is_active}
+    if session in unchanged and not unchanged.issuperset(others):
+        raise InspanError(f"{short_id(session)} has changed no files, so picking it would only discard the others.")
     outcome = await changes.apply(connection, session, commit=commit)
     if isinstance(outcome, MergeConflict):
         return outcome

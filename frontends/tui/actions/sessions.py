@@ -20,6 +20,7 @@ from inspan.frontends.shared.formatting import ago, short_path
 from inspan.frontends.shared.reports.context import session_context
 from inspan.frontends.shared.reports.cost import cost_tables, session_spending
 from inspan.frontends.shared.reports.table import as_view
+from inspan.frontends.shared.task_text import describe_deletion
 from inspan.frontends.shared.view.session_facts import status_facts
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.dialogs.base import CONFIRM, Dialog, Option, Picker, has_words, option_picker
@@ -158,7 +159,8 @@ class SessionActions:
         if state.id == self.view.session.id:
             raise InspanError("That is the open session; start another with /new, then delete it.")
         options = [Option("Keep it"), Option("Delete it for good", value="delete")]
-        chosen = await self.dialogs.pick(option_picker("Delete this session?", options, about=title_of(state)))
+        about = f"{title_of(state)}\n{describe_deletion(state)}".rstrip()
+        chosen = await self.dialogs.pick(option_picker("Delete this session?", options, about=about))
         if chosen and chosen.value:
             await self.view.connection.store.ask(Delete((state.id,)))
 

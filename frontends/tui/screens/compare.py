@@ -107,7 +107,3 @@ def _draw_outcome(outcome: Outcome, width: int) -> list[Line]:
             lines += paragraph([(f"… {pluralise(len(rows) - room, 'more line')}", "muted")], width)
         room -= len(rows) + 1
     return lines
-
-
-def _more(hidden: int, noun: str) -> Line:
-    return Line((MARGIN, (f"… {pluralise(hidden, f'more {noun}')}", "muted")))

@@ -16,6 +16,8 @@ from inspan.bus.model.changes import NOTHING_NEW, Applied, MergeConflict
 from inspan.bus.model.snapshots import FileChange
 from inspan.common.errors import InspanError
 
+_CHECKING_HOOKS = ("pre-commit", "commit-msg")
+
 
 def apply_changes(request: ApplyToOrigin, repository: Repository, opened: ApplyTransaction) -> ApplyOutcome:
     place = request.copy
@@ -60,6 +62,8 @@ def _refs_after(pending: PendingChanges, *, is_committed: bool) -> dict[str, str
     latest = pending.place.latest.commit
     refs = cleanup.closing_refs(own, pending.place, pending.refs)
     refs |= {f"{own}/applied": latest, f"{own}/merged": pending.merged}
+    if is_committed:
+        refs |= {name: None for name in pending.refs if name.startswith(f"{own}/uncommitted/")}
     return refs | {f"{own}/committed": latest if is_committed else pending.committed}
 
 
@@ -109,6 +113,8 @@ def _describe_checkout(repository: Repository, pending: PendingChanges, prepared
         )
     if prepared and repository.is_set_to("commit.gpgsign", True):
         notes.append("The commit is not signed, as inspan runs no program that git's settings name.")
+    if prepared and (hooks := list(filter(repository.has_hook, _CHECKING_HOOKS))):
+        notes.append(f"The commit was made without your {' and '.join(hooks)} hook{'s' * (len(hooks) > 1)}.")
     return notes
 
 

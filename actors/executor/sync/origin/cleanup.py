@@ -1,4 +1,4 @@
-"""Removes the branch and the refs of a task that was applied or discarded.
+"""Removes the branch and the refs of a task that was applied, discarded or deleted.
 
 refs/inspan/NAME/closed/TIME  when all of this checkpoint had been applied, in Unix seconds. The refs expire from then
 refs/inspan/NAME/removed/ID   a base with uncommitted work of the user's that `apply` removed. It is never deleted
@@ -30,7 +30,21 @@ def delete_branch(repository: Repository, name: str) -> list[str]:
     return [f"The branch {branch} is checked out or was moved, so it stays."]
 
 
-def delete_refs(repository: Repository, own: str) -> None:
+def delete_task(repository: Repository, name: str) -> list[str]:
+    """Deletes a task's branch and refs. Returns notes on what stays."""
+    notes = delete_branch(repository, name)
+    _delete_refs(repository, f"refs/inspan/{name}")
+    return notes
+
+
+def keep_files(repository: Repository, name: str, commit: str) -> None:
+    """Gives a fork that has not run yet a ref of its own, as so far only its source's kept its files."""
+    ref = f"refs/inspan/{name}/files"
+    if not repository.refs.resolve(ref) and repository.git.resolve(f"{commit}^{{commit}}"):
+        repository.update_refs({ref: commit})
+
+
+def _delete_refs(repository: Repository, own: str) -> None:
     """Leaves a task's files to `git gc`, which by default keeps them for another two weeks."""
     repository.update_refs({name: None for name in repository.read_refs(own) if not name.startswith(f"{own}/removed/")})
 
@@ -43,6 +57,6 @@ def delete_expired_refs(repository: Repository) -> None:
             continue
         with suppress(InspanError):
             if repository.refs.resolve(f"{own}/files") in (commit, None):
-                delete_refs(repository, own)
+                _delete_refs(repository, own)
             else:  # the task has gone on
                 repository.update_refs({name: None})

@@ -18,6 +18,7 @@ from inspan.actors.executor.snapshots.reading import read_version
 from inspan.actors.executor.sync import trees
 from inspan.actors.executor.sync.origin.attributes import Attributes
 from inspan.actors.executor.sync.origin.branch import FILTERED, IGNORED, IN_SUBMODULE
+from inspan.actors.executor.sync.origin.changelogs import is_changelog
 from inspan.actors.executor.sync.origin.commit_message import message_for
 from inspan.actors.executor.sync.origin.pending import PendingChanges
 from inspan.actors.executor.sync.origin.repository import Repository
@@ -62,7 +63,9 @@ class CommitBuilder:
             raise _refusal("git does not know who you are", "Set user.name and user.email with `git config`")
         parent = repository.refs.resolve("HEAD^{commit}")
         head = trees.read_entries(self._git, parent)
-        entries = self._with_changes(head, self._since, pending.ancestor_id, was_applied=True)
+        entries = head
+        for old_id, new_id in (*pending.uncommitted_before_update, (self._since, pending.ancestor_id)):
+            entries = self._with_changes(entries, old_id, new_id, was_applied=True)
         entries = self._with_changes(entries, pending.ancestor_id, pending.place.latest.commit, was_applied=False)
         if entries == head:
             return None
@@ -95,8 +98,8 @@ class CommitBuilder:
         new = trees.read_entries(self._git, new_id)
         rules = Attributes(self._repository, new)
         paths = trees.differing(old, new)
+        on_disk = rules.as_committed(self._on_disk(paths), entries) if was_applied else {}
         if was_applied:
-            on_disk = rules.as_committed(self._on_disk(paths), entries)
             paths = [path for path in paths if on_disk.get(path) != entries.get(path)]
         paths = self._committable(paths, entries, new, rules)
         sources = self._renames(old_id, new_id)
@@ -115,7 +118,15 @@ class CommitBuilder:
         if overlapping:
             problem = f"the changes to {trees.listed(overlapping)} build on uncommitted changes of yours"
             raise _refusal(problem, "Commit yours first")
+        # Entries that are committed in another order than they were applied in would leave the file changed.
+        for path in filter(is_changelog, on_disk):
+            if (merged := edits.get(path)) and self._have_same_lines(merged, on_disk[path]):
+                edits[path] = TreeEntry(merged.mode, on_disk[path].id)
         return trees.edited(entries, edits)
+
+    def _have_same_lines(self, one: TreeEntry, other: TreeEntry) -> bool:
+        contents = self._repository.store.get([one.id, other.id])
+        return sorted(contents[one.id].split(b"\n")) == sorted(contents[other.id].split(b"\n"))
 
     def _committable(
         self, paths: list[bytes], entries: TreeEntries, new: TreeEntries, rules: Attributes

@@ -3,11 +3,14 @@
 refs/inspan/NAME/applied    the session's files as they were last applied, which the next `apply` merges from
 refs/inspan/NAME/merged     how much of the branch the user had merged with git by then
 refs/inspan/NAME/committed  the session's files as they were last committed by `apply --commit`
+refs/inspan/NAME/uncommitted/N/from and to
+                            changes that were applied but not committed, from before the copy had its present base
 """
 
 import re
 import stat
 from functools import cached_property
+from itertools import count, takewhile
 
 from msgspec.structs import replace
 
@@ -86,6 +89,21 @@ class PendingChanges:
         committed = trees.read_entries(self._repository.git, self.place.base.head)
         return trees.submodules(committed) - {path.rpartition(b"/")[0] for path in self.base}
 
+    @property
+    def uncommitted_before_update(self) -> list[tuple[str, str]]:
+        """Pairs of checkpoints, oldest first. Their changes are part of the base now, and yet are the session's."""
+        prefixes = takewhile(lambda prefix: f"{prefix}/to" in self.refs, map(self._uncommitted_prefix, count()))
+        return [(self.refs[f"{prefix}/from"], self.refs[f"{prefix}/to"]) for prefix in prefixes]
+
+    def refs_for_update(self) -> dict[str, str]:
+        """The refs that keep what is applied and not committed, for when the copy gets another base."""
+        earlier = self.uncommitted_before_update
+        since = self.committed or self.place.base.commit
+        if not self.applied or self.applied == since or (since, self.applied) in earlier:
+            return {}
+        prefix = self._uncommitted_prefix(len(earlier))
+        return {f"{prefix}/from": since, f"{prefix}/to": self.applied}
+
     def sides(self) -> tuple[Tree, Tree]:
         """The ancestor and the latest files, as far as they are to be merged."""
         return _outside(self.ancestor, self.absent_submodules), _outside(self.latest, self.absent_submodules)
@@ -112,6 +130,9 @@ class PendingChanges:
                 found.add(path)
         added = self.latest.keys() - self.ancestor.keys()
         return found | {path.removesuffix(CONFLICT_SUFFIX) for path in added if path.endswith(CONFLICT_SUFFIX)}
+
+    def _uncommitted_prefix(self, number: int) -> str:
+        return f"{self.own}/uncommitted/{number}"
 
     def _files(self, commit: str) -> Tree:
         manifest = checkpoints.read_manifest(self._repository.git, commit)

@@ -87,6 +87,12 @@ class Repository:
             return False
         return self.refs.attempt("config", "--type=bool", setting)[1].strip() == (b"true" if value else b"false")
 
+    def has_hook(self, name: str) -> bool:
+        """Whether the user's git would run such a hook. The last `core.hooksPath` is ours, which switches them off."""
+        folders = [value for key, value in list_settings(self.refs) if key == "core.hookspath"][:-1]
+        folder = Path(self.top, os.path.expanduser(folders[-1])) if folders else self.common_directory / "hooks"
+        return os.access(folder / name, os.X_OK)
+
     def rules(self, name: str, setting: str, default: str) -> tuple[str, str]:
         """The ignore or attribute patterns that are not in the tree: the user's global ones, and `info/NAME`."""
         users = read_user_rules(default, self.settings.get(setting), self.caller.variables, self.top)

@@ -1,18 +1,13 @@
 """Merges two versions of a text file. In a changelog, lines that both sides add at one place are all kept."""
 
-import operator
 import re
 from functools import cached_property
-from itertools import takewhile
 
 from inspan.actors.executor.sync.origin.attributes import Attributes
+from inspan.actors.executor.sync.origin.changelogs import is_changelog, join_additions
 from inspan.actors.executor.sync.origin.repository import Repository
 from inspan.actors.executor.sync.trees import read_entries
 
-_CHANGELOG = re.compile(
-    rb"(?i)(^|/)(change[-_]?log|changes|news|history|release[-_ ]?notes|releases|whats[-_]?new)"
-    rb"(([-_.][\w.-]+)?\.(md|mdx|markdown|rst|txt|adoc|org))?\Z"
-)
 _MARKER_SIZE = 61  # longer than any that a file would have of its own
 _CONFLICT = re.compile(
     rb"(?ms)^<{%d} [^\n]*\n(.*?)^\|{%d} [^\n]*\n(.*?)^={%d}\r?\n(.*?)^>{%d} [^\n]*\n" % ((_MARKER_SIZE,) * 4)
@@ -31,10 +26,10 @@ class TextMerger:
         """The merged content, or None if there is a merge conflict or the file is binary."""
         git = self._repository.git
         merged = git.merge(ours, base, theirs)
-        if merged is not None or not (_CHANGELOG.search(path) or self._attributes.merges_by_union(path)):
+        if merged is not None or not (is_changelog(path) or self._attributes.merges_by_union(path)):
             return merged
         marked = git.merge_with_markers(ours, base, theirs, "--diff3", f"--marker-size={_MARKER_SIZE}")
-        return marked and _with_both_additions(marked)
+        return marked and _with_both_additions(marked, has_headings=is_changelog(path))
 
     def merge_with_markers(self, ours: bytes, base: bytes, theirs: bytes) -> bytes | None:
         """The content with conflict markers, or None if the file is binary."""
@@ -45,7 +40,7 @@ class TextMerger:
         return Attributes(self._repository, read_entries(self._repository.git, self._commit))
 
 
-def _with_both_additions(marked: bytes) -> bytes | None:
+def _with_both_additions(marked: bytes, *, has_headings: bool) -> bytes | None:
     """Settles each conflict in which both sides only add lines. None if there is another kind.
 
     `git merge-file --union` would also keep both versions of a line that both sides have changed.
@@ -54,16 +49,10 @@ def _with_both_additions(marked: bytes) -> bytes | None:
     for ours, base, theirs, after in zip(parts[::4], parts[1::4], parts[2::4], parts[3::4], strict=True):
         if not (ours.startswith(base) and theirs.startswith(base)):  # a last line gains a line feed on both sides
             return None
-        settled += _joined(ours.splitlines(keepends=True), theirs.splitlines(keepends=True)) + after
+        lines = join_additions(
+            ours.splitlines(keepends=True), theirs.splitlines(keepends=True), has_headings=has_headings
+        )
+        if lines is None:
+            return None
+        settled += b"".join(lines) + after
     return settled
-
-
-def _joined(ours: list[bytes], theirs: list[bytes]) -> bytes:
-    """Our lines and then theirs. Lines that both begin with, such as a heading, come once."""
-    shared = len(list(takewhile(bool, map(operator.eq, ours, theirs))))
-    added = theirs[shared:]
-    if not added:
-        return b"".join(ours)
-    both_end_blank = len(ours) > shared and not ours[-1].strip() and not added[-1].strip()
-    continues_list = both_end_blank and added[0].lstrip().startswith((b"- ", b"* ", b"+ "))
-    return b"".join([*(ours[:-1] if continues_list else ours), *added])

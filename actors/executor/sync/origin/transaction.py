@@ -97,8 +97,9 @@ class ApplyTransaction:
 
 
 @contextmanager
-def transaction(repository: Repository, journals: Path) -> Iterator[ApplyTransaction]:
+def transaction(repository: Repository, agent_dir: Path) -> Iterator[ApplyTransaction]:
     """Opens a transaction, after rolling back any that was cut short. A checkout has one at a time."""
+    journals = agent_dir / "applying"
     folder = journals / hashlib.sha256(os.fsencode(repository.top)).hexdigest()[:16]
     journals.mkdir(0o700, parents=True, exist_ok=True)
     with temporary_lock(folder.with_suffix(".lock")):
