@@ -37,7 +37,8 @@ def describe_loss(state: SessionState) -> str | None:
 
 def describe_deletion(state: SessionState) -> str:
     """A warning for whoever deletes a session. Empty unless it is a task with work that was not applied."""
-    loss = None if state.landing.is_closed else describe_loss(state)
+    place = state.config.placement
+    loss = describe_loss(state) if isinstance(place, SyncedCopy) and (place.has_branch or state.unsynced) else None
     return f"It was not applied, so {loss} would be lost." if loss else ""
 
 

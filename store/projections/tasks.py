@@ -97,7 +97,14 @@ def _task_state(state: SessionState, presence: SessionPresence) -> TaskState:
         return "paused" if has_own_workspace(state) else "idle"
     if state.failure:
         return "failed"
-    return "ready to review" if has_own_workspace(state) and state.totals.messages else "idle"
+    place = state.config.placement
+    last_run = state.last_run
+    if not (isinstance(place, SyncedCopy) and has_own_workspace(state) and state.totals.messages):
+        return "idle"
+    if place.closed and not last_run:  # a fork of a task that was applied or discarded
+        return "idle"
+    was_stopped_waiting = last_run and last_run.detached and not last_run.can_wake
+    return "paused" if was_stopped_waiting else "ready to review"
 
 
 def _reason(state: SessionState, task_state: TaskState, presence: SessionPresence) -> str | None:

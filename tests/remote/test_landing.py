@@ -36,6 +36,16 @@ def resolving(harness, *scripts):
     harness.model.follow(answer)
 
 
+def cloned(harness, session):
+    """A fork that has not run."""
+    client = harness.rpc("--session", session)
+    client.ask("clone")
+    fork = client.session
+    client.process.stdin.close()
+    client.process.wait()
+    return fork
+
+
 def listed(harness):
     return [row for row in harness.json("ps") if row["cwd"] == str(harness.project)]
 
@@ -301,14 +311,12 @@ def test_apply_says_that_a_check_had_failed_and_which_hooks_it_passed_over(harne
 
 def test_deleting_a_task_removes_its_branch_and_refs_but_not_the_files_of_its_fork(harness):
     source = task(harness, "source", "echo work > made")
-    client = harness.rpc("--session", source)
-    client.ask("clone")
-    fork = client.session
-    client.process.stdin.close()
-    client.process.wait()
+    fork = cloned(harness, source)
     assert "changes to 1 file would be lost" in harness.refused("sessions", "delete", source)
     harness.run("sessions", "delete", source, "--yes")
     assert source not in sh(harness, "git for-each-ref; git reflog expire --expire=now --all; git gc -q --prune=now")
     harness.run("apply", fork)
-    harness.run("sessions", "delete", fork)
+    second_fork = cloned(harness, fork)
+    assert not listed(harness)
+    harness.run("sessions", "delete", fork, second_fork)
     assert read(harness, "made") == "work\n" and not leftovers(harness)

@@ -77,6 +77,15 @@ def test_stop_ends_the_wait_and_the_job_wakes_nobody(harness):
     assert task(harness, session)["state"] == "idle" and len(harness.model.requests) == 2
 
 
+def test_a_task_that_is_stopped_while_it_waits_is_not_ready(harness):
+    make_checkout(harness.project)
+    harness.model.play(job("sleep 64"), say("Waiting."))
+    session = start(harness, "go", "--jobs")
+    until_waiting(harness, session)
+    harness.run("stop", session)
+    until(harness, session, state="paused", reason="It was stopped.")
+
+
 def test_a_server_holds_nothing_up_and_any_other_job_only_for_a_time(harness):
     harness.model.play(job("sleep 65", server=True), say("It is up."))
     until(harness, detach(harness), state="idle", lastLine="It is up.")
