@@ -224,8 +224,7 @@ class SessionState(JsonStruct, frozen=True):
 
     @property
     def branch_name(self) -> str:
-        """The name, after `inspan/`, of the git branch that a synced copy is synced back to."""
-        return short_id(self.id).replace(".", "_")
+        return branch_name_of(self.id)
 
     @property
     def busy(self) -> bool:
@@ -256,3 +255,8 @@ class SessionState(JsonStruct, frozen=True):
             if run.checking:
                 works.add(run.checking.work)
         return works
+
+
+def branch_name_of(session: str) -> str:
+    """The name, after `inspan/`, of the git branch that a session's synced copy is synced back to."""
+    return short_id(session).replace(".", "_")

@@ -15,7 +15,7 @@ from inspan.bus.model.entries import read_entry
 from inspan.bus.model.placement import PinnedFolder, SyncedCopy, is_remote
 from inspan.bus.model.records import Added, Configured, Created, Fact, FilesRestored, WorkspaceLeased
 from inspan.bus.model.snapshots import TurnId
-from inspan.bus.model.state import SessionState
+from inspan.bus.model.state import SessionState, branch_name_of
 from inspan.store.db.reads import entry_in
 from inspan.store.projections.file_references import spill_files_of, turn_of
 
@@ -63,8 +63,7 @@ def of_session(sql: Connection, key: int) -> list[Leftovers]:
             header = fact
     if not header:
         return []
-    name = SessionState(header, header.config, seq=1, updated=0).branch_name
-    refs = () if header.child else tuple(TaskRefs(origin, name) for origin in origins)
+    refs = () if header.child else tuple(TaskRefs(origin, branch_name_of(header.id)) for origin in origins)
     return [
         Leftovers(header.id, machine, tuple(turns), spill_files, child=header.child, task_refs=() if machine else refs)
         for machine in machines

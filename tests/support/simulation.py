@@ -230,7 +230,7 @@ class Simulation:
         fact = self.chance.choice((applied, facts.ApplyConflicted(("path",)), updated))
         if not (self.state.unsynced or self.chance.randrange(4)):
             fact = facts.Discarded()
-        self.report(events.CommandReceived("landing", events.LandingFinished(fact, place.latest)))
+        self.report(events.LandingFinished(fact, place.latest))
 
     def renewed(self):
         """The synced copy on a new base, which has all that was synced back."""

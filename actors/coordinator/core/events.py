@@ -35,7 +35,7 @@ class WorldChanged(Struct, frozen=True):
 
 
 class LandingFinished(Struct, frozen=True):
-    """A request to apply, merge or discard the session's changes, once the executor has done its part."""
+    """The executor has done its part of applying, merging or discarding the session's changes."""
 
     fact: LandingFact
     checkpoint: Checkpoint | None  # the synced copy's latest when that began
@@ -45,7 +45,7 @@ class CommandReceived(Struct, frozen=True):
     """A command from a frontend or an extension, ready to be applied."""
 
     id: str
-    action: Action | LandingFinished
+    action: Action
     overtaken_by: frozenset[AbortScope] = frozenset()  # aborts that were sent after it and applied before it
 
 
@@ -135,6 +135,7 @@ class CommandsRecalled(SetupEvent, frozen=True):
 Event = (
     WorldChanged
     | CommandReceived
+    | LandingFinished
     | EffectFinished
     | SummaryProgressed
     | QuestionAsked
@@ -148,4 +149,5 @@ Event = (
     | ParentAttached
     | CommandsRecalled
 )
+AwaitedEvent = CommandReceived | LandingFinished  # a frontend waits to hear that it is in the log
 Report = Callable[[Event], Receipt | None]  # how a part of the shell reports one; it raises if the event is refused

@@ -16,6 +16,7 @@ from inspan.actors.coordinator.core.transitions import (
     cost_limit,
     environment,
     extension_commands,
+    landing,
     loop,
     navigation,
     placement,
@@ -144,6 +145,8 @@ def _apply(machine: SessionMachine, event: Event) -> Receipt | None:
         case events.CommandReceived():
             disposition = commands.apply(machine, event)
             return Receipt(machine.state.seq, disposition)
+        case events.LandingFinished():
+            landing.record(machine, event)
         case events.FrontendsLeft():
             commands.abort_if_unattended(machine)
         case events.SummaryProgressed():
@@ -174,7 +177,7 @@ def _apply(machine: SessionMachine, event: Event) -> Receipt | None:
 
 def _is_acknowledged(event: Event, before: SessionState) -> bool:
     """Whether someone is told that what the event logged is safe. A session that was never used has nothing to lose."""
-    return isinstance(event, events.CommandReceived) or (isinstance(event, events.ConfigChosen) and not before.blank)
+    return isinstance(event, events.AwaitedEvent) or (isinstance(event, events.ConfigChosen) and not before.blank)
 
 
 def _advance(machine: SessionMachine) -> None:

@@ -198,11 +198,11 @@ class SessionActor:
     def _report(self, event: Event) -> Receipt | None:
         """Give the core an event, and act on what it decides. Raises its refusal, if there is one."""
         if self._closed:
-            if isinstance(event, events.CommandReceived | events.ConfigChosen):  # their senders try again
+            if isinstance(event, events.AwaitedEvent | events.ConfigChosen):  # their senders try again
                 assert self._log.problem
                 raise self._log.problem
             return None
-        if isinstance(event, events.CommandReceived):
+        if isinstance(event, events.AwaitedEvent):
             self._idle.reset()
         if isinstance(event, events.EffectFinished | events.CommandReceived):  # either may bring a command's output
             self._mask_saved_secrets()

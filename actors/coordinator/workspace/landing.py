@@ -8,7 +8,7 @@ import asyncio
 
 from msgspec.structs import replace
 
-from inspan.actors.coordinator.core.events import CommandReceived, LandingFinished, Report
+from inspan.actors.coordinator.core.events import LandingFinished, Report
 from inspan.actors.coordinator.core.refusals import require_discardable, require_landable
 from inspan.actors.coordinator.core.session_core import SessionCore
 from inspan.actors.coordinator.session.log_writer import LogWriter
@@ -90,7 +90,7 @@ class LandingRequests:
             return (*notes, _STAYS_APPLIED) if place.closed in ("applied", "committed") else notes
 
     async def _record(self, place: SyncedCopy | None, fact: LandingFact) -> None:
-        self._report(CommandReceived("landing", LandingFinished(fact, place.latest if place else None)))
+        self._report(LandingFinished(fact, place.latest if place else None))
         await self._log.saved_or_refused()
 
     async def _remove_leftovers(self, place: SyncedCopy, caller: Caller) -> tuple[str, ...]:

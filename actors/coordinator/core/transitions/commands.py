@@ -8,13 +8,12 @@ from msgspec.structs import replace
 
 from inspan.actors.coordinator.core.config import with_mode
 from inspan.actors.coordinator.core.effects import RestoreFiles
-from inspan.actors.coordinator.core.events import AbortScope, CommandReceived, LandingFinished
+from inspan.actors.coordinator.core.events import AbortScope, CommandReceived
 from inspan.actors.coordinator.core.refusals import WorkspaceUnavailable, require_idle
 from inspan.actors.coordinator.core.transitions import (
     checks,
     compaction,
     extension_commands,
-    landing,
     loop,
     setup,
     waits,
@@ -61,9 +60,6 @@ def apply(machine: SessionMachine, received: CommandReceived) -> Disposition:
     command = received.id
     if command in machine.accepted:
         return _disposition(machine.state, command) if isinstance(received.action, commands.Submit) else "handled"
-    if isinstance(received.action, LandingFinished):
-        landing.record(machine, received.action)
-        return "handled"
     action = _after_aborts(received.action, received.overtaken_by)
     refuse_excess(action, "That")
     disposition: Disposition = "handled"
