@@ -110,7 +110,7 @@ class Diagnostics:
     async def _monitors_for(self, path: str, root: str, ctx: Context) -> list[Monitor]:
         for name, settings in self._checkers.items():
             if name not in self._monitors and settings.covers(path):
-                checker = Linter(settings.linter, ctx) if settings.linter else ServerChecker(settings, root, ctx)
+                checker = Linter(settings.linter, root, ctx) if settings.linter else ServerChecker(settings, root, ctx)
                 is_present = (await ctx.shell(presence_test(settings))).exit_code == 0
                 self._monitors[name] = Monitor(name, checker, ctx) if is_present else None
         return [monitor for monitor in self._working() if self._checkers[monitor.name].covers(path)]

@@ -9,7 +9,7 @@ from inspan.bundled.diagnostics.disk_changes import CHANGED, CREATED, DiskChange
 from inspan.bundled.diagnostics.language_server import LanguageServer
 from inspan.bundled.diagnostics.problems import Findings, parse_linter_output
 from inspan.bundled.diagnostics.settings import PROJECT_PATH, CheckerSettings
-from inspan.extension import Context, InspanError, PipedProcess
+from inspan.extension import Context, InspanError, PipedProcess, ShellResult
 
 T = TypeVar("T")
 OldTexts = Mapping[str, str | None]  # of the edited files; None for one that is new
@@ -45,8 +45,9 @@ async def text_or_none(ctx: Context, path: str) -> str | None:
 class Linter:
     """A command that reads a file from the disk, so it is run both before an edit and after it."""
 
-    def __init__(self, command: str, ctx: Context) -> None:
+    def __init__(self, command: str, root: str, ctx: Context) -> None:
         self._command = command
+        self._root = root
         self._ctx = ctx
         self._before: dict[str, Findings] = {}
 
@@ -67,12 +68,12 @@ class Linter:
 
     async def _lint(self, path: str, text: str) -> Findings:
         ran = await self._ctx.shell(f"{PROJECT_PATH}\n{self._command} {shlex.quote(f'./{path}')}")
-        problems = parse_linter_output(ran.output, path)
-        if ran.exit_code in _CANNOT_RUN or (ran.exit_code != 0 and ran.exit_code != 1 and not problems):
-            raise InspanError(f"it ended with status {ran.exit_code}: {ran.output.strip()[-_LAST_WORDS:]}")
+        found = parse_linter_output(ran.output, self._root)
+        if ran.exit_code in _CANNOT_RUN or (ran.exit_code != 0 and not found):
+            raise InspanError(f"it printed no FILE:LINE: lines, and {_ending(ran)}")
         if ran.truncated:
             raise InspanError(f"it printed too much about {path} to tell what is new")
-        return Findings(text, problems)
+        return Findings(text, tuple(found.get(path, ())))
 
 
 class ServerChecker:
@@ -142,5 +143,8 @@ class ServerChecker:
         finally:
             working.cancel()
         self._serving.result()
-        ended = await self._process.wait()
-        raise InspanError(f"it ended with status {ended.exit_code}: {ended.output.strip()[-_LAST_WORDS:]}")
+        raise InspanError(f"it {_ending(await self._process.wait())}")
+
+
+def _ending(result: ShellResult) -> str:
+    return f"ended with status {result.exit_code}: {result.output.strip()[-_LAST_WORDS:]}"

@@ -15,6 +15,7 @@ from urllib.parse import unquote
 import msgspec
 from msgspec import Struct
 
+from inspan.bundled.diagnostics import typescript
 from inspan.bundled.diagnostics.json_rpc import JsonRpc, RpcError
 from inspan.bundled.diagnostics.problems import Findings, Problem
 from inspan.bundled.diagnostics.settings import CheckerSettings, language_of
@@ -81,6 +82,7 @@ class LanguageServer:
         self._documents: dict[str, _Document] = {}
         self._versions = count(1)
         self._can_pull = False
+        self._is_typescript = False
         self._names_versions = False
         self._heard = asyncio.Event()
 
@@ -94,6 +96,7 @@ class LanguageServer:
         }
         result = await self.connection.request("initialize", parameters)
         self._can_pull |= result["capabilities"].get("diagnosticProvider") is not None
+        self._is_typescript = typescript.is_offered(result["capabilities"])
         self.connection.notify("initialized", {})
 
     def note_changes(self, changes: Mapping[str, int]) -> None:
@@ -107,9 +110,10 @@ class LanguageServer:
         for path in self._documents.keys() - texts.keys():
             del self._documents[path]
             self.connection.notify("textDocument/didClose", {"textDocument": {"uri": self._uri(path)}})
-        if [path for path, text in texts.items() if self._send_text(path, text)]:
+        changed = [path for path, text in texts.items() if self._send_text(path, text)]
+        if changed and not self._is_typescript:
             await self._await_published()
-        return {path: Findings(text, self._problems(await self._diagnostics(path))) for path, text in texts.items()}
+        return {path: Findings(text, await self._problems(path)) for path, text in texts.items()}
 
     def _send_text(self, path: str, text: str) -> bool:
         """Returns whether the text was news to the server."""
@@ -149,7 +153,10 @@ class LanguageServer:
         published = self._documents[path].published
         return published.diagnostics if published else []
 
-    def _problems(self, diagnostics: list[_Diagnostic]) -> tuple[Problem, ...]:
+    async def _problems(self, path: str) -> tuple[Problem, ...]:
+        if self._is_typescript:
+            return await typescript.errors_in(self._uri(path), self.connection)
+        diagnostics = await self._diagnostics(path)
         mildest = _WARNING if self._settings.warnings else _ERROR
         return tuple(_problem(each) for each in diagnostics if (each.severity or _ERROR) <= mildest)
 

@@ -1,5 +1,6 @@
 """The problems in a file, and which of them an edit has brought. Nothing here does I/O."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -45,10 +46,13 @@ def new_problems(before: Findings, after: Findings) -> list[Problem]:
     return new
 
 
-def parse_linter_output(output: str, path: str) -> tuple[Problem, ...]:
-    """The lines of the form `FILE:LINE: message` or `FILE:LINE:COLUMN: message` that are about this file."""
-    pattern = rf"(?m)^(?:.*/)?{re.escape(path)}:(\d+):(?:(\d+):?)? *(\S.*)$"
-    return tuple(Problem(int(line), int(column or 1), text) for line, column, text in re.findall(pattern, output))
+def parse_linter_output(output: str, root: str) -> dict[str, list[Problem]]:
+    """The lines of the form `FILE:LINE: message` or `FILE:LINE:COLUMN: message`, by their path from `root`."""
+    found: dict[str, list[Problem]] = {}
+    for file, line, column, message in re.findall(r"(?m)^(\S.*?):(\d+):(?:(\d+):?)? +(\S.*)$", output):
+        path = os.path.relpath(os.path.join(root, file), root)
+        found.setdefault(path, []).append(Problem(int(line), int(column or 1), message))
+    return found
 
 
 def report(found: Mapping[str, Mapping[str, Sequence[Problem]]]) -> str | None:

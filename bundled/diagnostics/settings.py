@@ -54,7 +54,8 @@ BUILT_IN = {
         (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs"),
         "typescript-language-server --stdio",
         needs=("tsconfig.json", "jsconfig.json"),
-        initialization_options={"disableAutomaticTypingAcquisition": True},
+        # While a project loads, a second server that only knows syntax would answer in the real one's place.
+        initialization_options={"disableAutomaticTypingAcquisition": True, "tsserver": {"useSyntaxServer": "never"}},
     ),
     "clangd": CheckerSettings(
         (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp"),

@@ -68,9 +68,12 @@ def test_which_problems_are_new(before, after, lines):
     assert [problem.line for problem in new_problems(findings(before), findings(after))] == lines
 
 
-def test_a_linter_s_lines_about_other_files_are_left_out():
-    output = "./a (1).py:3:5: X1 one\n/p/a (1).py:4: two\nba (1).py:5:1: other\nFound 3 errors."
-    assert parse_linter_output(output, "a (1).py") == (Problem(3, 5, "X1 one"), Problem(4, 1, "two"))
+def test_a_linter_s_lines_are_sorted_by_file():
+    output = "./a (1).py:3:5: X1 one\n/p/a (1).py:4: two\nb/a (1).py:5:1: other\nFound 3 errors."
+    assert parse_linter_output(output, "/p") == {
+        "a (1).py": [Problem(3, 5, "X1 one"), Problem(4, 1, "two")],
+        "b/a (1).py": [Problem(5, 1, "other")],
+    }
 
 
 @pytest.mark.parametrize("kind", ["server", "linter"])
@@ -164,6 +167,7 @@ def test_a_slow_server_holds_no_turn_up_and_is_heard_later(harness):
     [
         ({"server": "echo no licence >&2; exit 3"}, "status 3: no licence"),
         ({"server": r"printf 'hello\r\n\r\n'; sleep 71"}, "does not speak"),
+        ({"linter": "echo '{}'; false"}, "no FILE:LINE: lines"),
         ({"linter": "no-such-linter"}, "status 127"),
     ],
 )
@@ -173,6 +177,14 @@ def test_a_broken_checker_is_reported_and_given_up_and_stops_no_edit(harness, ch
     assert harness.stderr.count(cause) == 2 and "off until /reload" in harness.stderr
     assert (harness.project / "c.py").exists()
     wait_for(lambda: not harness.pids("sleep 71"))
+
+
+def test_a_key_that_a_checker_quotes_is_masked(harness, put):
+    key = harness.env["OPENAI_API_KEY"] = "sk-0123456789abcdefghijklmnop"
+    use(harness, grep={"extensions": [".py"], "linter": "f() { grep -Hn ' sk-' $1 || true; }; f"})
+    put(harness.project / "a.py", f"x={key}\n")
+    ((error,),) = told(harness, [edit("a.py", "x=", " ")])
+    assert key not in error
 
 
 def test_a_wrong_setting_is_named_and_stops_no_edit(harness):

@@ -106,6 +106,10 @@ BUGS = {
 @pytest.mark.parametrize("symptom", BUGS)
 def test_a_planted_bug_is_caught(monkeypatch, symptom):
     plant(monkeypatch, *BUGS[symptom])
-    with pytest.raises(AssertionError, match=symptom):
-        for seed in range(1000):
+    for seed in range(1000):
+        try:
             simulate(random.Random(seed))
+        except AssertionError as error:  # in some schedules it breaks another invariant first
+            if symptom in str(error):
+                return
+    pytest.fail("no schedule showed it")

@@ -7,6 +7,7 @@ closed, are in `tool_calls`. After a restart a hook is simply asked again.
 from collections.abc import Callable, Sequence
 
 from inspan.actors.coordinator.core.effects import Answer, CallHook, Failed
+from inspan.actors.coordinator.core.redaction import masked
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.messages import hooks
 from inspan.bus.messages.hooks import InjectedMessages, SummaryDecision
@@ -81,7 +82,7 @@ def before_navigation(machine: SessionMachine, job: TreeJob) -> SummaryDecision 
 def append_injected(machine: SessionMachine, injected: InjectedMessages) -> bool:
     """Append the messages that a hook gave. Returns whether another request is due."""
     for message in injected.messages:
-        machine.append_message(message)
+        machine.append_message(masked(message, machine.run_context.secrets))  # it may quote a file, as diagnostics do
     return injected.resume and machine.branch.awaits_reply
 
 
