@@ -28,3 +28,12 @@ def test_a_mode_is_chosen_and_a_message_denies_a_call(phone, harness):
     see(phone, "Done.", "To do: 0 of 1 done")
     settled(phone)
     assert [path.name for path in harness.project.iterdir()] == ["b"]
+
+
+def test_a_session_is_started_in_a_mode(page, harness):
+    harness.model.play(call(bash("touch a")), say("Done."))
+    page.goto("/new")
+    page.get_by_label("Permissions").select_option("ask")
+    start_session(page, harness, "go")
+    see(page, "Allow bash?", "ask mode")
+    assert not (harness.project / "a").exists()

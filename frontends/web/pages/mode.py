@@ -10,7 +10,7 @@ from inspan.bus.model.modes import MODES, parse_mode
 from inspan.common.errors import InspanError
 from inspan.frontends.client import extensions
 from inspan.frontends.web.frames import Part, part
-from inspan.frontends.web.pages.base import WATCH_ONLY, Form, action
+from inspan.frontends.web.pages.base import Form, action
 from inspan.frontends.web.pages.session_base import SessionPage
 from inspan.frontends.web.protocol import Cursor, Reply
 from inspan.frontends.web.render.widgets import action_button
@@ -20,10 +20,9 @@ class ModePage(SessionPage):
     """`/sessions/ID/mode`."""
 
     name = "Mode"
+    is_for_watchers = False
 
     async def load(self, cursor: Cursor) -> None:
-        if not self.can_act:
-            raise InspanError(WATCH_ONLY)
         await self.attached()
 
     def content(self) -> Sequence[Part]:

@@ -13,6 +13,7 @@ from inspan.bus.messages.store import ReadState
 from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import UserMessage
 from inspan.bus.model.entries import SessionInfoEntry
+from inspan.bus.model.modes import MODES, parse_mode
 from inspan.bus.model.placement import FLEET, Sandbox
 from inspan.common.errors import InspanError
 from inspan.common.ids import new_session_id
@@ -50,12 +51,14 @@ class NewPage(Page):
         known = (self.query.get("folder"), self.services.folder, *(task.cwd for task in self.services.feed.latest))
         folders = [self._shown(path) for path in dict.fromkeys(known) if path][:_FOLDERS_OFFERED]
         models = (select_option(value=str(model.ref))[str(model.ref)] for model in self._models)
+        modes = (select_option(value=mode)[info.label.capitalize()] for mode, info in MODES.items())
         start = button(".button.primary")["Start"]
         fields = form(".new", data_action="start", data_outbox=True)[
             input(type="hidden", name="session", value=self._session_id),
-            div(".pair")[
+            div(".pair.basics")[
                 _field("Folder", "folder", value=next(iter(folders), ""), list="folders", required=True),
                 label(".field")[span["Model"], select(name="model")[select_option(value="")["Default"], models]],
+                label(".field")[span["Permissions"], select(name="mode")[select_option(value="")["Default"], modes]],
             ],
             datalist("#folders")[(select_option(value=path) for path in folders)],
             fieldset(".pair")[
@@ -98,9 +101,10 @@ class NewPage(Page):
         placement = PlacementOptions(
             on if is_task else on or f"{FLEET}:{folder}", sandbox=Sandbox() if form["sandbox"] else None
         )
+        mode = parse_mode(form["mode"]) if form["mode"] else None
         options = TaskOptions(
             Config(folder),
-            ConfigChange(placement=placement, check=form["check"].strip() or None),
+            ConfigChange(placement=placement, check=form["check"].strip() or None, mode=mode),
             ModelSelector(form["model"] or None),
             name=form["name"].strip() or None,
             session_id=form["session"],

@@ -12,8 +12,8 @@ from inspan.common.text import printable
 from inspan.frontends.shared.diff import parse_unnumbered
 from inspan.frontends.shared.formatting import duration
 from inspan.frontends.web.render.diffs import unified
-from inspan.frontends.web.render.text import listing, markdown
-from inspan.frontends.web.render.widgets import action_button
+from inspan.frontends.web.render.text import listing, markdown, one_liner
+from inspan.frontends.web.render.widgets import action_button, icon
 
 
 def question_form(question: Question, session: str, folder: str, *, can_act: bool, action: str = "answer") -> Element:
@@ -21,12 +21,12 @@ def question_form(question: Question, session: str, folder: str, *, can_act: boo
     names = {"task": session, "question": question.id}
     message = question.message.removeprefix(f"{folder}/") if question.format == "diff" else question.message
     left = question.expires and span(".muted")[f"{duration(question.expires - now_ms() + 999)} left"]
-    dismiss = action_button("Dismiss", action, names, style="button quiet")
+    dismiss = action_button(icon("close"), action, names, style="button quiet", aria_label="Dismiss", title="Dismiss")
     return form(id=f"question-{question.id}", class_="question", data_action=action, aria_label="Question")[
-        div(".heading")[h2[printable(question.title)], left or None],
+        div(".heading")[h2[printable(question.title)], left or None, can_act and dismiss],
         message and div(".message", tabindex="0")[_MESSAGES[question.format](message)],
         [input(type="hidden", name=name, value=value) for name, value in names.items()],
-        can_act and [_text_field(question), div(".buttons")[_buttons(question), dismiss]],
+        can_act and [_text_field(question), div(".buttons")[_buttons(question)]],
     ]
 
 
@@ -48,7 +48,7 @@ def _buttons(question: Question) -> list[Element]:
         return [button(".button.primary")["Answer"]]
     labels = ("Yes", "No") if question.method == "confirm" else question.options
     return [
-        button(class_=["button", number == 0 and "primary"], name="value", value=text)[printable(text)]
+        button(class_=["button", number == 0 and "primary"], name="value", value=text)[span[one_liner(text)]]
         for number, text in enumerate(labels)
     ]
 
