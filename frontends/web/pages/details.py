@@ -7,6 +7,7 @@ from htpy import Element, button, div, form, h2, input, section
 from inspan.bus.messages.store import ListSessions
 from inspan.bus.messages.store_admin import Delete
 from inspan.frontends.export.parts import facts_of
+from inspan.frontends.shared.task_text import describe_deletion
 from inspan.frontends.shared.view.draft_meaning import BuiltInCommand
 from inspan.frontends.shared.view.session_facts import status_facts
 from inspan.frontends.web.frames import Part
@@ -57,7 +58,7 @@ class DetailsPage(SessionPage):
             button(".button")["Rename"],
         ]
         commands = (action_button(label, "command", {"command": name}) for name, label in _COMMANDS.items())
-        question = f"Delete “{state.title}” for good, with its subagents?"
+        question = f"Delete “{state.title}” for good, with its subagents? {describe_deletion(state)}".rstrip()
         delete = action_button("Delete", "delete", style="button quiet error", data_confirm=question)
         return section(".card")[h2["Session"], naming, div(".buttons")[commands, delete]]
 
