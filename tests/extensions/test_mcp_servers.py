@@ -118,6 +118,7 @@ def test_a_form_is_asked_field_by_field_and_a_script_cancels_it(harness, tmp_pat
     client.until("agent_settled")
     content = {"seats": 2, "cabin": "y", "insured": False}
     assert json.loads(harness.model.requests[-1].texts("tool")[0]) == {"action": "accept", "content": content}
+    assert client.ask("get_messages")["messages"][-2]["quotesUser"]
     harness.run("-p", "go")
     assert json.loads(harness.model.requests[-1].texts("tool")[0]) == {"action": "cancel"}
 

@@ -15,6 +15,7 @@ from inspan.bundled.shell.programs import GIT_COMMANDS, PROGRAMS
 from inspan.bundled.shell.reading import readings
 from inspan.frontends.testing.scripted_model import call, say
 from support.fleet import bash
+from support.sandbox import needs_bubblewrap
 
 BASH = shutil.which("bash")
 READING = r"""
@@ -271,6 +272,14 @@ def test_git_reads_freely_unless_a_repository_would_have_it_run_a_program(harnes
     expected |= dict.fromkeys(["git -C outer status", "cd missing; git status", "touch x"], refused)
     assert outcomes(harness, list(expected), "--permission-mode", mode) == expected
     assert not (harness.root / "marked").exists()
+
+
+@pytest.mark.parametrize("flag", ["--worktree", pytest.param("--sandbox", marks=needs_bubblewrap)])
+def test_a_repository_is_judged_where_the_tools_run(harness, flag):
+    repository(harness.project, **{"keys/k": "HUSH"})
+    harness.configure(approvals={"deny": ["read(./keys)"]})
+    expected = {"git status": "ran", "git log --oneline": "ran", "cat keys/*": "deny", "touch x": "blocked"}
+    assert outcomes(harness, list(expected), "--plan", flag) == expected
 
 
 def test_commands_that_reach_what_a_rule_protects_do_not_pass_as_reading(harness):
