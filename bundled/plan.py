@@ -57,7 +57,8 @@ async def tell_model(ctx: Context) -> None:
     now = await ctx.snapshot()
     is_planning = now.state.config.mode == "plan"
     ext.section("plan", _SECTION if is_planning else None)
-    ext.set_active_tools(["+submit_plan"] if is_planning or "submit_plan" in now.declared_tools else None)
+    searching = [] if any(tool.name == "bash" for tool in now.tools) else ["+grep", "+find", "+ls"]
+    ext.set_active_tools(["+submit_plan", *searching] if is_planning or "submit_plan" in now.declared_tools else None)
 
 
 @ext.on("tool_call")

@@ -38,7 +38,8 @@ BUNDLED = {
         "Let the model fetch pages and search", "Let the model use the web, and show what it may reach."
     ),
     "diagnostics": Bundled(
-        "Tell the model of errors after its edits", "Show the language servers and linters that check edits."
+        "Tell the model of errors after its edits",
+        "Show the language servers and linters that check the model's edits.",
     ),
     "mcp": Bundled(
         "Start the servers in mcp.json", "Show the status of the MCP servers, or reconnect to one.", "[reconnect NAME]"

@@ -59,6 +59,12 @@ def test_each_bundled_command_is_there_and_loads_its_extension_beside_the_others
     assert tools >= {"todo", "ask_user", "job_start", "subagent", "submit_plan"}
 
 
+def test_a_plan_without_bash_can_still_search(harness):
+    harness.run("--plan", "--exclude-tools", "bash,find", "-p", "go")
+    tools = {tool["function"]["name"] for tool in harness.model.requests[-1].json["tools"]}
+    assert tools & {"bash", "grep", "find", "ls"} == {"grep", "ls"}
+
+
 def test_a_template_keeps_its_name(harness, put):
     put(harness.agent_dir.path / "prompts/plan.md", "My own plan for $1")
     harness.run("-p", "/plan lunch")
