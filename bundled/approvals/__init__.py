@@ -15,7 +15,7 @@ from inspan.bundled.approvals import asking
 from inspan.bundled.approvals.grants import Grants, saved_rules
 from inspan.bundled.approvals.reach import with_readings
 from inspan.bundled.approvals.rules import Rules, Subject
-from inspan.extension import Block, Context, Extension, InspanError, ToolError, ToolUse
+from inspan.extension import Block, Context, Extension, ToolError, ToolUse
 
 ext = Extension()
 _WEB_TOOLS = ("web_fetch", "web_search")  # they change nothing here, but what they are given leaves the machine
@@ -29,13 +29,7 @@ _allowed: list[tuple[str, ToolUse]] = []
 @ext.on("session_start")
 async def start(ctx: Context) -> None:
     """Reads the rules. A project's rules are added to the user's, so it cannot drop one of those by accident."""
-    try:
-        user, merged = (
-            msgspec.convert(each.get("approvals", {}), Rules) for each in (ctx.user_file("settings.json"), ctx.settings)
-        )
-    except msgspec.ValidationError as error:
-        raise InspanError(f'"approvals" in settings.json is wrong: {error}. Correct it, then /reload.') from None
-    _rules.append(user + merged)
+    _rules.append(ctx.setting("approvals", Rules, user_only=True) + ctx.setting("approvals", Rules))
     await _grants.restore(ctx)
 
 
