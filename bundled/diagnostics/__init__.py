@@ -161,7 +161,7 @@ async def end_run(ctx: Context) -> None:
 
 @ext.command("diagnostics")
 async def show(ctx: Context) -> str:
-    """Show the language servers and linters that check edits."""
+    """Show the language servers and linters that check the model's edits."""
     if _Session.diagnostics:
         return _Session.diagnostics.describe()
     return 'Diagnostics are off, as "diagnostics" in settings.json is wrong.' if ctx.trusted else _UNTRUSTED

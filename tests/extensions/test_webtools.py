@@ -292,7 +292,7 @@ SEARCH_KEY = "search-key-0123456789abcdef"
 @pytest.mark.parametrize(
     ("engine", "body"),
     [
-        ("brave", {"webtools": {"results": [FOUND | {"description": "<strong>Fast</strong> &amp; small"}]}}),
+        ("brave", {"web": {"results": [FOUND | {"description": "<strong>Fast</strong> &amp; small"}]}}),
         ("tavily", {"results": [FOUND | {"content": "Fast & small"}]}),
         ("searxng", {"results": [FOUND | {"content": "Fast &\n small"}, FOUND]}),
     ],
