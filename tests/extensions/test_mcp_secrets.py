@@ -50,3 +50,10 @@ def test_saved_secrets_are_masked_without_mcp_and_when_they_change_during_a_call
     (shown,) = harness.model.requests[-1].texts("tool")
     assert shown.count("[hidden key") == 4
     assert not [secret for secret in (KEY, RANDOM, "access-1234", "refresh-1234") if secret in printed + shown]
+
+
+def test_a_key_in_a_servers_last_words_is_neither_shown_nor_logged(harness):
+    harness.env["SHELLS"] = KEY
+    configure(harness, {"s": {"command": "sh", "args": ["-c", 'echo "Refused $1" >&2', "--token", "${SHELLS}"]}})
+    said = harness.run("-p", "go").stderr
+    assert "Refused [hidden key" in said and KEY not in said

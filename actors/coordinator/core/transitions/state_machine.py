@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from inspan.actors.coordinator.core.effects import Answer, AskModel, Effect, Failed, RefreshCache, Stop, Timer
 from inspan.actors.coordinator.core.events import World
+from inspan.actors.coordinator.core.redaction import masked
 from inspan.actors.coordinator.core.run_context import ActiveTools, RunContext, active_tools
 from inspan.bus.model.conversation import CustomMessage, Message, ModelMessage, ThinkingLevel, Usage
 from inspan.bus.model.entries import CustomMessageEntry, KnownEntry, MessageEntry, UsageEntry
 from inspan.bus.model.models import ModelRef
 from inspan.bus.model.placement import ExecutorStatus
-from inspan.bus.model.records import Added, Fact, Record
+from inspan.bus.model.records import Added, Fact, Notified, Record
 from inspan.bus.model.state import Run, SessionState
 from inspan.common.ids import iso_time, long_entry_id, short_entry_id
 from inspan.common.lru import LruCache
@@ -80,6 +81,8 @@ class SessionMachine:
         return self._active_tools[1]
 
     def log(self, fact: Fact) -> None:
+        if isinstance(fact, Notified) and fact.level != "draft":  # it may quote a server's or a command's error
+            fact = masked(fact, self.run_context.secrets)
         record = Record(self.state.seq + 1, self.world.now, fact)
         self.state = fold(self.state, record)
         self.records.append(record)
