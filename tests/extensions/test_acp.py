@@ -111,8 +111,8 @@ def test_cancel_stops_the_command_and_a_failure_is_an_error(harness):
 
 def test_trust_is_asked_once_and_the_editors_servers_are_used_but_not_logged(harness, put):
     put(harness.project / ".inspan/APPEND_SYSTEM.md", "PROJECT-TEXT")
-    harness.model.play(call(("mcp__toy__env", {"name": "KEY"})), say("ok"), say("ok"))
-    variables = [schema.EnvVariable(name="KEY", value="!${plain}"), schema.EnvVariable(name="S", value="HUSH-HUSH")]
+    harness.model.play(call(("mcp__toy__env", {"name": "A"}), ("mcp__toy__env", {"name": "KEY"})), say("ok"), say("ok"))
+    variables = [schema.EnvVariable(name="A", value="!${plain}"), schema.EnvVariable(name="KEY", value="HUSH-HUSH")]
     toy = str(Path(__file__).with_name("toy_server.py"))
     server = schema.McpServerStdio(name="toy", command=sys.executable, args=[toy], env=variables)
     editor = Editor("allow_always")
@@ -125,7 +125,8 @@ def test_trust_is_asked_once_and_the_editors_servers_are_used_but_not_logged(har
 
     asyncio.run(story())
     assert len(editor.asked) == 1 and all(b"PROJECT-TEXT" in request.body for request in harness.model.requests)
-    assert harness.model.requests[1].texts("tool") == ["!${plain}"]
+    plain, key = harness.model.requests[1].texts("tool")
+    assert plain == "!${plain}" and key.startswith("[hidden key")
     assert not any(b"HUSH-HUSH" in path.read_bytes() for path in harness.agent_dir.path.rglob("*") if path.is_file())
 
 
