@@ -28,8 +28,23 @@ def test_the_invariants_hold_under_any_schedule(chance):
     simulate(chance, steps=80)
 
 
+def schedules(at_least, until, *arguments, **options):
+    """The facts of seeded schedules. More are run until a rare fact has come, as any new step reshuffles them all."""
+    seen = []
+    has_come = False
+    for seed in range(10 * at_least):
+        more = [record.fact for record in simulate(random.Random(seed), *arguments, **options)]
+        seen += more
+        has_come |= any(map(until, more))
+        if has_come and seed + 1 >= at_least:
+            break
+    return seen
+
+
 def test_seeded_schedules_reach_the_hard_cases():
-    seen = [record.fact for seed in range(200) for record in simulate(random.Random(seed))]
+    seen = schedules(
+        200, lambda fact: bool(isinstance(fact, facts.JobEnded) and fact.result and fact.job.reason == "manual")
+    )
     installed = {fact.job.reason for fact in seen if isinstance(fact, facts.JobEnded) and fact.result}
     assert installed == {"manual", "threshold", "overflow"}
     assert any(isinstance(fact, facts.BackgroundSummaryEnded) and fact.summary for fact in seen)
@@ -44,10 +59,16 @@ def test_seeded_schedules_reach_the_hard_cases():
     assert facts.TimerStarted in map(type, seen) and facts.RunStarted(True, continues=True) in seen
     answers = {(fact.value, fact.unheard) for fact in seen if isinstance(fact, facts.Answered)}
     assert {(True, False), ("listed", False), (None, False), (None, True)} <= answers
+    assert any(str(value).startswith("command") for value, _ in answers), "no message was taken for an answer"
 
 
 def costly_schedules():
-    return [record.fact for seed in range(15) for record in simulate(random.Random(seed), 300, is_costly=True)]
+    def removes_a_call(fact):
+        return (
+            isinstance(fact, facts.Added) and bool(getattr(fact.entry, "pruned", None)) and not fact.entry.replacement
+        )
+
+    return schedules(15, removes_a_call, 300, is_costly=True)
 
 
 def test_schedules_with_a_costly_model_reach_pruning_and_refreshes():

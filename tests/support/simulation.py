@@ -40,6 +40,7 @@ from inspan.bus.model.conversation import (
 )
 from inspan.bus.model.entries import CompactionEntry, ContextEditEntry
 from inspan.bus.model.models import Model, Prices, PromptCache
+from inspan.bus.model.modes import MODES
 from inspan.bus.model.output_schema import OutputSchema
 from inspan.bus.model.placement import Checkpoint, SyncedCopy, is_move_note
 from inspan.bus.model.questions import Question
@@ -71,6 +72,7 @@ class Simulation:
     """One session, and a world around it."""
 
     def __init__(self, chance, is_costly=False):
+        self.gated = set()  # the calls that the gate was asked about, each with the mode
         self.chance = chance
         self.numbers = count()
         self.now = 1000
@@ -209,6 +211,7 @@ class Simulation:
             asked.Submit(said, "followUp", detach=chance.random() < 0.3): 5,
             asked.Submit(said, "steer", wake=False): 1,
             asked.Submit(CustomMessage("note", command, True, timestamp=0), "aside", wake=False): 1,
+            asked.SetMode(chance.choice((None, *MODES))): 2,
             asked.Resume(): 1,
             asked.Abort(chance.choice((None, None, "retry", "shell"))): 3,
             asked.ClearQueue(): 1,
@@ -257,7 +260,9 @@ class Simulation:
     def ask(self):
         method = self.chance.choice(("confirm", "select", "input"))
         expires = self.chance.choice((None, self.now + 1000))
-        question = Question(self.new_name("question"), method, "", options=("listed",), expires=expires)
+        free_text = method == "select" and self.chance.random() < 0.5
+        name = self.new_name("question")
+        question = Question(name, method, "", options=("listed",), expires=expires, free_text=free_text)
         self.report(events.QuestionAsked(question))
 
     def answer_question(self):
@@ -374,6 +379,7 @@ class Simulation:
                 self.execute(effect, effect.command, "a user's command")
                 return ShellResult("output", False, False)
             case effects.CallHook(question=BeforeTool() as question):
+                self.gated.add((question.call_id, question.mode))
                 return Failed("broken") if fails else ToolCallDecision("no" if question.arguments["bad"] else None)
             case effects.CallHook():
                 return Failed("broken") if fails else effect.question.result
@@ -440,6 +446,7 @@ class Simulation:
         self.entries = {}
         self.delivered = Counter()
         self.taken_back = set()
+        self.typed_answers = set()  # each is the name of its command
         self.questions = {}
         self.changes = set()  # the calls that the model was told have changed files
         self.move_notes = ""
@@ -467,6 +474,9 @@ class Simulation:
                 assert not (before.settled.aborted or before.settled.paused), "a job woke an agent that was stopped"
             case facts.ModelAsked() | facts.CallDispatched() | facts.CheckStarted():
                 assert not before.run.aborted_at, "work began after an abort"
+                if isinstance(fact, facts.CallDispatched) and any(each.hooks for each in before.registrations):
+                    checked = before.run.calls[fact.index].asked.id, before.config.mode
+                    assert checked in self.gated, "a call started in a mode that no gate had checked it in"
                 if self.is_synced_copy and getattr(fact, "worker", effects.TIMER) != effects.TIMER:
                     assert before.run.leased and fact.worker == before.lease.worker, "a call went out without a lease"
             case facts.Settled():
@@ -489,8 +499,11 @@ class Simulation:
     def check_answer(self, answered, before):
         assert any(each.question.id == answered.question for each in before.questions), "a question got two answers"
         fitting = {"confirm": (True,), "select": ("listed",), "input": ("listed", "other")}
-        method = self.questions[answered.question].method
-        assert answered.value in (None, *fitting[method]), "an answer does not fit its question"
+        question = self.questions[answered.question]
+        if question.free_text and isinstance(answered.value, str):
+            self.typed_answers.add(answered.value)
+        else:
+            assert answered.value in (None, *fitting[question.method]), "an answer does not fit its question"
 
     def check_entry(self, entry, before):
         assert entry.id not in self.entries and entry.parent_id == before.leaf
@@ -537,7 +550,7 @@ class Simulation:
         counted = state.totals.usage.reasoning + bool(state.summary_spent)
         assert counted == self.summary_attempts, "a summary was not counted once"
         assert not state.summary_spent or state.job or state.background_summary, "a summary's cost was left open"
-        known = {queued.id for queued in state.queue} | self.delivered.keys() | self.taken_back
+        known = {queued.id for queued in state.queue} | self.delivered.keys() | self.taken_back | self.typed_answers
         inputs = (
             command for command, action in self.acknowledged.items() if isinstance(action, asked.Submit | asked.Wake)
         )
