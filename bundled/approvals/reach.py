@@ -100,7 +100,11 @@ def _may_overlap(folder: str, glob: str) -> bool:
 def _search(reading: Reading, folders: Sequence[str], names: Sequence[str]) -> str:
     """A script that prints something if one of the names is in the folders or, for git, in the history."""
     tests = " -o ".join(f"-iname {shlex.quote(name)}" for name in names)
-    in_folders = f"find {shlex.join(folders)} \\( {tests} \\) -print -quit"
+    find = f"find {shlex.join(folders)} \\( {tests} \\) -print"
+    if reading.obeys_ignore_files:
+        searched = f"rg --files --hidden {shlex.join(folders)}"
+        return f'found=$({find} -prune) || exit 1; test -z "$found" || {searched} | grep -F -- "$found" | head -n 1'
+    in_folders = f"{find} -quit"
     if reading.depth != "history":
         return in_folders
     specs = shlex.join(f":(top,icase,glob)**/{name}{tail}" for name in names for tail in ("", "/**"))

@@ -22,6 +22,7 @@ class Program(NamedTuple):
     long: str = ""  # options that must be spelt out, with or without `=value`
     accepts: Callable[[Sequence[str]], bool] | None = None  # given all arguments, if some would make it write
     searches: bool = False  # its first operand is a pattern
+    obeys_ignore_files: bool = False  # it searches no more than `rg --files --hidden` lists
     deeper: "Program | None" = None  # the same with more options, with which it shows more
 
 
@@ -60,6 +61,14 @@ _FIND_LONG = (
     "-perm -print -print0 -printf -prune -regex -size -type -wholename -executable -ls -quit"
 )
 _GREP = Program("files", "acEFGHhIiLlnoPqsvwx", "ABCem", _GREP_LONG + "--exclude --include ", searches=True)
+_RG = Program(
+    "tree",
+    "acFHIilNnoPqSsUvwx",
+    "ABCeMmTt",
+    _GREP_LONG + "--case-sensitive --count-matches --files --heading --hidden --json --max-columns --max-depth "
+    "--multiline --no-filename --no-heading --smart-case --sort --stats --type --type-not ",
+    searches=True,
+)
 _CHECKSUM = Program("files", "b", "a")
 
 PROGRAMS = {
@@ -90,13 +99,11 @@ PROGRAMS = {
     "pwd": Program("nothing", "LP"),
     "readlink": Program("names", "efn"),
     "realpath": Program("names"),
-    "rg": Program(
-        "tree",
-        "acFHIilNnoPqSsUuvwx",
-        "ABCegMmTt",
-        _GREP_LONG + "--case-sensitive --count-matches --files --glob --heading --hidden --iglob --json --max-columns "
-        "--max-depth --multiline --no-filename --no-heading --no-ignore --smart-case --sort --stats --type --type-not",
-        searches=True,
+    "rg": _RG._replace(
+        obeys_ignore_files=True,
+        deeper=_RG._replace(
+            flags=_RG.flags + "u", valued=_RG.valued + "g", long=_RG.long + "--glob --iglob --no-ignore"
+        ),
     ),
     "sed": Program("files", "Enr", accepts=_only_prints),
     "sha256sum": _CHECKSUM,

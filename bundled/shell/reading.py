@@ -22,6 +22,7 @@ class Reading(NamedTuple):
     paths: tuple[Word, ...]  # all that it may take for the name of a file
     folders: tuple[str, ...] = ()  # where it may run, each as a script that goes there
     uses_git: bool = False
+    obeys_ignore_files: bool = False
 
 
 async def only_reads(call: ToolUse, ctx: Context) -> bool:
@@ -105,7 +106,8 @@ def _checked(program: Program | None, arguments: Sequence[Word]) -> Reading | No
         del paths[0]
     if program.depth == "history" or (program.depth == "tree" and _may_search_here(arguments, program)):
         paths.append(_HERE)
-    return Reading(program.depth, () if program.depth == "nothing" else tuple(paths))
+    named = () if program.depth == "nothing" else tuple(paths)
+    return Reading(program.depth, named, obeys_ignore_files=program.obeys_ignore_files)
 
 
 def _may_expand_to_option(glob: Word) -> bool:

@@ -320,6 +320,17 @@ def test_commands_that_reach_what_a_rule_protects_do_not_pass_as_reading(harness
     assert "HUSH" not in json.dumps([request.json for request in harness.model.requests])
 
 
+@pytest.mark.skipif(not shutil.which("rg"), reason="needs ripgrep")
+def test_ripgrep_does_not_reach_a_protected_file_that_it_ignores(harness):
+    repository(harness.project, **{".gitignore": "/.env\n", ".env": "HUSH"})
+    harness.configure(approvals={"deny": ["*(.env)"]})
+    expected = {"rg HUSH": "ran", "rg --hidden -t py HUSH .": "ran", "rg -uu HUSH": "ask", "rg -g '.*' HUSH": "ask"}
+    assert outcomes(harness, list(expected)) == expected
+    (harness.project / "sub").mkdir()
+    (harness.project / "sub/.env").write_text("HUSH")
+    assert outcomes(harness, ["rg --hidden HUSH"]) == {"rg --hidden HUSH": "ask"}
+
+
 def test_the_pattern_that_is_offered_is_narrow_or_there_is_none():
     offered = {
         "pytest -x tests": "pytest *",
