@@ -83,6 +83,18 @@ def test_a_mode_chosen_during_a_plain_run_stops_the_next_call(harness):
     assert "the modes are" in client.refused("prompt", message="/mode yolo")
 
 
+def test_a_mode_that_cannot_be_enforced_is_refused(harness):
+    client = harness.rpc()
+    harness.hold(client, say("ok"))
+    settings = harness.agent_dir.settings.read_text()
+    harness.agent_dir.settings.write_text("{")
+    assert "not valid JSON" in client.refused("set_permission_mode", mode="plan")
+    harness.agent_dir.settings.write_text(settings)
+    assert client.ask("get_state")["permissionMode"] == "allow-all"
+    harness.release()
+    client.until("agent_settled")
+
+
 def test_a_mode_outlasts_a_restart_and_no_extensions(own_harness):
     harness = own_harness
     harness.model.follow(

@@ -237,7 +237,10 @@ class CommandHandler:
         if self._host.paths:
             await self._host.add_bundled(name)
         else:
-            self._loader.apply(await self._loader.load(caller, config=extended()))
+            run_context = await self._loader.load(caller, config=extended())
+            if run_context.problem and not (name in self._host.paths and self._host.registered):
+                raise InspanError(f"{name} could not be loaded. {run_context.problem.message}")
+            self._loader.apply(run_context)
         self._report(events.ConfigChosen(extended(), names_model=False))
 
     async def _preprocess(self, command_id: str, action: Action, run_context: RunContext, caller: Caller) -> Action:
