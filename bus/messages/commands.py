@@ -57,6 +57,7 @@ class ConfigChange(JsonStruct, frozen=True):
     check_rounds: int | None = None  # for the output schema too
     output_schema: JsonObject | None = None  # an empty one lifts it
     mode: Mode | None = None
+    built_in_flags: tuple[str, ...] = ()  # that a command line gave; one that an extension declares too is refused
 
 
 class ModelSelector(JsonStruct, frozen=True):

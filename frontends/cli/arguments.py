@@ -30,8 +30,15 @@ class Invocation:
 class SortedArguments:
     """A command's arguments, with what click would misread moved or taken out."""
 
-    def __init__(self, for_click: list[str], extension_flags: dict[str, str | bool], has_separator: bool) -> None:
+    def __init__(
+        self,
+        for_click: list[str],
+        built_in_flags: list[str],
+        extension_flags: dict[str, str | bool],
+        has_separator: bool,
+    ) -> None:
         self.for_click = for_click
+        self.built_in_flags = built_in_flags  # the long options among those, without their dashes
         self.extension_flags = extension_flags
         self.has_separator = has_separator  # `--` was given, so the words are meant literally
 
@@ -79,6 +86,7 @@ def sort_arguments(
     as_given: list[str] = []
     options: list[str] = []
     words: list[str] = []
+    built_in_flags: list[str] = []
     extension_flags: dict[str, str | bool] = {}
     has_separator = has_dashed_sentence = False
     remaining = iter(arguments)
@@ -102,6 +110,8 @@ def sort_arguments(
             continue
         else:
             options.append(argument)
+        if name.startswith("--") and name in takes_value:
+            built_in_flags.append(name[2:])
         as_given += [argument, *following]
     for_click = [*options, "--", *words] if has_dashed_sentence else as_given
-    return SortedArguments(for_click, extension_flags, has_separator)
+    return SortedArguments(for_click, built_in_flags, extension_flags, has_separator)

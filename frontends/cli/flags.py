@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Final, Literal, TypeVar
+from typing import Any, Final, Literal, TypeVar
 
 import click
 from msgspec import Struct
@@ -21,9 +21,6 @@ from inspan.frontends.cli.lookup import current_folder
 from inspan.frontends.client.locate import SessionTarget, resource_path
 from inspan.frontends.shared.prompt_input import read_text
 from inspan.frontends.shared.schema_file import read_schema
-
-if TYPE_CHECKING:
-    pass
 
 F = TypeVar("F", bound=Callable[..., Any])
 _DISCOVERED_KINDS: Final = ("extensions", "skills", "prompts", "themes", "mcp")
@@ -101,6 +98,7 @@ class Flags(Struct, frozen=True):
     output_schema: JsonObject | None = None
     best_of: int | None = None
     permission_mode: Mode | None = None
+    built_in_flags: tuple[str, ...] = ()  # the names of those that were given
     extension_flags: dict[str, str | bool] = {}
     has_separator: bool = False  # `--` was given
 
@@ -157,6 +155,7 @@ class Flags(Struct, frozen=True):
             check_rounds=self.check_rounds,
             output_schema=self.output_schema,
             mode=self.permission_mode,
+            built_in_flags=self.built_in_flags,
         )
 
     @property

@@ -34,6 +34,7 @@ class _MainCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         given = sort_arguments(args, self.get_params(ctx), with_extension_flags=True)
         rest = super().parse_args(ctx, given.for_click)
+        ctx.params["built_in_flags"] = tuple(given.built_in_flags)
         ctx.params["extension_flags"] = given.extension_flags
         ctx.params["has_separator"] = given.has_separator
         return rest

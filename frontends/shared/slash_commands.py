@@ -10,7 +10,7 @@ class SlashCommand(NamedTuple):
 
     help: str
     argument: str = ""  # a hint of what may follow the name, in brackets if it is optional
-    yields: bool = False  # to a template or extension command of the same name, which many people have
+    yields: bool = False  # to a template or extension command of that name. True for any that is added after a release
 
     @property
     def needs_argument(self) -> bool:
@@ -30,13 +30,13 @@ COMMANDS: dict[str, SlashCommand] = {
     "clone": SlashCommand("Go on in a copy of this session"),
     "name": SlashCommand("Name this session", "[name]"),
     "session": SlashCommand("Show this session's id and totals"),
-    "context": SlashCommand("Show what fills the model's context window"),
-    "cost": SlashCommand("Show where this session's money went"),
+    "context": SlashCommand("Show what fills the model's context window", yields=True),
+    "cost": SlashCommand("Show where this session's money went", yields=True),
     "status": SlashCommand("Show the version, model, folder and what is loaded", yields=True),
     "init": SlashCommand("Have the agent write an AGENTS.md for this project", "[instructions]", yields=True),
     "compact": SlashCommand("Summarise the older context now", "[instructions]"),
     "continue": SlashCommand("Go on with a paused or failed run"),
-    "board": SlashCommand("Show the tasks, to answer, review and apply them"),
+    "board": SlashCommand("Show the tasks, to answer, review and apply them", yields=True),
     "task": SlashCommand("Start a task in its own copy of the checkout", "[options] prompt", yields=True),
     "diff": SlashCommand("Review what this session has changed", yields=True),
     "fleet": SlashCommand("Show every session and actor"),

@@ -10,6 +10,7 @@ from inspan.bus.model.conversation import lines_of
 from inspan.extension import InspanError
 from inspan.testing import Trial, call, say
 from support.fleet import bash
+from support.machines import make_checkout
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples/extensions"
@@ -51,8 +52,18 @@ def test_todo():
 
 def test_until_green(harness):
     harness.model.play(say("done?"), call(bash("touch fixed")), say("done"))
-    assert harness.run("-e", EXAMPLES / "until_green.py", "--check=ls fixed", "-p", "go").stdout == "done\n"
+    assert harness.run("-e", EXAMPLES / "until_green.py", "--until=ls fixed", "-p", "go").stdout == "done\n"
     assert "`ls fixed` fails" in harness.model.requests[1].texts("user")[-1]
+
+
+@pytest.mark.parametrize(("name", "value"), [("check", "touch ran"), ("permission-mode", "ask"), ("best-of", "2")])
+def test_a_built_in_flag_that_an_extension_declares_too_is_refused(harness, name, value):
+    make_checkout(harness.project)
+    extension = harness.project / "old.py"
+    extension.write_text(f"from inspan.extension import Extension\next = Extension()\next.flag({name!r}, 'text')")
+    assert f"--{name} is a built-in flag" in harness.refused("-e", extension, f"--{name}={value}", "-p", "go")
+    assert not harness.model.requests and not (harness.project / "ran").exists()
+    assert harness.run("-e", extension, "-p", "go").stdout == "ok\n"
 
 
 def test_own_summary(harness):

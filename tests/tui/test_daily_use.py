@@ -1,5 +1,7 @@
 """What people use all day: history, completion, selecting, searching, and the commands that they expect."""
 
+import pytest
+
 from inspan.bus.model.records import Notified
 from inspan.frontends.shared.diff import DiffRow, parse_patch
 from inspan.frontends.testing.scripted_model import call, say
@@ -59,6 +61,17 @@ def test_arguments_complete_and_enter_sends_what_was_typed(harness):
         await me.see("test/scripted")
         me.press("enter")
         await me.see("─ Model")
+
+
+@pytest.mark.parametrize("name", ["context", "cost", "board"])
+def test_a_template_keeps_the_name_of_a_newer_built_in_command(harness, name):
+    template = harness.project / f"{name}.md"
+    template.write_text("my own words")
+    harness.configure(prompts=[str(template)])
+
+    @drive(harness)
+    async def _(me):
+        await me.turn(f"/{name}", "› my own words")
 
 
 def test_init_status_and_clear_unless_a_template_has_the_name(harness):

@@ -16,7 +16,7 @@ from inspan.common.json_values import JsonObject
 def changed_config(config: Config, change: ConfigChange) -> Config:
     """The configuration with the change, all but its placement, which takes I/O to resolve."""
     named = {name: value for name, value in asdict(change).items() if value is not None}
-    del named["placement"]
+    del named["placement"], named["built_in_flags"]
     check = _changed_check(config.check, named.pop("check", None))
     schema = _changed_schema(config.output_schema, named.pop("output_schema", None))
     if (rounds := named.pop("check_rounds", None)) is not None:

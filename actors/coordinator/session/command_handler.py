@@ -15,7 +15,7 @@ from inspan.actors.coordinator.deps import CoordinatorDeps
 from inspan.actors.coordinator.extensions.manager import ExtensionHostManager
 from inspan.actors.coordinator.session.attached_clients import AttachedClients
 from inspan.actors.coordinator.session.command_dedup import CommandDeduplicator
-from inspan.actors.coordinator.session.context_loader import SAME_MODEL, ContextLoader, refuse_unknown
+from inspan.actors.coordinator.session.context_loader import SAME_MODEL, ContextLoader, refuse_ambiguous, refuse_unknown
 from inspan.actors.coordinator.session.input_preprocessor import (
     MODE_COMMAND,
     InputPreprocessor,
@@ -95,6 +95,7 @@ class CommandHandler:
                 unused = not (self._clients or core.state.has_work)
                 run_context = await self._loader.load(caller, request.selector, config, reload=unused)
                 refuse_unknown(config, before, run_context, self._host.manifest, request.own_tools)
+                refuse_ambiguous(request.change.built_in_flags, self._host.manifest)
                 self._loader.apply(run_context)
             if config.placement == before.placement:  # a synced copy may have come back meanwhile
                 config = replace(config, placement=core.state.config.placement)

@@ -295,6 +295,16 @@ def refuse_unknown(
             raise InspanError(f"The option --{name} {usage}.")
 
 
+def refuse_ambiguous(built_in_flags: Sequence[str], manifest: ExtensionManifest) -> None:
+    """A built-in flag that an extension declares too may have been meant for the extension, which would not get it."""
+    for name in built_in_flags:
+        if name in manifest.flags:
+            raise InspanError(
+                f"--{name} is a built-in flag, and an extension declares it too; "
+                f'rename it in the extension\'s `ext.flag("{name}")`, or use --no-extensions.'
+            )
+
+
 def thinking_level(
     asked: ThinkingLevel | None, resolved: ResolvedModel, state: SessionState, before: RunContext, settings: Settings
 ) -> ThinkingLevel:
