@@ -11,10 +11,12 @@ from inspan.frontends.cli.main_command import main_command
 from inspan.frontends.cli.subcommands import SUBCOMMANDS
 from inspan.frontends.client.events import Event
 from inspan.frontends.rpc.protocol import COMMANDS
+from inspan.frontends.shared import slash_commands
 from inspan.frontends.tui.preferences import Preferences
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
 
 
 def prose(page):
@@ -37,6 +39,11 @@ def test_relative_links_lead_somewhere(page):
     assert not broken
 
 
+def test_the_readme_lists_every_page():
+    contents = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    assert not [page.name for page in MANUAL if f"(docs/{page.name})" not in contents]
+
+
 def test_the_files_that_contributors_are_sent_to_exist():
     paths = re.findall(r"`([\w.]+/[\w./]*)`", prose(ROOT / "docs/contributing.md"))
     assert paths and not [path for path in paths if not (ROOT / path).exists()]
@@ -48,7 +55,7 @@ def keys(settings):
 
 NAMES = {
     "settings.md": keys(Settings),
-    "tui.md": keys(Preferences),
+    "tui.md": [*keys(Preferences), *(f"/{name}" for name in slash_commands.COMMANDS)],
     "usage.md": [*SUBCOMMANDS],
     "rpc.md": [*COMMANDS, *(event.__struct_config__.tag for event in Event.__subclasses__())],
 }
