@@ -130,7 +130,7 @@ def test_an_edit_is_approved_from_its_diff_and_a_long_one_scrolls(harness):
     async def _(me):
         me.send("go")
         await me.see("\n  a.py\n     keep = 1\n   - old = 2\n   + new = 2", "Allow edit?", "enter chooses")
-        me.press("enter")
+        me.press("up", "enter")  # which is still "Allow once", and not the last option
         await me.see("Allow write?", "  b.txt\n   + row 0.", "more lines (pgup", "enter chooses", without=["row 39."])
         me.press(*["pagedown"] * 4, "down", "down")
         await me.see("+ row 39.", "▸ Deny")

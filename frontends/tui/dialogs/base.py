@@ -63,6 +63,8 @@ class Dialog:
 class Picker(Dialog, Generic[T]):
     """A list to search and choose from."""
 
+    wraps = True  # a step past either end goes to the other
+
     def __init__(
         self,
         title: str,
@@ -130,7 +132,8 @@ class Picker(Dialog, Generic[T]):
             self._deferred.append(action)
         elif step and self.items:
             index = self.cursor + step
-            self.cursor = index % len(self.items) if abs(step) == 1 else max(0, min(index, len(self.items) - 1))
+            wraps = self.wraps and abs(step) == 1
+            self.cursor = index % len(self.items) if wraps else max(0, min(index, len(self.items) - 1))
             self.on_move(self.items[self.cursor])
         elif self.items or action != CONFIRM:
             return super().act(action)

@@ -14,6 +14,8 @@ _PAGES = {"tui.select.pageUp": -1, "tui.select.pageDown": 1}
 class Review(Picker[Option]):
     """A text that scrolls, above a list of options."""
 
+    wraps = False  # Up, pressed to scroll or for an earlier prompt, must not land on the option that allows most
+
     def __init__(self, title: str, body: Body, options: Sequence[Option]) -> None:
         super().__init__(title, lambda _: options, draw_option(options), searchable=False)
         self.items = options
