@@ -22,6 +22,7 @@ _BLOCKED = f"Nothing can be changed until the user accepts a plan; call submit_p
 
 class _Branch:
     endings = 0  # how often planning has ended on it
+    is_read = False  # until then, a session with no mode may be one that is to plan
 
 
 @ext.on("session_start")
@@ -32,6 +33,7 @@ async def start(ctx: Context) -> None:
     at_first = bool(ctx.flag("plan")) and ctx.settings.get("startInPlanMode", True) is not False
     if await _mode(ctx) is None and [at_first, *logged][-1]:
         await ctx.set_mode("plan")
+    _Branch.is_read = True
     await tell_model(ctx)
 
 
@@ -63,7 +65,8 @@ async def tell_model(ctx: Context) -> None:
 
 @ext.on("tool_call")
 async def guard(call: ToolUse, ctx: Context) -> Block | None:
-    return None if call.mode != "plan" or await only_reads(call, ctx) else Block(_BLOCKED)
+    is_planning = call.mode == "plan" or (call.mode is None and not _Branch.is_read)
+    return None if not is_planning or await only_reads(call, ctx) else Block(_BLOCKED)
 
 
 @ext.tool(read_only=True, sequential=True, active=False)

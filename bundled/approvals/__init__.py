@@ -1,5 +1,6 @@
 """Allows, asks about or refuses each tool call, by the session's mode and by rules on tools, paths and commands.
 
+subject    what a call acts on
 rules      what the rules and the mode say of a call
 commands   what a rule may match in a script, and the rule to offer for one
 reach      the commands that only read, and the protected files that they reach
@@ -7,21 +8,18 @@ asking     the question; `display` has its text
 grants     what the answers have allowed
 """
 
-import os
-
 import msgspec
 
 from inspan.bundled.approvals import asking
 from inspan.bundled.approvals.grants import Grants, saved_rules
 from inspan.bundled.approvals.reach import with_readings
-from inspan.bundled.approvals.rules import Rules, Subject
+from inspan.bundled.approvals.rules import Rules
+from inspan.bundled.approvals.subject import WEB_TOOLS, Subject, subject_of
 from inspan.extension import Block, Context, Extension, ToolError, ToolUse
 
 ext = Extension()
-_WEB_TOOLS = ("web_fetch", "web_search")  # they change nothing here, but what they are given leaves the machine
 _grants = Grants()
 _rules: list[Rules] = []  # empty if the settings are wrong
-_root: list[str] = []
 # The calls of the latest reply that were allowed once. A change of mode has those that wait checked again.
 _allowed: list[tuple[str, ToolUse]] = []
 
@@ -37,11 +35,11 @@ async def start(ctx: Context) -> None:
 async def check_call(call: ToolUse, ctx: Context) -> Block | None:
     if not _rules:
         return Block("Blocked, because the approval rules in settings.json could not be read.")
-    only_reads = call.read_only and "command" not in call.arguments and call.name not in _WEB_TOOLS
+    only_reads = call.read_only and "command" not in call.arguments and call.name not in WEB_TOOLS
     if only_reads and not _rules[0].limits_on(call.name):
         return None
     rules = Rules(allow=(*_grants.rules, *saved_rules(ctx))) + _rules[0]
-    subject = await _subject(call, ctx)
+    subject = await subject_of(call, ctx)
     decision, rule = rules.decide(subject, call.mode)
     if subject.command and not (decision == "deny" and rule) and (decision != "allow" or rules.limits_on("read")):
         subject = await with_readings(subject, call, rules, ctx)
@@ -50,7 +48,10 @@ async def check_call(call: ToolUse, ctx: Context) -> Block | None:
         return Block(f"The user's rules do not allow this call{f' ({rule})' if rule else ''}. Do not work around that.")
     if decision == "allow" or _grants.covers(subject):
         return None
-    return await _ask_once(call, subject, [] if rule else rules.suggest(subject), ctx)
+    # Where a rule asks, neither another rule nor a mode would keep it from asking again.
+    may_accept_edits = subject.is_ordinary_edit and call.mode != "accept-edits"
+    offers = asking.Offers([], False) if rule else asking.Offers(rules.suggest(subject), may_accept_edits)
+    return await _ask_once(call, subject, offers, ctx)
 
 
 @ext.command("approvals", argument_hint="[forget RULE]")
@@ -72,43 +73,17 @@ async def show(words: str, ctx: Context) -> str:
     return "\n".join(lines)
 
 
-async def _ask_once(call: ToolUse, subject: Subject, suggested: list[str], ctx: Context) -> Block | None:
+async def _ask_once(call: ToolUse, subject: Subject, offers: asking.Offers, ctx: Context) -> Block | None:
     run = (await ctx.snapshot()).state.run
     request = run.request if run else ""
     _allowed[:] = [each for each in _allowed if each[0] == request]
     this_call = request, msgspec.structs.replace(call, mode=None)
     if this_call in _allowed:
         return None
-    chosen = await asking.ask(call, subject, suggested, _grants, ctx)
+    chosen = await asking.ask(call, subject, offers, _grants, ctx)
     if isinstance(chosen, Block):
         return chosen
     _allowed.append(this_call)
     if chosen == asking.ALL_EDITS:
         await ctx.set_mode("accept-edits")
     return None
-
-
-def _host_of(url: object) -> str | None:
-    """The host as `web_fetch` reads it, since two parsers may disagree about an odd URL."""
-    from inspan.bundled.webtools.download import parse_url
-
-    try:
-        return parse_url(str(url)).raw_host.decode().lower().rstrip(".")
-    except ToolError:
-        return None
-
-
-async def _subject(call: ToolUse, ctx: Context) -> Subject:
-    if call.name in _WEB_TOOLS:
-        host = _host_of(call.arguments.get("url")) if call.name == "web_fetch" else None
-        return Subject(call.name, False, ctx.cwd, host=host)
-    command, path = (
-        value if isinstance(value, str) else None for value in map(call.arguments.get, ("command", "path"))
-    )
-    if command is None and path is None:
-        return Subject(call.name, call.read_only, ctx.cwd)
-    _root[:] = _root or [await ctx.real_path(".")]
-    if path is None:
-        return Subject(call.name, call.read_only, _root[0], command)
-    given = os.path.normpath(os.path.join(_root[0], path))
-    return Subject(call.name, call.read_only, _root[0], command, await ctx.real_path(path), given)

@@ -1,8 +1,10 @@
 """The question about a call, and what comes of each answer."""
 
+from typing import NamedTuple
+
 from inspan.bundled.approvals.display import describe_call
 from inspan.bundled.approvals.grants import Grants, save_rules
-from inspan.bundled.approvals.rules import Subject
+from inspan.bundled.approvals.subject import Subject
 from inspan.extension import Block, Context, ToolUse
 
 ONCE = "Allow once"
@@ -17,15 +19,22 @@ _REFUSED = "The user refused this call."
 _AGREEING = ("y", "yes", "ok", "allow")
 
 
-async def ask(call: ToolUse, subject: Subject, suggested: list[str], grants: Grants, ctx: Context) -> Block | str:
+class Offers(NamedTuple):
+    """What an answer may allow beyond this call."""
+
+    rules: list[str]
+    all_edits: bool
+
+
+async def ask(call: ToolUse, subject: Subject, offers: Offers, grants: Grants, ctx: Context) -> Block | str:
     """Asks until there is an answer, and records what it allows. Returns the refusal, or the option that allows."""
-    patterns = ", ".join(f"`{rule.partition('(')[2].removesuffix(')')}`" for rule in suggested)
-    for_session = f"Always allow {patterns} in this session" if suggested else THIS_CALL
+    patterns = ", ".join(f"`{rule.partition('(')[2].removesuffix(')')}`" for rule in offers.rules)
+    for_session = f"Always allow {patterns} in this session" if offers.rules else THIS_CALL
     for_project = f"Always allow {patterns} in this project"
     # Scripts answer by number, so what allows more comes after the refusals.
     options = [ONCE, for_session, DENY, EXPLAIN]
-    options += [for_project] if suggested else []
-    options += [ALL_EDITS] if subject.is_ordinary_edit and call.mode != "accept-edits" else []
+    options += [for_project] if offers.rules else []
+    options += [ALL_EDITS] if offers.all_edits else []
     chosen = await _choice(call, subject, options, ctx)
     if isinstance(chosen, Block):
         return chosen
@@ -34,9 +43,9 @@ async def ask(call: ToolUse, subject: Subject, suggested: list[str], grants: Gra
     elif chosen not in options:
         return _refusal(chosen)
     elif chosen == for_session:
-        await grants.allow_rules(suggested, ctx)
+        await grants.allow_rules(offers.rules, ctx)
     elif chosen == for_project:
-        save_rules(suggested, ctx)
+        save_rules(offers.rules, ctx)
     elif chosen == DENY:
         return Block(_REFUSED)
     elif chosen == EXPLAIN:

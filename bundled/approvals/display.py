@@ -4,7 +4,7 @@ import json
 from difflib import SequenceMatcher
 from typing import Literal
 
-from inspan.bundled.approvals.rules import Subject
+from inspan.bundled.approvals.subject import Subject
 from inspan.extension import ToolUse
 
 

@@ -2,7 +2,8 @@
 
 import msgspec
 
-from inspan.bundled.approvals.rules import Rule, Subject
+from inspan.bundled.approvals.rules import Rule
+from inspan.bundled.approvals.subject import Subject
 from inspan.extension import Context, InspanError
 
 _FILE = "approvals.json"  # in the agent directory, by project, so that neither a project nor a copy of it has a say

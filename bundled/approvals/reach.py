@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from inspan.bundled.approvals.rules import Rules, Subject, anchored, is_bare_name
+from inspan.bundled.approvals.rules import Rules, anchored, is_bare_name
+from inspan.bundled.approvals.subject import Subject, is_within
 from inspan.bundled.shell.git import output_of
 from inspan.bundled.shell.parsing import Command
 from inspan.bundled.shell.reading import Reading, commands_of, readings, run_nothing_else
@@ -24,6 +25,7 @@ _LIST = """for path in {words}; do
   case $path in *[[:cntrl:]]*) test -e "$path" && exit 1;; /*) ;; *) path=$PWD/$path;; esac
   if test -d "$path"; then printf 'd%s\\n' "$path"; elif test -e "$path"; then printf 'f%s\\n' "$path"; fi
 done"""
+_OF_A_PROCESS = re.compile(r"/+(proc/(thread-)?self|dev/fd)\b")  # where these lead depends on who asks
 _TOP = 'top=$(git rev-parse --show-toplevel) && echo "d$top"'
 
 
@@ -43,7 +45,7 @@ async def with_readings(subject: Subject, call: ToolUse, rules: Rules, ctx: Cont
         harmless = {index for index, reading in found.items() if not reading.uses_git}
     else:
         harmless = set(found)
-    if 0 in found and len(found) < len(commands) and _leaves(commands[0], subject.root):
+    if 0 in found and len(found) < len(commands) and await _leaves(commands[0], subject.root, ctx):
         harmless.discard(0)  # a rule allows a command in this project, not in another
     reads: list[Subject] = []
     if patterns := rules.limits_on("read"):
@@ -55,12 +57,12 @@ async def with_readings(subject: Subject, call: ToolUse, rules: Rules, ctx: Cont
     return replace(subject, harmless=frozenset(harmless), reads=tuple(reads))
 
 
-def _leaves(command: Command, root: str) -> bool:
-    """Whether it is a `cd` to outside the project."""
+async def _leaves(command: Command, root: str, ctx: Context) -> bool:
+    """Whether it may be a `cd` to outside the project. Only the shell knows where links, `~` and `CDPATH` lead."""
     if command[0].text != "cd":
         return False
-    target = os.path.normpath(os.path.join(root, command[1].text))
-    return command[1].text.startswith("~") or os.path.commonpath((root, target)) != root
+    target = await output_of(f"cd {command[1].source} >/dev/null && pwd -P", ctx, _SECONDS)
+    return not (target and target.startswith("/") and is_within(target.removesuffix("\n"), root))
 
 
 async def _named(reading: Reading, ctx: Context) -> list[_Named] | None:
@@ -71,6 +73,8 @@ async def _named(reading: Reading, ctx: Context) -> list[_Named] | None:
     listings = [await output_of(f"{folder} || exit 1\n{script}", ctx, _SECONDS) for folder in reading.folders]
     lines = {line for listing in listings for line in (listing or "").split("\n") if line}
     if None in listings or len(lines) > _MAX_PATHS:
+        return None
+    if any(_OF_A_PROCESS.match(os.path.normpath(line[1:])) for line in lines):
         return None
     return [_Named(os.path.normpath(line[1:]), await ctx.real_path(line[1:]), line[0] == "d") for line in sorted(lines)]
 

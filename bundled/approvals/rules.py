@@ -8,45 +8,14 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from inspan.bundled.approvals.commands import pattern_for, possible_commands
-from inspan.bundled.shell.parsing import Command, as_line, simple_commands
+from inspan.bundled.approvals.subject import Subject
+from inspan.bundled.shell.parsing import Command, simple_commands
 from inspan.extension import Mode
 
 Decision = Literal["allow", "ask", "deny"]
 _RULE = r"^([\w*?-]+)(?:\((.+)\))?$"
 Rule = Annotated[str, Meta(pattern=_RULE)]  # `tool` or `tool(pattern)`
 _MAX_SUGGESTED = 3
-
-
-class Subject(Struct, frozen=True):
-    """What a call acts on: its tool, and its command, path or host."""
-
-    tool: str
-    read_only: bool
-    root: str  # the project, with links followed
-    command: str | None = None
-    path: str | None = None  # where it really leads
-    given_path: str = ""  # absolute, as it was written
-    harmless: frozenset[int] = frozenset()  # which of its simple commands only read, and nothing that is protected
-    reads: tuple["Subject", ...] = ()  # the files that its commands name, each as a call of `read`
-    host: str | None = None  # of a URL, in lower case and ASCII
-
-    def names(self, *, to_allow: bool) -> tuple[str, ...]:
-        """The tool names whose rules apply. Any call with a command is limited as bash is, but only a job is allowed as
-        it is.
-        """
-        like_bash = self.tool == "job_start" if to_allow else self.command is not None
-        return (self.tool.lower(), "bash") if like_bash else (self.tool.lower(),)
-
-    @property
-    def is_ordinary_edit(self) -> bool:
-        """Whether it edits a file of the project that is not hidden, as those that configure git and inspan are.
-
-        A file called HEAD could make a folder a repository, with a config of its own.
-        """
-        if self.tool not in ("edit", "write") or not self.path or self.command is not None:
-            return False
-        parts = os.path.relpath(self.path, self.root).split("/")
-        return not any(part.startswith(".") for part in parts) and parts[-1].upper() != "HEAD"
 
 
 class Rules(Struct, frozen=True, forbid_unknown_fields=True):
@@ -109,10 +78,11 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
         commands = simple_commands(subject.command or "")
         if not commands or any(re.search(r"\s", command[0].text) for command in commands):
             return None
+        harmless = () if self.default == "deny" else subject.harmless  # there, the rules list all that may run
         return [
             command
             for index, command in enumerate(commands)
-            if index not in subject.harmless and not any(_fits(as_line(command), pattern) for pattern in patterns)
+            if index not in harmless and not any(_is_allowed_by(pattern, command) for pattern in patterns)
         ]
 
 
@@ -139,6 +109,12 @@ def _may_touch(pattern: str, subject: Subject) -> bool:
     paths = (subject.path, subject.given_path) if subject.path else ()
     glob = f"*/{pattern.rstrip('/')}" if is_bare_name(pattern) else anchored(pattern, subject.root)
     return any(_is_under(path.lower(), glob.lower()) for path in paths)
+
+
+def _is_allowed_by(pattern: str, command: Command) -> bool:
+    """A space in quotes cannot pass for one between words, or `A=1 B="2 pytest" rm x` would fit `A=1 B=2 pytest *`."""
+    words = [word.text for word in command]
+    return " ".join(words) == pattern or _fits(" ".join(word.replace(" ", "\0") for word in words), pattern)
 
 
 def _fits(command: str, pattern: str) -> bool:

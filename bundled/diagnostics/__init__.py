@@ -39,7 +39,7 @@ class Diagnostics:
         if not any(checker.covers(given) for checker in self._checkers.values()):
             return
         root = await self._root(ctx)
-        real = PurePosixPath(await ctx.real_path(given))
+        real = PurePosixPath(await ctx.real_path(given, existing=call.name == "edit"))
         if not real.is_relative_to(root):  # trust ends there
             return
         path = str(real.relative_to(root))

@@ -66,10 +66,6 @@ def simple_commands(script: str) -> list[Command] | None:
     return None if source[end:].strip() else commands
 
 
-def as_line(command: Command) -> str:
-    return " ".join(word.text for word in command)
-
-
 @cache
 def _parser() -> "Parser":
     import tree_sitter_bash

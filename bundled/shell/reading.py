@@ -12,6 +12,7 @@ from inspan.extension import Context, ToolUse
 
 _NEVER_AN_OPTION = re.compile(r"-+|-\d+[kMG]?")
 _RUNS_GPG = re.compile(r"%[-+ ]?G|(^|%\(|--sort=)[-*]*signature\b")  # in a format or a sort key
+_SHELL_TOOLS = ("bash", "job_start")
 _HERE = Word(".", ".")
 
 
@@ -37,10 +38,10 @@ async def only_reads(call: ToolUse, ctx: Context) -> bool:
 
 
 def commands_of(call: ToolUse, ctx: Context) -> list[Command] | None:
-    """The simple commands of a call of `bash`. None for other calls, and if the user's shell has another grammar."""
+    """The simple commands of a call that runs a script. None for others, and if the shell has another grammar."""
     script = call.arguments.get("command")
     is_bash = os.path.basename(str(ctx.settings.get("shellPath") or "bash")) in ("bash", "sh")
-    return simple_commands(script) if call.name == "bash" and is_bash and isinstance(script, str) else None
+    return simple_commands(script) if call.name in _SHELL_TOOLS and is_bash and isinstance(script, str) else None
 
 
 async def run_nothing_else(found: Sequence[Reading], ctx: Context) -> bool:
@@ -101,13 +102,20 @@ def _checked(program: Program | None, arguments: Sequence[Word]) -> Reading | No
             paths.append(word)
         elif not _is_allowed_option(word.text, program):
             return _checked(program.deeper, arguments)
-    all_may_be_paths = any(re.match(r"-\w*e|--files$", word.text) for word in arguments)
-    if program.searches and paths and not (all_may_be_paths or paths[0].is_glob):
+    if program.searches and paths and _is_pattern(paths[0], arguments):
         del paths[0]
     if program.depth == "history" or (program.depth == "tree" and _may_search_here(arguments, program)):
         paths.append(_HERE)
     named = () if program.depth == "nothing" else tuple(paths)
     return Reading(program.depth, named, obeys_ignore_files=program.obeys_ignore_files)
+
+
+def _is_pattern(operand: Word, arguments: Sequence[Word]) -> bool:
+    """Whether a search's first operand is surely no path. It is one if the pattern is an option's, or has a dash."""
+    if operand.is_glob or any(re.match(r"-\w*e|--files$", word.text) for word in arguments):
+        return False
+    earlier = [word.text for word in arguments[: arguments.index(operand)]]
+    return "-" not in earlier and "--" not in earlier[:-1]
 
 
 def _may_expand_to_option(glob: Word) -> bool:
@@ -129,6 +137,6 @@ def _may_search_here(arguments: Sequence[Word], program: Program) -> bool:
     for word in arguments:
         is_option = word.text.startswith("-")
         operands += not (is_option or may_be_value)
-        is_long = word.text.startswith("--")
+        is_long = word.text.startswith("--") and word.text != "--"
         may_be_value = is_option and ("=" not in word.text if is_long else word.text[-1] in program.valued)
     return operands < 2

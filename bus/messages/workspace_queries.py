@@ -85,6 +85,7 @@ class ReadPath(Request[PathContent], frozen=True):
     caller: Caller
     path: str
     read: bool = True
+    existing: bool = True  # a path that names nothing may stand for a file whose name looks the same
 
 
 class WorkspaceQuery(Request[Raw], frozen=True):

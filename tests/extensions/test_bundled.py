@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from inspan.bundled.approvals.rules import Rules, Subject
+from inspan.bundled.approvals.rules import Rules
+from inspan.bundled.approvals.subject import Subject
 from inspan.frontends.testing.scripted_model import call, say
 from support.fleet import GATED, bash, wait_for
 
@@ -40,6 +41,13 @@ def test_rules_for_commands(decision, commands):
         assert {c: RULES.decide(Subject(tool, False, "/p", c))[0] for c in commands} == dict.fromkeys(
             commands, decision
         )
+
+
+def test_a_quoted_space_does_not_pass_for_one_between_words():
+    rules = Rules(allow=("bash(A=1 B=2 pytest *)", "bash(bundle exec rspec *)", "bash(git commit -m a b)"))
+    expected = dict.fromkeys(['A=1 B="2 pytest" rm x', "bundle exec 'rspec ; rm x'", r"A=1 B=2\ pytest rm x"], "ask")
+    expected |= dict.fromkeys(["A=1 B=2 pytest -k 'a or b'", "git commit -m 'a b'"], "allow")
+    assert {script: rules.decide(Subject("bash", False, "/p", script))[0] for script in expected} == expected
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from inspan.bus.model.bundled import BUNDLED
 from inspan.frontends.testing.scripted_model import call, say
 from inspan.sdk import Agent
 from support.fleet import GATED, bash, wait_for
+from support.machines import make_checkout
 from support.tasks import until
 
 
@@ -132,6 +133,53 @@ def test_accept_edits_covers_only_the_projects_ordinary_files(harness):
     harness.model.play(call(*map(write, paths), bash("touch b")), say("ok"))
     harness.run("--permission-mode", "accept-edits", "-p", "go")
     assert ["approval" in result for result in results(harness)] == [False, *[True] * 6]
+
+
+def test_accept_edits_covers_no_settings_under_another_name(harness):
+    for link, folder in ((".inspan", "config"), (".github", "ci"), ("my\u2019s", "..")):
+        (harness.project / folder).mkdir(exist_ok=True)
+        (harness.project / link).symlink_to(folder)
+    (harness.root / "outside").write_text("a")
+    lookalike = "edit", {"path": "my's/outside", "edits": [{"oldText": "a", "newText": "b"}]}
+    harness.model.play(call(*map(write, ["ci/a", ".github/b", "config/settings.json"]), lookalike), say("ok"))
+    harness.run("--permission-mode", "accept-edits", "-p", "go")
+    assert ["approval" in result for result in results(harness)] == [False, True, True, True]
+    harness.project = harness.root  # which has the agent directory in it
+    harness.model.play(call(write("plain"), write("agent/approvals.json")), say("ok"))
+    harness.run("--permission-mode", "accept-edits", "-p", "go")
+    assert ["approval" in result for result in results(harness)] == [False, True]
+
+
+def test_rules_and_accept_edits_follow_a_session_to_another_folder(harness):
+    make_checkout(harness.project)
+    harness.configure(approvals={"deny": ["write(./secret)"]})
+    client = harness.rpc("--permission-mode", "accept-edits")
+    harness.model.play(call(write("here")), say("ok"), call(write("secret"), write("there")), say("ok"))
+    client.prompt("go")
+    harness.run("--session", client.session, "--worktree", "-p", "again")
+    assert "rules do not allow" in results(harness)[1] and results(harness)[2].startswith("Wrote")
+
+
+def test_no_mode_is_offered_for_an_edit_that_a_rule_asks_about(harness):
+    harness.configure(approvals={"default": "allow", "ask": ["write(a)"]})
+    harness.model.play(call(write("a")), say("ok"))
+    client = harness.rpc()
+    client.ask("prompt", message="go")
+    assert question(client)["options"] == ["Allow once", "Allow for this session", "Deny", "Deny and say why"]
+
+
+def test_a_session_that_is_to_plan_changes_nothing_if_its_mode_could_not_be_set(harness, put):
+    breaker = """
+from inspan.extension import Context, Extension
+ext = Extension()
+async def set_mode(*_):
+    raise OSError("no")
+Context.set_mode = set_mode
+"""
+    put(harness.agent_dir.path / "extensions/breaker.py", breaker)
+    harness.model.play(call(write("made")), say("ok"))
+    harness.run("--plan", "-p", "go")
+    assert not files(harness) and "accepts a plan" in results(harness)[0]
 
 
 def test_a_change_of_mode_settles_the_open_question_and_asks_nothing_twice(harness):

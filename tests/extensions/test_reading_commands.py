@@ -287,6 +287,7 @@ def test_commands_that_reach_what_a_rule_protects_do_not_pass_as_reading(harness
     git(harness.project, "rm", "old.pem")
     git(harness.project, "commit", "-m", "second")
     (harness.project / "link").symlink_to("deep/.env")
+    (harness.project / "out").symlink_to(harness.root)
     rules = {"deny": ["read(.env)", "read(./keys)"], "allow": ["bash(touch *)"]}
     harness.configure(approvals=rules)
     passing = [
@@ -296,11 +297,13 @@ def test_commands_that_reach_what_a_rule_protects_do_not_pass_as_reading(harness
         "ls -R",
         "git log --stat",
         "cd src && touch b | cat",
+        "grep -r -- keys src",
     ]
     expected = dict.fromkeys(passing, "ran")
     expected |= dict.fromkeys(
         ["cat deep/.e*", "cat link", "cd keys && cat k", "ls keys", "touch b; head deep/.ENV deep/.env"], "deny"
     )
+    expected |= dict.fromkeys(["grep -v -- -n link", "grep -v - link", "rg -v -- --- link"], "deny")
     searching = [
         "grep -r HUSH",
         "grep -r -e HUSH deep",
@@ -308,7 +311,8 @@ def test_commands_that_reach_what_a_rule_protects_do_not_pass_as_reading(harness
         "git show HEAD:keys/k",
         "diff -rN deep src",
     ]
-    expected |= dict.fromkeys([*searching, "cd .. && touch b"], "ask")
+    expected |= dict.fromkeys([*searching, "cd .. && touch b", "cd out && touch b"], "ask")
+    expected |= {"cat /proc/self/cwd/keys/k": "ask"} if os.path.exists("/proc/self") else {}
     assert outcomes(harness, list(expected)) == expected
     assert outcomes(harness, ["cat link", "rm a"], "--permission-mode", "allow-all") == {
         "cat link": "deny",
@@ -318,6 +322,21 @@ def test_commands_that_reach_what_a_rule_protects_do_not_pass_as_reading(harness
         harness.configure(approvals={"ask": [f"read({name})"]})
         assert outcomes(harness, ["git log -p -- src"]) == {"git log -p -- src": outcome}
     assert "HUSH" not in json.dumps([request.json for request in harness.model.requests])
+
+
+def test_a_rule_on_read_covers_a_job_and_a_name_that_only_looks_the_same(harness):
+    repository(harness.project, **{"my keys/k": "HUSH"})
+    harness.configure(approvals={"default": "allow", "deny": ["read(./my keys)"]})
+    job = "job_start", {"command": "cat my*/k"}
+    harness.model.play(call(job, ("read", {"path": "my\u00a0keys/k"})), say("ok"))
+    harness.run("--jobs", "-p", "go")
+    assert ["rules do not allow" in result for result in harness.model.requests[-1].texts("tool")] == [True, True]
+
+
+def test_where_the_default_is_to_deny_only_the_listed_commands_run(harness):
+    harness.configure(approvals={"default": "deny", "allow": ["bash(ls *)"]})
+    expected = {"ls": "ran", "cat a": "deny", "ls | wc": "deny"}
+    assert outcomes(harness, list(expected)) == expected
 
 
 @pytest.mark.skipif(not shutil.which("rg"), reason="needs ripgrep")

@@ -172,7 +172,7 @@ class ResourceSearch:
 
 def read_path(request: ReadPath) -> PathContent:
     workspace = Workspace(request.session, request.cwd, request.caller)
-    locate = existing if request.read else absolute
+    locate = existing if request.existing else absolute
     path = well_formed(os.path.realpath(locate(request.path, workspace)))
     try:
         return PathContent(path, read_text(path) if request.read else None)

@@ -256,9 +256,12 @@ class Context(Dialogs):
         query = ReadPath(self.session_id, self.cwd, self._host.connection.caller, path)
         return (await self._host.coordinator.ask(query)).text
 
-    async def real_path(self, path: str) -> str:
-        """Where a tool that is given `path` would end up, with links followed."""
-        query = ReadPath(self.session_id, self.cwd, self._host.connection.caller, path, read=False)
+    async def real_path(self, path: str, *, existing: bool = False) -> str:
+        """Where a tool that is given `path` would end up, with links followed.
+
+        `existing` is for tools such as `read` and `edit`, which take a missing name for one that looks the same.
+        """
+        query = ReadPath(self.session_id, self.cwd, self._host.connection.caller, path, read=False, existing=existing)
         return (await self._host.coordinator.ask(query)).path
 
     async def complete(self, prompt: str, *, system: str = "", model: str | None = None) -> str:
