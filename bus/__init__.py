@@ -9,4 +9,4 @@ hunks        the text of a unified diff as structs
 remote       the same bus between machines
 """
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
