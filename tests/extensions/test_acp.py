@@ -153,6 +153,13 @@ def test_the_commands_of_a_new_session_come_after_its_id(harness):
     assert process.wait() == 0
 
 
+@pytest.mark.parametrize("stream", ["stdin", "stdout"])
+def test_a_file_in_place_of_the_editor_is_refused(harness, stream):
+    with (harness.project / "file").open("w+") as file:
+        process = harness.start("acp", **{"stdin": subprocess.PIPE, stream: file})
+    assert b"must be pipes" in process.stderr.read() and process.wait() == 1
+
+
 def test_an_editor_with_no_provider_is_offered_a_login_that_works(own_harness):
     harness = own_harness
     for name in ("models.json", "settings.json"):

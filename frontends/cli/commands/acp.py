@@ -2,12 +2,14 @@
 
 import asyncio
 import gc
+import os
 
 import click
 
 from inspan.bus.messages.commands import ConfigChange, ModelSelector
 from inspan.bus.model.resources import Resources
 from inspan.common.agent_dir import AgentDir
+from inspan.common.errors import InspanError
 from inspan.common.gc_tuning import collect_seldom
 from inspan.frontends.client.locate import resource_path
 from inspan.runtime import fleet_control
@@ -29,6 +31,8 @@ def acp(model: str | None, extension: tuple[str, ...], approve: bool | None, log
 
         click.get_current_context().invoke(login_command, names=())
         return
+    if os.path.isfile(0) or os.path.isfile(1):
+        raise InspanError("`inspan acp` talks to an editor, so stdin and stdout must be pipes and not files.")
     resources = Resources(tuple(resource_path(path, bundled=True) for path in extension), trust=approve)
     fleet_control.start_if_absent(AgentDir())  # it starts while the SDK is imported
     gc.disable()

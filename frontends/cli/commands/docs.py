@@ -31,6 +31,7 @@ def docs(page: str | None) -> None:
     pages = _pages()
     if page is None:
         show_table(("PAGE", "TITLE"), [(name, _title(path)) for name, path in pages.items()])
+        click.echo("\nIf you are new here, start with `inspan docs tutorial`.")
     elif path := pages.get(page.lower().removesuffix(".md")):
         click.echo_via_pager(path.read_text("utf-8").rstrip())
     else:
