@@ -181,10 +181,15 @@ class HookRunner:
         await self.announce("after_provider_response", event)
 
     async def _injected_messages(self, name: str, event: object) -> hooks.InjectedMessages:
-        answers = [answer async for answer in self.answers(name, lambda: event, str | Continue)]
-        texts = (answer.text if isinstance(answer, Continue) else answer for answer in answers)
-        messages = tuple(CustomMessage(name, text, True, timestamp=now_ms()) for text in texts if text.strip())
-        return hooks.InjectedMessages(messages, any(isinstance(answer, Continue) for answer in answers))
+        messages = []
+        continues = False
+        for extension in list(self._host.extensions):
+            kind = extension.path if extension.scope == "bundled" else name  # users know those by name, not by event
+            async for answer in self.answers(name, lambda: event, str | Continue, among=[extension]):
+                text = answer.text if isinstance(answer, Continue) else answer
+                messages += [CustomMessage(kind, text, True, timestamp=now_ms())] if text.strip() else []
+                continues |= isinstance(answer, Continue)
+        return hooks.InjectedMessages(tuple(messages), continues)
 
     async def _summary_decision(self, name: str, event: object) -> hooks.SummaryDecision:
         async for answer in self.answers(name, lambda: event, str | Block):

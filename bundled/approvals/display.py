@@ -10,6 +10,8 @@ from inspan.extension import ToolUse
 
 def describe_call(call: ToolUse, subject: Subject) -> tuple[str, Literal["text", "command", "diff", "json"]]:
     """The text and the format of the question about a call."""
+    if subject.host and call.arguments.keys() == {"url"}:
+        return _escape_controls(str(call.arguments["url"]).replace("\n", "\\n")), "text"
     main = {name: text for name, text in (("path", subject.path), ("command", subject.command)) if text is not None}
     rest = {name: value for name, value in call.arguments.items() if name not in main}
     lines = [subject.path.replace("\n", "\\n")] if subject.path is not None else []

@@ -20,9 +20,10 @@ from inspan.extension import Context, ToolUse
 
 _SECONDS = 3
 _MAX_PATHS = 500
-# Prints the kind and the path of each word that names something. No path with a control character comes back whole.
+# Prints the kind and the path of each word that names something. It fails on a path with a control character, which
+# would not come back whole, and on one that a program would take for an option.
 _LIST = """for path in {words}; do
-  case $path in *[[:cntrl:]]*) test -e "$path" && exit 1;; /*) ;; *) path=$PWD/$path;; esac
+  case $path in *[[:cntrl:]]*) test -e "$path" && exit 1;; -*) exit 1;; /*) ;; *) path=$PWD/$path;; esac
   if test -d "$path"; then printf 'd%s\\n' "$path"; elif test -e "$path"; then printf 'f%s\\n' "$path"; fi
 done"""
 _OF_A_PROCESS = re.compile(r"/+(proc/(thread-)?self|dev/fd)\b")  # where these lead depends on who asks

@@ -23,6 +23,7 @@ class Program(NamedTuple):
     accepts: Callable[[Sequence[str]], bool] | None = None  # given all arguments, if some would make it write
     searches: bool = False  # its first operand is a pattern
     obeys_ignore_files: bool = False  # it searches no more than `rg --files --hidden` lists
+    never_writes: bool = False  # nor runs a program, whatever options a glob may expand to
     deeper: "Program | None" = None  # the same with more options, with which it shows more
 
 
@@ -60,7 +61,9 @@ _FIND_LONG = (
     "-a -and -o -or -not -depth -empty -iname -ipath -iregex -maxdepth -mindepth -mmin -mtime -name -newer -path "
     "-perm -print -print0 -printf -prune -regex -size -type -wholename -executable -ls -quit"
 )
-_GREP = Program("files", "acEFGHhIiLlnoPqsvwx", "ABCem", _GREP_LONG + "--exclude --include ", searches=True)
+_GREP = Program(
+    "files", "acEFGHhIiLlnoPqsvwx", "ABCem", _GREP_LONG + "--exclude --include ", searches=True, never_writes=True
+)
 _RG = Program(
     "tree",
     "acFHIilNnoPqSsUvwx",
@@ -73,7 +76,7 @@ _CHECKSUM = Program("files", "b", "a")
 
 PROGRAMS = {
     "basename": Program("nothing", "a", "s"),
-    "cat": Program("files", "AbeEnstTv"),
+    "cat": Program("files", "AbeEnstTv", never_writes=True),
     "cd": Program("names", accepts=lambda arguments: len(arguments) == 1 and arguments[0] not in ("-", "--")),
     "cmp": Program("files", "ls"),
     "comm": Program("files"),
@@ -82,7 +85,7 @@ PROGRAMS = {
     "df": Program("names", "hikT"),
     "diff": Program("files", "aBbcNqruwy", "U", "--brief --recursive --unified"),
     "dirname": Program("nothing"),
-    "du": Program("names", "achkms", "d", "--max-depth"),
+    "du": Program("names", "achkms", "d", "--max-depth", never_writes=True),
     "echo": Program("nothing", "enE", "-"),  # it prints what begins with two dashes
     "false": Program("nothing"),
     "file": Program("files", "bi", long="--mime --mime-type"),
@@ -90,9 +93,9 @@ PROGRAMS = {
     "grep": _GREP._replace(
         deeper=_GREP._replace(depth="tree", flags=_GREP.flags + "r", long=_GREP.long + "--exclude-dir --recursive")
     ),
-    "head": Program("files", "qv", "cn", "--bytes --lines"),
+    "head": Program("files", "qv", "cn", "--bytes --lines", never_writes=True),
     "id": Program("nothing", "gGnu"),
-    "ls": Program("names", "AaCdFGghiklnpRrSstU", long="--all --color --group-directories-first"),
+    "ls": Program("names", "AaCdFGghiklnpRrSstU", long="--all --color --group-directories-first", never_writes=True),
     "md5sum": _CHECKSUM,
     "nl": Program("files", valued="bnsvw"),
     "od": Program("files", "bcx", "ANjt"),
@@ -118,7 +121,7 @@ PROGRAMS = {
     "true": Program("nothing"),
     "uname": Program("nothing", "amnrsv"),
     "uniq": Program("files", "cdiu", accepts=_names_no_output),
-    "wc": Program("files", "cLlmw", long="--bytes --lines --words"),
+    "wc": Program("files", "cLlmw", long="--bytes --lines --words", never_writes=True),
     "which": Program("nothing", "a"),
     "whoami": Program("nothing"),
 }

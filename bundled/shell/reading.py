@@ -96,7 +96,7 @@ def _checked(program: Program | None, arguments: Sequence[Word]) -> Reading | No
         return None
     paths = []
     for word in arguments:
-        if word.is_glob and (program.accepts or _may_expand_to_option(word)):
+        if word.is_glob and (program.accepts or (_may_expand_to_option(word) and not program.never_writes)):
             return None
         if not word.text.startswith("-"):
             paths.append(word)

@@ -19,11 +19,11 @@ from inspan.bus.model.entries import (
 )
 from inspan.bus.model.state import SessionState
 from inspan.common.text import one_line
+from inspan.store.projections.activity import describe_call
 from inspan.store.projections.messages import message_in
 from inspan.store.projections.tree import Tree, lineage
 from inspan.store.search.entry_text import EntryText, entry_text
 
-_MAIN_ARGUMENTS = ("command", "pattern", "path", "query")
 _WIDTH = 120
 
 
@@ -70,8 +70,7 @@ def local_time(ms: int) -> str:
 
 def subject_of(call: ToolCall) -> str:
     """What a call is about, on one line."""
-    named = (call.arguments[name] for name in _MAIN_ARGUMENTS if name in call.arguments)
-    return one_line(str(next(named, None) or " ".join(map(str, call.arguments.values()))), _WIDTH)
+    return describe_call(call.arguments, _WIDTH)
 
 
 def arguments_of(call: ToolCall) -> Iterator[tuple[str, str]]:

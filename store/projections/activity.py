@@ -1,18 +1,24 @@
 """Says in a line what a session is doing."""
 
-from inspan.bus.codec import encode
 from inspan.bus.model.state import Run, SessionState
 from inspan.common.json_values import JsonObject
 from inspan.common.text import one_line
 
 _WIDTH = 200
-_MAIN_ARGUMENTS = ("command", "pattern", "query", "path", "task", "reason")
+_MAIN_ARGUMENTS = ("command", "pattern", "query", "path", "url", "question", "task", "reason")
 
 
-def describe_call(arguments: JsonObject) -> str:
-    """A tool call's main arguments, on one line."""
-    main = [str(arguments[name]) for name in _MAIN_ARGUMENTS if name in arguments]
-    return one_line(" ".join(main) or encode(arguments).decode(), _WIDTH)
+def describe_call(arguments: JsonObject, width: int = _WIDTH) -> str:
+    """A tool call's main arguments, or else all of them, on one line."""
+    main = [arguments[name] for name in _MAIN_ARGUMENTS if arguments.get(name)]
+    return one_line(" ".join(map(_in_words, main or arguments.values())), width)
+
+
+def _in_words(value: object) -> str:
+    """A value without JSON's punctuation. An object's first field stands for it, as an item's text does for a to-do."""
+    items = value if isinstance(value, list) else [value]
+    firsts = (next(iter(item.values()), "") if isinstance(item, dict) else item for item in items)
+    return ", ".join("…" if isinstance(first, list | dict) else str(first) for first in firsts)
 
 
 def activity_of(state: SessionState) -> str:

@@ -94,6 +94,8 @@ def test_only_new_errors_are_told_and_only_once(harness, put, kind):
     assert len(new_file) == 1 and new_file[0].startswith("pkg/b.py:1:7: ")
     assert not harness.stderr
     wait_for(lambda: not harness.pids("ruff server"))
+    messages = harness.rpc("-c").ask("get_messages")["messages"]
+    assert {each["customType"] for each in messages if "New errors" in str(each)} == {"diagnostics"}
 
 
 @needs("pyright-langserver")

@@ -29,6 +29,7 @@ find . -type f \( -name '*.py' -o -name "*.md" \) ! -path './.git/*' -mtime -3 |
 sed -n '10,20p;/^def /p' a.py
 sed 's/a/b/g' a.py 2>&1 # a comment
 ls -la ~/größe
+ls *.md && wc -l *.py && grep -n a *
 """.strip().split("\n")
 NOT_READING = r"""
 ls $(touch x)
@@ -95,6 +96,7 @@ rg --pre x a
 rg --pre=x a
 rg -z a
 rg a -*
+rg a *.py
 rg a [-]-pre=x
 tree -o x
 date 010100002020
@@ -288,6 +290,8 @@ def test_commands_that_reach_what_a_rule_protects_do_not_pass_as_reading(harness
     git(harness.project, "commit", "-m", "second")
     (harness.project / "link").symlink_to("deep/.env")
     (harness.project / "out").symlink_to(harness.root)
+    (harness.project / "odd").mkdir()
+    (harness.project / "odd/-f.env").touch()
     rules = {"deny": ["read(.env)", "read(./keys)"], "allow": ["bash(touch *)"]}
     harness.configure(approvals=rules)
     passing = [
@@ -311,7 +315,7 @@ def test_commands_that_reach_what_a_rule_protects_do_not_pass_as_reading(harness
         "git show HEAD:keys/k",
         "diff -rN deep src",
     ]
-    expected |= dict.fromkeys([*searching, "cd .. && touch b", "cd out && touch b"], "ask")
+    expected |= dict.fromkeys([*searching, "cd .. && touch b", "cd out && touch b", "cd odd && grep HUSH *"], "ask")
     expected |= {"cat /proc/self/cwd/keys/k": "ask"} if os.path.exists("/proc/self") else {}
     assert outcomes(harness, list(expected)) == expected
     assert outcomes(harness, ["cat link", "rm a"], "--permission-mode", "allow-all") == {

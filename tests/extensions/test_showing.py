@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from inspan.bundled.approvals.display import describe_call
-from inspan.bundled.approvals.rules import Subject
+from inspan.bundled.approvals.subject import Subject
 
 
 def show(name, **arguments):
-    subject = Subject(name, False, "/p", arguments.get("command"), arguments.get("path"))
+    subject = Subject(name, False, "/p", arguments.get("command"), arguments.get("path"), host=arguments.get("url"))
     return describe_call(SimpleNamespace(name=name, arguments=arguments), subject)
 
 
@@ -22,6 +22,7 @@ def swap(old, new):
     ("name", "arguments", "message", "format"),
     [
         ("bash", {"command": "ls\x1b", "timeout": 5}, 'ls\\x1b\n{"timeout": 5}', "command"),
+        ("web_fetch", {"url": "https://a.example/?b"}, "https://a.example/?b", "text"),
         ("deploy", {"to": "é"}, '{"to": "é"}', "json"),
         ("write", {"path": "/a\n+b", "content": "x\r\n\ny\n"}, "/a\\n+b\n+x\\r\n+\n+y", "diff"),
         ("write", {"path": "/a", "content": "x", "mode": 7}, '/a\n{"content": "x", "mode": 7}', "text"),

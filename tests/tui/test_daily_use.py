@@ -82,7 +82,7 @@ def test_init_status_and_clear_unless_a_template_has_the_name(harness):
         await me.see("instructions  AGENTS.md")
         await me.turn("/init mention the docs", "  ok")
         me.send("/status")
-        await me.see("Version", "Instructions  AGENTS.md", "Model         test/scripted")
+        await me.see("Version", "Instructions  AGENTS.md", "Model         test/scripted", "Mode          allow all")
         me.send("/clear")
         await me.see(without=["Version", "  ok"])
         (harness.agent_dir.path / "prompts").mkdir()
@@ -145,6 +145,19 @@ def test_what_a_hook_adds_is_shown_and_counts_leave_notices_out(harness):
         await me.see("• read  a.txt\n", "• edit  a.txt\n", "• bash  ✗ echo", without=["• assistant"])
 
     assert harness.model.requests[-1].texts("tool")[1] == "Made 1 replacement in a.txt.\nlint says edit"
+
+
+def test_the_tree_names_a_call_in_words(harness):
+    harness.configure(extensions=["todos"])
+    items = [{"text": "Mend", "status": "in_progress"}, {"text": "Test"}]
+    question = "ask_user", {"choices": ["Red", "Blue"], "question": "Which?"}
+    harness.model.play(call(("todo", {"items": items}), question), say("over"))
+
+    @drive(harness)
+    async def _(me):
+        await me.turn("go", "over")
+        me.send("/tree")
+        await me.see("• todo  Mend, Test\n", "• ask_user  ✗ Which?\n")
 
 
 def test_a_plan_stays_in_view_while_the_user_says_what_should_change(harness):

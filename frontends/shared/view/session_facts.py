@@ -1,6 +1,7 @@
 """What `/status` says."""
 
 from inspan.bus import VERSION
+from inspan.bus.model.modes import MODES
 from inspan.common.ids import short_id
 from inspan.frontends.shared.formatting import count, dollars, short_path
 from inspan.frontends.shared.view.labels import describe_placement, loaded_resources
@@ -17,6 +18,7 @@ def status_facts(view: SessionView) -> list[tuple[str, str]]:
         "Folder": short_path(state.config.cwd),
         "Branch": view.workspace and view.workspace.branch,
         "Tools run": describe_placement(state) or "in that folder, with your rights",
+        "Mode": MODES[view.session.mode].label,
         "Model": str(model.ref) if model else "none; /login saves a key",
         "Thinking": model and model.reasoning and (state.thinking or "off"),
         "Context": model and f"{count(view.tokens or 0)} of {count(model.context_window)} tokens",
