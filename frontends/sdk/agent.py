@@ -168,9 +168,11 @@ class Agent:
                 commands.AnswerQuestion(question.id, await call_either(self._on_question, question))
             )
         except Exception:
-            if any(asked.question.id == question.id for asked in self.state.questions):
+            try:
                 await self._session.send(commands.AnswerQuestion(question.id))
-                raise
+            except InspanError:  # it was closed meanwhile, which `state` may not say yet
+                return
+            raise
 
     @property
     def session(self) -> Session:
