@@ -13,12 +13,14 @@ with the whole history.
 """
 
 import asyncio
+import gc
 from contextlib import suppress
 from importlib import import_module
 
 from inspan.actors.actor import Actor
 from inspan.actors.gateway.http.tls import empty_ssl_context
 from inspan.actors.gateway.routes import Gateway
+from inspan.common.gc_tuning import collect_seldom
 
 
 async def serve(actor: Actor) -> None:
@@ -27,7 +29,9 @@ async def serve(actor: Actor) -> None:
     link = actor.join("gateway", gateway.routes(), lambda _: gateway.reset())
     try:
         # The slowest import is not needed to pick a model, so it goes on behind the first answers.
+        gc.disable()  # imports make no garbage
         await asyncio.to_thread(load_http)
+        collect_seldom()
         gateway.preload()
         await asyncio.Future()
     finally:

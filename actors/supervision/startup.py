@@ -24,12 +24,6 @@ from inspan.common.process_context import current_context
 from inspan.common.system import CAN_FORK_WITHOUT_EXEC, namespace, python_command, set_process_title
 from inspan.runtime import fleet_control
 
-SHARED_MODULES = (
-    "inspan.bus.messages.commands",
-    "inspan.bus.messages.gateway",
-    "inspan.bus.call_ledger",
-    "inspan.store.projections.fold",
-)
 # The signals that a supervisor handles.
 SIGNALS = (
     signal.SIGTERM,

@@ -3,21 +3,19 @@
 Time is counted in ticks of this process, so a laptop that slept is not taken for a fleet that hung.
 """
 
-import gc
 import logging
 import os
 import select
-import shutil
 import signal
 import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
 
 from inspan.actors.process_groups import WatchedGroups, kill_orphans
 from inspan.actors.supervision.fork_server import ForkServer
-from inspan.actors.supervision.startup import SHARED_MODULES, SIGNALS, become_actor, fork
+from inspan.actors.supervision.preloading import preload_for_all, preload_for_all_but_gateway
+from inspan.actors.supervision.startup import SIGNALS, become_actor, fork
 from inspan.actors.supervisor_messages import (
     ActorHeartbeat,
     ForkedHostExited,
@@ -140,9 +138,10 @@ class Supervisor:
 
     def run(self) -> None:
         set_process_title("inspan workers" if self._context else "inspan fleet")
-        for name in SHARED_MODULES:
-            import_module(name)
-        gc.freeze()  # what is imported so far is loaded once, and its memory stays shared with the actors
+        preload_for_all()
+        if self._children[0].role == "gateway":
+            self._start(self._children[0])
+        preload_for_all_but_gateway()
         next_tick = time.monotonic() + 1
         while self._restarting or self._living:
             waiting = [child for child in self._children if self._restarting and not child.pid]
@@ -233,7 +232,7 @@ class Supervisor:
     def _rotate_log(self) -> None:
         with suppress(OSError):
             if self._agent_dir.log.stat().st_size > _MAX_LOG_BYTES:
-                shutil.copyfile(self._agent_dir.log, self._agent_dir.log.with_suffix(".old.log"))
+                self._agent_dir.log.with_suffix(".old.log").write_bytes(self._agent_dir.log.read_bytes())
                 os.truncate(self._agent_dir.log, 0)  # in place, as every actor has it open
 
     def _is_needed(self) -> bool:

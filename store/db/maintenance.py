@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -24,6 +23,8 @@ def checkpoint(path: Path) -> bool:
 
 def back_up(sql: sqlite3.Connection, path: str) -> None:
     """Copies the database to `path`, which appears only once the copy is whole and on the disk."""
+    import tempfile  # slow, and seldom needed
+
     temporary = None
     try:
         descriptor, temporary = tempfile.mkstemp(".part", ".inspan-", os.path.dirname(path))

@@ -2,9 +2,10 @@
 
 import posixpath
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, takewhile
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from inspan.actors.coordinator.core.pruning.instructions import instruction_reads
 from inspan.bus.model.conversation import AssistantMessage, ToolCall, ToolResultMessage
@@ -18,8 +19,7 @@ _WORKING_REQUESTS = 25  # a file is being worked on for this many requests after
 _WORKING_TOKENS = 5_000  # for the views of such files, beyond those that the last ten calls changed
 
 
-@dataclass
-class Call:
+class Call(Struct):
     """A tool call in the context, with its result."""
 
     asked: ToolCall
