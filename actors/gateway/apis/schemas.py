@@ -1,8 +1,10 @@
 """Tool schemas in the forms that providers insist on."""
 
+from functools import lru_cache
 from typing import Any
 
 from inspan.actors.gateway.apis.portable_schema import UNIONS, listed, members, portable
+from inspan.bus.codec import decoder, encode
 from inspan.bus.model.conversation import ToolDeclaration
 from inspan.common.json_values import JsonObject
 from inspan.store.projections.repair import tool_name
@@ -16,7 +18,13 @@ _PLAIN = {"type", "description", "title", "enum", "const", "properties", "requir
 
 def declarable(tool: ToolDeclaration) -> ToolDeclaration:
     """The tool as every provider takes it. Bedrock wants a description."""
-    return ToolDeclaration(tool_name(tool.name), tool.description or tool.name, portable(tool.parameters))
+    return ToolDeclaration(tool_name(tool.name), tool.description or tool.name, _portable(encode(tool.parameters)))
+
+
+@lru_cache(maxsize=1024)
+def _portable(schema: bytes) -> JsonObject:
+    """Most sessions have the same tools, so each schema is rewritten once."""
+    return portable(decoder(JsonObject).decode(schema))
 
 
 def strict(schema: JsonObject, *, all_required: bool) -> JsonObject | None:
