@@ -96,13 +96,15 @@ class Peer:
         """Sends a request. The answer fails with the code `gone` if the connection ends first."""
         answer = self._loop.create_future()
         number = next(self._numbers)
-        self._awaited[number] = (answer_type(type(request)), answer)
+        shape = answer_type(type(request))
+        self._awaited[number] = (shape, answer)
         try:
             self._put(type(request).__name__.encode(), number, request)
         except InspanError as error:
             reject(self._awaited.pop(number)[1], error)
         if not self.connected:
             self.end()
+        decoder(shape)  # the first of a kind takes milliseconds to build, and the other end is now at work
         return answer
 
     def end(self) -> None:

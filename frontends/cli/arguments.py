@@ -77,12 +77,12 @@ def sort_arguments(
     A sentence that starts with a dash is a word. If there is one, all words go behind `--`, which keeps their order.
     `with_extension_flags` takes out each unknown `--name` and `--name=value`, for the session's extensions.
     """
+    known = [param for param in params if param.param_type_name == "option"]
     takes_value = {
-        name: not getattr(param, "is_flag", False)
-        for param in params
-        if param.param_type_name == "option"
-        for name in (*param.opts, *param.secondary_opts)
+        name: not getattr(param, "is_flag", False) for param in known for name in (*param.opts, *param.secondary_opts)
     }
+    # click takes a short option for a mistyped long one at first, and imports difflib to suggest another.
+    long_names = {name: max(param.opts, key=len) for param in known for name in param.opts if len(name) == 2}
     as_given: list[str] = []
     options: list[str] = []
     words: list[str] = []
@@ -90,7 +90,8 @@ def sort_arguments(
     extension_flags: dict[str, str | bool] = {}
     has_separator = has_dashed_sentence = False
     remaining = iter(arguments)
-    for argument in remaining:
+    for given in remaining:
+        argument = long_names.get(given, given)
         name, equals, value = argument.partition("=")
         following: list[str] = []
         if argument == "--":

@@ -11,8 +11,9 @@ Commands take effect in the order they came. One that takes time lets the next b
 import os
 from collections import deque
 from collections.abc import Awaitable, Iterable
+from functools import cached_property
 from inspect import isawaitable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -29,9 +30,11 @@ from inspan.frontends.client.session import Session
 from inspan.frontends.rpc import dialogs
 from inspan.frontends.rpc.handlers import Handlers
 from inspan.frontends.rpc.protocol import COMMANDS, Prompt, RpcResponse
-from inspan.frontends.rpc.tasks import TASK_COMMANDS, TaskHandlers
 from inspan.frontends.shared.blocking import warn, write
 from inspan.frontends.shared.json_lines import READ_BYTES, JsonLine, LineSplitter, parse_object
+
+if TYPE_CHECKING:
+    from inspan.frontends.rpc.tasks import TaskHandlers
 
 
 async def serve(session: Session) -> Session:
@@ -49,13 +52,19 @@ class _Server:
         self._loop = loop = session.connection.loop
         self.finished: Future[BaseException | None] = loop.create_future()
         self.handlers = Handlers(session, self._attach)
-        self._tasks = TaskHandlers(session.connection, lambda: self.handlers.session.state, self._emit, self._run)
         self._lines: deque[JsonLine | None] = deque()
         self._working = False
         self._held: list[bytes] | None = None  # events wait for the response to the prompt that caused them
         self._attach(session)
         self._splitter = LineSplitter()
         loop.add_reader(0, self._read_stdin)
+
+    @cached_property
+    def _tasks(self) -> "TaskHandlers":
+        from inspan.frontends.rpc.tasks import TaskHandlers  # most clients never need it
+
+        handlers = self.handlers
+        return TaskHandlers(handlers.session.connection, lambda: handlers.session.state, self._emit, self._run)
 
     def _attach(self, session: Session) -> None:
         def emit(item: FeedItem) -> None:
@@ -153,14 +162,14 @@ class _Server:
         except ValueError as error:
             return _respond(RpcResponse("parse", success=False, error=f"The line could not be read: {error}"))
         failure = RpcResponse(kind, success=False, id=fields.get("id"))
-        if kind not in COMMANDS:
+        if not (shape := COMMANDS.get(kind) or self._tasks.commands.get(kind)):
             return _respond(replace(failure, error=f"Unknown command: {kind}"))
         try:
-            command = msgspec.convert(fields, COMMANDS[kind])
+            command = msgspec.convert(fields, shape)
         except msgspec.ValidationError as error:
             return _respond(replace(failure, error=f"Invalid {kind} command: {error}"))
         self._held = [] if isinstance(command, Prompt) else None
-        work = self._tasks.handle(kind, command) if kind in TASK_COMMANDS else getattr(self.handlers, kind)(command)
+        work = getattr(self.handlers, kind)(command) if kind in COMMANDS else self._tasks.handle(kind, command)
         await self._answer(failure, work)
         held = self._held
         self._held = None

@@ -11,7 +11,6 @@ from inspan.bus.model.modes import Mode
 from inspan.bus.model.resources import SlashCommand
 from inspan.bus.model.settings import DrainMode
 from inspan.common.json_values import JsonObject
-from inspan.frontends.rpc.tasks import TASK_COMMANDS
 
 
 class RpcResponse(JsonStruct, frozen=True, tag="response"):
@@ -160,7 +159,6 @@ COMMANDS: dict[str, type[JsonStruct]] = {
     **dict.fromkeys(("prompt", "steer", "follow_up"), Prompt),
     **dict.fromkeys(("set_steering_mode", "set_follow_up_mode"), SetMode),
     **dict.fromkeys(("set_auto_compaction", "set_auto_retry"), SetEnabled),
-    **TASK_COMMANDS,
     "set_model": SetModel,
     "set_thinking_level": SetLevel,
     "set_permission_mode": SetPermissionMode,

@@ -99,6 +99,8 @@ TASK_COMMANDS: dict[str, type[JsonStruct]] = {
 class TaskHandlers:
     """Each of `TASK_COMMANDS` as the method of its name, which returns the response's `data`."""
 
+    commands = TASK_COMMANDS
+
     def __init__(
         self,
         connection: Connection,

@@ -11,6 +11,7 @@ from inspan.frontends.cli.main_command import main_command
 from inspan.frontends.cli.subcommands import SUBCOMMANDS
 from inspan.frontends.client.events import Event
 from inspan.frontends.rpc.protocol import COMMANDS
+from inspan.frontends.rpc.tasks import TASK_COMMANDS
 from inspan.frontends.shared import slash_commands
 from inspan.frontends.tui.preferences import Preferences
 
@@ -57,7 +58,7 @@ NAMES = {
     "settings.md": keys(Settings),
     "tui.md": [*keys(Preferences), *(f"/{name}" for name in slash_commands.COMMANDS)],
     "usage.md": [*SUBCOMMANDS],
-    "rpc.md": [*COMMANDS, *(event.__struct_config__.tag for event in Event.__subclasses__())],
+    "rpc.md": [*COMMANDS, *TASK_COMMANDS, *(event.__struct_config__.tag for event in Event.__subclasses__())],
 }
 
 

@@ -34,6 +34,7 @@ from inspan.common.json_values import JsonObject
 from inspan.frontends.client.batch import parse_tasks
 from inspan.frontends.export.formats import render
 from inspan.frontends.rpc.protocol import COMMANDS
+from inspan.frontends.rpc.tasks import TASK_COMMANDS
 from inspan.runtime.templates import expand_template
 from inspan.store.files.importer import Importer
 from inspan.store.files.session_file import SessionFile
@@ -239,8 +240,8 @@ def test_every_rpc_line_gets_a_response(harness, chance):
     sample |= {"modelId": "scripted", "level": "low", "enabled": True, "name": "n", "entryId": "e", "query": "q"}
     client = harness.rpc()
     for number in range(ROUNDS // 2):
-        kind = chance.choice(sorted(COMMANDS))
-        fields = {name: sample.get(name, "none") for name in COMMANDS[kind].__struct_encode_fields__}
+        kind, shape = chance.choice(sorted((COMMANDS | TASK_COMMANDS).items()))
+        fields = {name: sample.get(name, "none") for name in shape.__struct_encode_fields__}
         line = spoilt(fields | {"type": kind, "id": number}, chance).replace(b"\n", b" ").replace(b"/", b"_")
         client.write(b"%b\n" % (line.strip() or b"?"))
         assert "Internal error" not in client.until("response").get("error", ""), line
