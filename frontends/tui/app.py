@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal
+from textual.reactive import Reactive
 
 from inspan.bus import VERSION
 from inspan.bus.model.conversation import UserMessage
@@ -65,6 +66,7 @@ class Inspan(TerminalApp, inherit_bindings=False):
     #editor, #query { height: auto; max-height: 35vh; padding: 0; scrollbar-size: 0 0; }
     #editor .text-area--placeholder, #query .text-area--placeholder { text-style: dim; }
     """
+    theme = Reactive("ansi-dark")  # setting it later would have every style parsed and applied a second time
 
     def __init__(
         self,
@@ -77,7 +79,6 @@ class Inspan(TerminalApp, inherit_bindings=False):
     ) -> None:
         """What is in `unsent` is sent once there is a model. `theme` goes before that of the settings."""
         super().__init__()
-        self.theme = "ansi-dark"
         self._unsent = unsent
         self._first = first
         self._connected = True

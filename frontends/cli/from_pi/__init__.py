@@ -1,6 +1,7 @@
 """`inspan import --from-pi`. It never changes a file of Pi's or a value of ours, so it can be run again.
 
 command       the steps, in order
+pi_folder     where Pi keeps its files
 move          the two folders, and the report of what was brought and what was left
 config_files  models.json, auth.json, mcp.json, keybindings.json and trust.json
 settings      settings.json, with the paths that it lists

@@ -11,10 +11,8 @@ from inspan.common.broken_links import broken_link
 from inspan.common.config_file import read_config
 from inspan.common.errors import InspanError
 from inspan.common.json_values import JsonObject
+from inspan.frontends.cli.from_pi.pi_folder import is_pi_folder, usual_pi_folder
 from inspan.frontends.shared.formatting import short_path
-
-_SIGNS_OF_PI = ("settings.json", "auth.json", "models.json", "mcp.json", "keybindings.json", "sessions")
-_SIGNS_OF_RESOURCES = ("skills", "prompts", "themes", "extensions", "AGENTS.md", "SYSTEM.md", "APPEND_SYSTEM.md")
 
 
 @dataclass
@@ -71,14 +69,6 @@ class Move:
         self.require_readable(path)
         if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.source)):
             raise InspanError(f"{path} leads into Pi's folder, which is never changed.")
-
-
-def usual_pi_folder() -> Path:
-    return Path(os.path.abspath(os.path.expanduser(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")))
-
-
-def is_pi_folder(folder: Path) -> bool:
-    return any(os.path.lexists(folder / name) for name in (*_SIGNS_OF_PI, *_SIGNS_OF_RESOURCES))
 
 
 def plan_move(given: Path | None, agent_dir: AgentDir) -> Move:

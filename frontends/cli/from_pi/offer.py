@@ -7,7 +7,7 @@ import click
 
 from inspan.common.agent_dir import AgentDir
 from inspan.common.system import python_command
-from inspan.frontends.cli.from_pi.move import is_pi_folder, usual_pi_folder
+from inspan.frontends.cli.from_pi.pi_folder import is_pi_folder, usual_pi_folder
 from inspan.frontends.shared.formatting import short_path
 
 _ANSWERED = "pi-import-offered"
