@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
-def lock(path: Path, *, shared: bool = False, wait: bool = False) -> int | None:
+def lock(path: Path | str, *, shared: bool = False, wait: bool = False) -> int | None:
     """Locks a file, and returns the descriptor that holds the lock, or None if it is taken.
 
     The lock survives a fork.

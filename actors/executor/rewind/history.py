@@ -64,6 +64,7 @@ class FolderHistory:
         self.agent_dir = agent_dir
         self.root = root
         self.directory = directory_of(agent_dir, root)
+        self._running = f"{self.directory}/running"  # a string, as joining a `Path` costs more than the system call
         self._variables = variables
         variables = self._without_own_programs(variables)
         self.objects = ObjectStore(self.directory, variables)
@@ -110,7 +111,7 @@ class FolderHistory:
                 if time.monotonic() - began > _SLOW_SCAN_SECONDS:  # what was saved meanwhile is not the command's
                     self.scan(recording.limits)
             call = os.urandom(8).hex()
-            marker = lock(self.directory / "running" / call)
+            marker = lock(f"{self._running}/{call}")
             assert marker is not None
             try:
                 os.write(marker, name.encode())
@@ -130,7 +131,7 @@ class FolderHistory:
                 doubt: Doubt | None = "other session" if overlapped else None
                 if time.monotonic() - command.began > LONG_COMMAND_SECONDS:
                     doubt = "long command"
-                marker = f"{self.directory}/running/{command.call}"
+                marker = f"{self._running}/{command.call}"
                 if not os.path.exists(marker):
                     self.append(name, [Unrecorded("the snapshots were deleted while a command ran")])
                     return
@@ -191,7 +192,7 @@ class FolderHistory:
     @contextmanager
     def own_changes(self, limits: SnapshotSettings, paths: Collection[bytes]) -> Iterator[None]:
         """Keeps what the block does to `paths` from being taken for the work of a command that is running."""
-        has_commands = bool(os.listdir(f"{self.directory}/running"))
+        has_commands = bool(os.listdir(self._running))
         if has_commands:
             with suppress(OSError, InspanError):  # the commands' own scans will say so
                 self.scan(limits)
@@ -255,20 +256,24 @@ class FolderHistory:
             self.scan(limits)
 
     def _attribute(self, changes: list[Change], had_snapshot: bool) -> None:
-        calls = sorted(os.listdir(f"{self.directory}/running"))
-        by_journal = {(self.directory / "running" / call).read_text(): call for call in calls}
+        calls = sorted(os.listdir(self._running))
+        if changes or not had_snapshot:
+            self._journal_for(calls, changes, had_snapshot)
+        for call in calls:
+            if (orphan := lock(f"{self._running}/{call}")) is not None:
+                os.unlink(f"{self._running}/{call}")
+                os.close(orphan)
+
+    def _journal_for(self, calls: list[str], changes: list[Change], had_snapshot: bool) -> None:
+        by_journal = {Path(self._running, call).read_text(): call for call in calls}
         by_journal.pop("", None)  # killed before its command began
         doubt: Doubt | None = "other session" if len(by_journal) > 1 else None
         now = time.time_ns()
         for name, call in by_journal.items():
-            if not had_snapshot:
-                self.append(name, [Unrecorded("the snapshot from before a command is missing")])
-            elif changes:
+            if had_snapshot:
                 self.append(name, [Step(change, "command", now, call, doubt) for change in changes])
-        for call in calls:
-            if (orphan := lock(self.directory / "running" / call)) is not None:
-                (self.directory / "running" / call).unlink()
-                os.close(orphan)
+            else:
+                self.append(name, [Unrecorded("the snapshot from before a command is missing")])
 
     def _note_losses(self, changes: list[Change]) -> None:
         now = time.time_ns()

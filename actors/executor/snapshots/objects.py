@@ -126,7 +126,7 @@ class ObjectStore:
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
     """Holds a directory's lock, against other threads and this machine's other executors."""
-    held = lock(directory / "lock", wait=True)
+    held = lock(f"{directory}/lock", wait=True)
     assert held is not None
     try:
         yield
