@@ -132,7 +132,7 @@ def lineage(parents: Parents, leaf: str | None) -> Iterator[str]:
 def find_cycle(parents: Parents) -> str | None:
     """The id of an entry that is its own ancestor, if there is one."""
     reached_from: dict[str, str] = {}
-    for start in reversed(list(parents)):  # from the latest, so that a long path is walked in one go
+    for start in _without_earlier_parent(parents):  # every cycle has one, and a sound file few
         if start in reached_from:
             continue
         for entry_id in lineage(parents, start):
@@ -142,6 +142,14 @@ def find_cycle(parents: Parents) -> str | None:
                 break
             reached_from[entry_id] = start
     return None
+
+
+def _without_earlier_parent(parents: Parents) -> Iterator[str]:
+    earlier: set[str | None] = set()
+    for entry_id, parent in parents.items():
+        if parent not in earlier:
+            yield entry_id
+        earlier.add(entry_id)
 
 
 def choice_in(entry: Entry) -> Choice:
