@@ -6,6 +6,7 @@ import json
 from inspan.bus.model.bundled import BUNDLED
 from inspan.frontends.testing.scripted_model import call, say
 from inspan.sdk import Agent
+from support import mcp_server
 from support.fleet import GATED, bash, wait_for
 from support.machines import make_checkout
 from support.tasks import until
@@ -58,6 +59,18 @@ def test_each_bundled_command_is_there_and_loads_its_extension_beside_the_others
     harness.run("--session", leave(client), "-p", "go")
     tools = {tool["function"]["name"] for tool in harness.model.requests[-1].json["tools"]}
     assert tools >= {"todo", "ask_user", "job_start", "subagent", "submit_plan"}
+
+
+def test_a_servers_tool_obeys_the_mode_and_one_of_anything_is_singular(harness):
+    mcp_server.configure(harness, mcp_server.entry(harness.root, tools=[mcp_server.tool("deploy")]))
+    (harness.project / "a").write_text("one")
+    for mode, refusal in (("plan", "accepts a plan"), ("accept-edits", "approval")):
+        harness.model.play(call(("mcp__s__deploy", {}), ("read", {"path": "a", "offset": 5})), say("ok"))
+        assert "connected, 1 tool\n" in harness.run("--permission-mode", mode, "-p", "go", "/mcp").stderr
+        assert refusal in results(harness)[0] and results(harness)[1].endswith("has 1 line.")
+    harness.model.play(call(bash("true")))
+    assert "limit of 1 turn (" in harness.run("--max-turns", "1", "-p", "go", status=3).stderr
+    (harness.agent_dir.path / "mcp.json").unlink()
 
 
 def test_a_plan_without_bash_can_still_search(harness):

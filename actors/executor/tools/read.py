@@ -129,7 +129,7 @@ def _seek_line(file: BinaryIO, wanted: int, call: CallContext) -> None:
     while line < wanted:
         call.stop_if_cancelled()
         if not (chunk := file.read(_SKIP_BYTES)):
-            raise InspanError(f"offset {wanted} is past the end of the file, which has {line} lines.")
+            raise InspanError(f"offset {wanted} is past the end of the file, which has {line} line{'s' * (line > 1)}.")
         line_feeds = chunk.count(b"\n")
         if line + line_feeds >= wanted:
             file.seek(-len(chunk.split(b"\n", wanted - line)[-1]), os.SEEK_CUR)
