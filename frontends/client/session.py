@@ -38,6 +38,7 @@ if TYPE_CHECKING:  # a script that only prompts starts sooner without these
 T = TypeVar("T")
 Watch = Callable[[Fact, SessionState], T | None]
 MAX_PROMPT_BYTES = 32 << 20
+PROMPT_TOO_LARGE = f"The message is over the limit of {MAX_PROMPT_BYTES >> 20} MiB; give the model a path instead."
 _NO_CHANGE = ConfigChange()
 _ANY_MODEL = ModelSelector()
 
@@ -51,9 +52,7 @@ def user_message(text: str, images: tuple[Image, ...] = ()) -> UserMessage:
     if not (text.strip() or images):
         raise InspanError("The message is empty.")
     if len(text) + sum(len(image.data) * 3 // 4 for image in images) > MAX_PROMPT_BYTES:
-        raise InspanError(
-            f"The message is over the limit of {MAX_PROMPT_BYTES >> 20} MiB; give the model a path instead."
-        )
+        raise InspanError(PROMPT_TOO_LARGE)
     content: Content = (Text(well_formed(text)), *images) if text else images
     return UserMessage(content, timestamp=now_ms())
 
@@ -238,16 +237,36 @@ class Session:
     def reached(self, seq: int) -> Future[SessionState]:
         return self.until(lambda state: state.seq >= seq)
 
-    async def branch(self) -> "Branch":
-        """The current branch, which is what the model sees. It is fetched once, and then kept up to date."""
+    async def branch(self, *, in_thread: bool = False) -> "Branch":
+        """The current branch, which is what the model sees. It is fetched once, and then kept up to date.
+
+        Projecting a long one takes a while. `in_thread` leaves the loop free meanwhile; it must be asyncio's.
+        """
         from inspan.runtime.branch_reader import read_branch
         from inspan.store.projections.branch import Branch
 
         if branch := self._branch:
             return branch
-        leaf = self.state.leaf
-        branch = Branch(await read_branch(self.connection.store, self.id, leaf))
-        self._branch = branch if leaf == self.state.leaf else None
+        start = self.state
+        meanwhile: list[FeedItem] = []
+        note = meanwhile.append
+        self.listeners.append(note)
+        try:
+            path = await read_branch(self.connection.store, self.id, start.leaf)
+            if in_thread:
+                import asyncio
+
+                branch = await asyncio.to_thread(Branch, path)
+            else:
+                branch = Branch(path)
+        finally:
+            self.listeners.remove(note)
+        for fact in (item.fact for item in meanwhile if isinstance(item, Record) and item.seq > start.seq):
+            if isinstance(fact, LeafMoved):
+                return branch
+            if isinstance(fact, Added):
+                branch.add(fact.entry)
+        self._branch = branch
         return branch
 
     async def model(self) -> Model | None:

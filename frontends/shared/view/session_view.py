@@ -166,7 +166,7 @@ class SessionView:
         async with self._counting_tokens:  # the first one fetches the branch for all that follow
             with suppress(InspanError):
                 model = await session.model()
-                branch = await session.branch()
+                branch = await session.branch(in_thread=True)
                 if session is self.session:
                     self.model = model
                     self.tokens = branch.tokens

@@ -42,10 +42,11 @@ class CostPage(SessionPage):
             )
             return
         turns = await asyncio.to_thread(trace, await read_records(self.connection, session.state))
+        branch = await session.branch(in_thread=True)
         if self.can_act:
             context = await session_context(session)
         else:  # only the gateway knows the size of the window, and it is not asked for a watcher
-            context = context_tables(context_parts(await session.branch()), None)
+            context = context_tables(context_parts(branch), None)
         self._content = parts(_time_chart(turns) if turns else None, *map(report, [*cost_tables(spending), *context]))
 
     def content(self) -> Sequence[Part]:

@@ -50,7 +50,9 @@ class EntryPage(TranscriptPage):
         added_later = map(read_entry, (await store.ask(ReadEntries(self.session.id, self._entry.id))).entries)
         self._path = [self._entry]
         for entry in added_later:
-            if entry.parent_id == self._path[-1].id and len(self._path) <= _ENTRIES_AFTER:
+            if len(self._path) > _ENTRIES_AFTER:
+                break
+            if entry.parent_id == self._path[-1].id:
                 self._path.append(entry)
         history = _BranchHistory(self.session, self._path[-1].id)
         await history.read_earlier()
