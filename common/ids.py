@@ -16,9 +16,13 @@ def iso_time(ms: int) -> str:
 
 
 def new_session_id() -> str:
-    """A UUIDv7."""
-    random = os.urandom(9).hex()
-    return _dashed(f"{now_ms():012x}7{random[:3]}a{random[3:]}")
+    return session_id_from(now_ms(), os.urandom(9))
+
+
+def session_id_from(ms: int, entropy: bytes) -> str:
+    """The UUIDv7 of a time and nine bytes."""
+    digits = entropy.hex()
+    return _dashed(f"{ms % (1 << 48):012x}7{digits[:3]}a{digits[3:]}")
 
 
 def short_id(session: str) -> str:

@@ -57,12 +57,17 @@ COMMANDS: dict[str, SlashCommand] = {
     "help": SlashCommand("Open the command palette"),
     "quit": SlashCommand("Quit"),
 }
-INIT_PROMPT = (
+_INIT_PROMPT = (
     "Study this project, then write an AGENTS.md at its root for coding agents that are new to it; if there is one, "
     "improve it. Give the commands to build, lint and test, with how to run a single test; the layout in a few lines; "
     "and the conventions and traps that a newcomer would miss. Take over what still holds from other agents' "
     "instruction files. Leave out general advice and what any file listing shows. Stay under 60 lines."
 )
+
+
+def init_prompt(wishes: str) -> str:
+    """What `/init` sends."""
+    return f"{_INIT_PROMPT}\n\n{wishes}".strip()
 
 
 def is_built_in(name: str, catalog: SessionCatalog) -> bool:

@@ -12,6 +12,7 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.types import ASGIApp
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
+from inspan.frontends.client.session import PROMPT_TOO_LARGE
 from inspan.frontends.export.page import policy_digest
 from inspan.frontends.web.access.guard import SIGN_IN, Guard, content_policy, device_of
 from inspan.frontends.web.access.handshake import authenticate
@@ -26,7 +27,7 @@ _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xm
 def build_app(services: Services) -> ASGIApp:
     assets = {file.name: file.read_text("utf-8") for file in files(__package__).joinpath("static").iterdir()}
     version = hashlib.sha256(repr(sorted(assets.items())).encode()).hexdigest()[:16]
-    hello = Hello(version, MAX_MESSAGE_BYTES)
+    hello = Hello(version, MAX_MESSAGE_BYTES, PROMPT_TOO_LARGE)
     page = assets["index.html"].replace("{version}", version)
 
     async def asset(request: Request) -> Response:

@@ -5,13 +5,14 @@ run/web-PORT.html   sends the browser on to its link, which in a command line ot
 """
 
 import errno
+import hashlib
 import html
 import io
 import os
 import socket
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -30,15 +31,28 @@ if TYPE_CHECKING:  # a command that only makes a link starts sooner without thes
     from inspan.frontends.web.services import Services
 
 
-def running_servers(agent_dir: AgentDir) -> list[Address]:
-    """The addresses of the servers that are running for this agent directory."""
+class RunningServer(NamedTuple):
+    """What a server's lock file says of it."""
+
+    address: Address
+    join_digest: str | None
+
+
+def join_digest() -> str | None:
+    """What tells one `--join` token from another without giving it away, or None if there is none."""
+    token = os.environ.get("INSPAN_JOIN")
+    return hashlib.sha256(os.fsencode(token)).hexdigest() if token else None
+
+
+def running_servers(agent_dir: AgentDir) -> list[RunningServer]:
+    """The servers that are running for this agent directory."""
     found = []
     for path in sorted(agent_dir.run.glob("web-*.lock")):
         if (held := lock(path, shared=True)) is not None:
             os.close(held)
             continue
         with suppress(OSError, msgspec.DecodeError):  # it is just starting or ending
-            found.append(msgspec.json.decode(path.read_bytes(), type=Address))
+            found.append(msgspec.json.decode(path.read_bytes(), type=RunningServer))
     return found
 
 
@@ -104,7 +118,7 @@ def _registered(agent_dir: AgentDir, address: Address) -> Iterator[None]:
     if (held := lock(path)) is None:
         raise InspanError(f"Another `inspan web` has port {address.port}; give another --port.")
     try:
-        path.write_bytes(msgspec.json.encode(address))
+        path.write_bytes(msgspec.json.encode(RunningServer(address, join_digest())))
         yield
     finally:
         path.unlink(missing_ok=True)

@@ -40,6 +40,7 @@ class Call(JsonStruct, frozen=True, tag="call"):
     action: str
     fields: list[tuple[str, str]] = []
     seq: int | None = None  # of the tab's cursor when the call was first made
+    at: int = 0  # that time, in Unix milliseconds
 
 
 class Ack(JsonStruct, frozen=True, tag="ack"):
@@ -57,7 +58,8 @@ class Hello(JsonStruct, frozen=True, tag="hello"):
     """The server's first message after the handshake."""
 
     version: str  # of the script: a tab with another one loads itself again
-    max_bytes: int
+    max_bytes: int  # of a message
+    too_large: str  # what to tell the user of a larger one
 
 
 class SlotChange(JsonStruct, frozen=True):

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import ssl
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -33,6 +34,13 @@ _OFF_THE_NETWORK = (
     "--disable-sync",
     "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 )
+# Each window would load the address bar's pop-ups, for a second of CPU time. A list of features replaces Playwright's
+# own, so this repeats those of its entries that keep Chromium from calling out or holding back a page.
+_UNWANTED_FEATURES = (
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "WebUIOmniboxFullPopup"),
+    *("HttpsUpgrades", "MediaRouter", "OptimizationHints", "NetworkTimeServiceQuerying", "AimEnabled"),
+    *("PreconnectToSearch", "PaintHolding", "DestroyProfileOnBrowserClose"),
+)
 expect.set_options(timeout=PATIENCE * 1000)
 
 
@@ -40,7 +48,8 @@ expect.set_options(timeout=PATIENCE * 1000)
 def chromium():
     """While this is open the thread has a running event loop, so `asyncio.run` cannot be used."""
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_OFF_THE_NETWORK)
+        arguments = [*_OFF_THE_NETWORK, f"--disable-features={','.join(_UNWANTED_FEATURES)}"]
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=arguments)
         yield browser
         browser.close()
 
@@ -75,11 +84,8 @@ class WebServer:
             _, errors = self.process.communicate(timeout=PATIENCE)
             assert (self.process.returncode, errors.decode()) == (0, "")
 
-    def link(self):
-        return Devices(self.harness.agent_dir).new_link(self.origin, "frontend")
-
-    def watch_link(self):
-        return self.harness.run("web", "--watch", "--port", self.port).stdout.partition("\n")[0]
+    def link(self, role="frontend"):
+        return Devices(self.harness.agent_dir).new_link(self.origin, role)
 
 
 class Device:
@@ -144,12 +150,22 @@ def session_of(page):
     return page.url.partition("/sessions/")[2].split("/")[0]
 
 
+def request(method, url, headers, content=None):
+    """For plain HTTP. Left to itself, httpx would read every root certificate for each request."""
+    unused = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return httpx.request(method, url, headers=headers, content=content, trust_env=False, verify=unused)
+
+
+def sign_in(origin, token, **headers):
+    return request("POST", f"{origin}/sign-in", {"Origin": origin, **headers}, token)
+
+
 class Client:
     """A signed-in device without a browser."""
 
     def __init__(self, link):
         self.origin, _, token = link.partition("/sign-in#")
-        answer = httpx.post(f"{self.origin}/sign-in", content=token, headers={"Origin": self.origin}, trust_env=False)
+        answer = sign_in(self.origin, token)
         assert answer.status_code == 200, answer.text
         self.key = bytes.fromhex(answer.text)
         self.set_cookie = answer.headers["set-cookie"]

@@ -26,12 +26,12 @@ def _devices(browser, server):
 def _fresh_tab(devices, browser, server, size):
     width = size["viewport"]["width"]
     if width not in devices:
-        devices[width] = Device(browser, server.link(), **size)
+        devices[width] = Device(browser, server.link(), **size, reduced_motion="reduce")  # it saves painting
     device = devices[width]
     device.page.goto("/")
     yield device.page
     device.page.evaluate("localStorage.clear()")
-    device.page.goto("about:blank")
+    device.page.goto("/static/icon.svg")  # which ends its socket; another origin would cost a new process
     problems = device.problems[:]
     device.problems.clear()
     assert not problems

@@ -6,7 +6,6 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
 import pytest
 from playwright.sync_api import expect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -17,15 +16,24 @@ from inspan.frontends.web.pages import base
 from inspan.frontends.web.pages.routes import PAGES
 from inspan.frontends.web.protocol import MAX_MESSAGE_BYTES, SIGNED_OUT
 from support.fleet import PATIENCE, bash, wait_for
-from support.web import PHONE, Client, Device, WebServer, assert_usable, button, editor, see, send, start_session
+from support.web import (
+    PHONE,
+    Client,
+    Device,
+    WebServer,
+    assert_usable,
+    button,
+    editor,
+    request,
+    see,
+    send,
+    sign_in,
+    start_session,
+)
 
 
 def get(url, **headers):
-    return httpx.get(url, headers=headers, trust_env=False)
-
-
-def sign_in(origin, token, **headers):
-    return httpx.post(f"{origin}/sign-in", content=token, headers={"Origin": origin, **headers}, trust_env=False)
+    return request("GET", url, headers)
 
 
 def close_code(socket):
@@ -168,7 +176,7 @@ def test_a_foreign_host_or_origin_is_refused(browser, server):
         assert sign_in(server.origin, token, Origin=origin).status_code == 403
         with pytest.raises(InvalidStatus, match="403"):
             client.dial(origin)
-    assert httpx.post(f"{server.origin}/sign-in", content=token, trust_env=False).status_code == 403
+    assert request("POST", f"{server.origin}/sign-in", {}, token).status_code == 403
     with pytest.raises(InvalidStatus, match="403"):  # it is ours, but the device did not sign in there
         client.dial(f"http://localhost:{server.port}")
     with browser.new_context() as context:
@@ -210,7 +218,8 @@ def test_revoking_a_device_ends_its_connections_and_no_others(browser, server, h
 def test_a_watch_link_can_read_everything_and_change_nothing(browser, server, harness):
     harness.model.play(call(bash("touch made")), say("Done."))
     session = harness.run("--detach", "-e", "approvals", "make a file").stdout.strip()
-    with Device(browser, server.watch_link()) as device:
+    printed = harness.run("web", "--watch", "--port", server.port).stdout.partition("\n")[0]
+    with Device(browser, printed) as device:
         page = device.page
         page.goto(f"/sessions/{session}")
         see(page, "make a file", "touch made", "You are watching.")
@@ -219,7 +228,7 @@ def test_a_watch_link_can_read_everything_and_change_nothing(browser, server, ha
         assert not harness.json("ps")[0]["frontends"]
         changing = {handler.__name__ for handler, changes in base._CHANGES_THINGS.items() if changes}
         assert {"send", "answer", "apply", "start", "invite", "delete"} <= changing
-        with Client(server.watch_link()).tab() as tab:
+        with Client(server.link("watch")).tab() as tab:
             for path, page_class in PAGES.items():
                 tab.address = path.format(session=session, group="none")
                 for action in changing & set(dir(page_class)):
@@ -249,15 +258,23 @@ def test_sizes_are_limited(page, server, harness):
     page.get_by_label("Attach images").set_input_files(picture)
     expect(button(page, "Remove image 1")).to_be_visible()
     send(page, "too much")
-    see(page, "The message is over the limit")
+    see(page, "The message is over the limit of 32 MiB")
     expect(editor(page)).to_have_value("too much")
 
 
-def test_failed_sign_ins_are_limited(harness):
+def test_failed_sign_ins_are_limited_but_cannot_keep_the_owner_out(harness):
     with WebServer(harness) as server:
-        client = Client(server.first_link)
-        assert [sign_in(server.origin, "guess").status_code for _ in range(11)] == [401] * 10 + [429]
-        refusal = sign_in(server.origin, server.link().partition("#")[2])
+        assert [sign_in(server.origin, "guess").status_code for _ in range(10)] == [401] * 10
+        refusal = sign_in(server.origin, "guess")
+        assert refusal.status_code == 429
         assert "too many failed sign-ins" in refusal.text and int(refusal.headers["retry-after"]) <= 60
-        with client.tab() as tab:  # who has signed in is not locked out
+        with Client(server.first_link).tab() as tab:
             tab.until("Board")
+
+
+def test_a_watch_link_and_a_stolen_cookie_sign_nobody_out(server):
+    owner = Client(server.link())
+    assert sign_in(server.origin, server.link("watch").partition("#")[2], Cookie=owner.cookie).status_code == 200
+    assert get(server.origin, Cookie=owner.cookie).status_code == 200
+    assert sign_in(server.origin, server.link().partition("#")[2], Cookie=owner.cookie).status_code == 200
+    assert get(server.origin, Cookie=owner.cookie).status_code == 401

@@ -123,6 +123,8 @@ def test_it_serves_a_fleet_on_another_machine(browser, harness):
         with WebServer(laptop, "--join", tokens[0]) as server, Device(browser, server.first_link) as device:
             arguments = subprocess.check_output(["ps", "-ww", "-o", "args=", "-p", str(server.process.pid)], text=True)
             assert " web " in arguments and tokens[0] not in arguments
+            assert laptop.run("web", "--no-open", "--join", tokens[0]).stdout.startswith(server.origin)
+            assert "running on port" in laptop.refused("web", "--no-open", "--join", tokens[1])
             session = start_session(device.page, harness, "from afar")
             see(device.page, "ok", within=".reply")
             for tab, text in (("Changes", "No files have changed"), ("Tree", "from afar"), ("Cost", "Time by turn")):
@@ -147,7 +149,7 @@ def test_it_works_as_a_line_of_the_procfile(own_harness):
     honcho = harness.start("start", command=[programs / "honcho"], env=environment)
     printed = Lines(honcho.stdout).until("/sign-in#").split()[-1]
     with Client(printed).tab("/new") as tab:
-        tab.address = tab.call("start", {"session": "managed", "folder": str(harness.project), "text": "hello"})["go"]
+        tab.address = tab.call("start", {"folder": str(harness.project), "text": "hello"})["go"]
         tab.send(type="open", visit=2, address=tab.address)
         tab.until("<p>ok</p>")
     honcho.terminate()

@@ -5,6 +5,8 @@ from playwright.sync_api import expect
 
 from inspan.frontends.testing.scripted_model import say
 from support.fleet import PATIENCE, wait_for
+from support.machines import make_checkout
+from support.tasks import until
 from support.tui import Stream
 from support.web import Client, Device, assert_usable, button, editor, see, send, settled, start_session
 
@@ -136,16 +138,60 @@ def test_a_tab_that_wakes_to_a_dead_connection_notices_and_catches_up(browser, h
         expect(replies(page)).to_have_text(["ok", "ok"])
 
 
-def test_a_repeated_start_makes_one_session_even_in_another_process(harness, server):
+def test_a_repeated_start_task_or_review_lands_once_even_in_another_process(harness, server):
+    make_checkout(harness.project)
     client = Client(server.link())
-    fields = {"session": "started-once", "folder": str(harness.project), "text": "hello"}
-    for _ in range(2):
+    harness.run("--session-id", "reviewed", "-p", "first")
+    started = set()
+    for is_repeat in (False, True):
+        if is_repeat:
+            server.kill()
+            server.start()
         with client.tab("/new") as tab:
-            assert tab.call("start", fields, "same-id")["go"] == "/sessions/started-once"
+            started.add(tab.call("start", {"folder": str(harness.project), "text": "hello"}, "start")["go"])
+            tab.address = "/sessions/reviewed"
+            assert "notice" in tab.call("send", {"text": "/task aside"}, "task")
+            tab.address += "/changes"
+            assert "notice" in tab.call("send_review", {"note": "shorter"}, "review", seq=1)
+    (address,) = started
+    (aside,) = (row["id"] for row in harness.json("ps") if row["title"] == "aside")
+    until(harness, aside, activity="")
+    for session, before in ((address.rpartition("/")[2], 1), ("reviewed", 2)):
+        harness.run("--session", session, "-p", "last")
+        assert len(harness.model.requests[-1].texts("user")) == before + 1
+    harness.run("discard", aside, "--yes")
+
+
+def test_what_several_tabs_send_while_offline_lands_once_each(browser, harness, server):
+    make_checkout(harness.project)
+    harness.run("--session-id", "offline", "-p", "first")
+    with Device(browser, server.link()) as device:
+        addresses = ("/new", "/sessions/offline/changes", "/sessions/offline")
+        new, review, chat = tabs = [device.open(address) for address in addresses]
+        device.page.goto("/sessions/offline")
+        editor(chat).fill("typed in one tab")
+        expect(editor(device.page)).to_have_value("typed in one tab")
         server.kill()
+        new.get_by_role("combobox", name="Folder", exact=True).fill(str(harness.project))
+        for prompt in ("start one", "start two"):
+            send(new, prompt)
+        note = review.get_by_label("A note to the agent")
+        note.fill("make it shorter")
+        for _ in range(2):
+            button(review, "Send").click()
+        button(chat, "Send").click()
+        expect(editor(device.page)).to_have_value("")
+        expect(chat.locator("#outbox li")).to_have_text(["start one", "start two", "Your review", "typed in one tab"])
         server.start()
-    harness.run("--session", "started-once", "-p", "second")
-    assert harness.model.requests[-1].texts("user") == ["hello", "second"]
+        for tab in tabs:
+            expect(tab.locator("#outbox")).to_be_empty()
+        expect(note).to_have_value("")
+        expect(review.locator("#review")).not_to_have_attribute("aria-busy", "true")
+        see(chat, "start one", "start two", within="#side")
+        see(chat, "make it shorter", "typed in one tab", within="#content")
+        settled(chat)
+        expect(chat.locator(".prompt")).to_have_count(3)
+        assert not device.problems
 
 
 def test_a_stalled_tab_is_sent_nothing_more_and_holds_up_nobody(page, harness, server):

@@ -5,7 +5,6 @@ import io
 import json
 import re
 
-import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -115,9 +114,10 @@ def test_steering_following_up_and_stopping_by_keyboard(page, harness):
     see(page, "sleep 600")
     send(page, "never sent")
     see(page, "never sent", within=".queue")
+    editor(page).fill("it was never sent, was it?")
     page.keyboard.press("Escape")
     see(page, "interrupted")
-    expect(editor(page)).to_have_value("never sent")
+    expect(editor(page)).to_have_value("never sent\n\nit was never sent, was it?")
     editor(page).fill("")
     for earlier in ("again", "later"):
         page.keyboard.press("ArrowUp")
@@ -145,6 +145,15 @@ def test_commands_and_files_complete(page, harness):
     editor(page).fill("/thin")
     expect(page.get_by_role("option").first).to_contain_text("/thinking")
     page.keyboard.press("Enter")
+    expect(page.get_by_role("option", name="high")).to_be_visible()
+    page.keyboard.press("Tab")
+    expect(editor(page)).to_have_value(re.compile("^/thinking off"))
+    editor(page).fill("/thinking ")
+    expect(page.get_by_role("option", name="high")).to_be_visible()
+    page.keyboard.press("ArrowUp")
+    page.keyboard.press("Enter")
+    expect(editor(page)).to_have_value(re.compile("^/thinking high"))
+    editor(page).fill("/thinking ")
     page.get_by_role("option", name="high").click()
     page.keyboard.press("Enter")
     see(page, "high", within=".model")
@@ -177,7 +186,10 @@ def test_every_command_runs_and_leads_to_a_page_that_can_be_shown(harness, serve
         assert [name for name, reply in replies.items() if "error" in reply] == ["parent"]
         assert replies["copy"]["copy"] == "ok" and "hello" in replies["export"]["download"]["text"]
         assert "only in the terminal" in tab.call("send", {"text": "/login"})["error"]
-        assert tab.call("send", {"text": "/task --name Aside do it"})["notice"] == "Started 1 task."
+        picture = f"data:image/png;base64,{base64.b64encode(png((4, 4))).decode()}"
+        reply = tab.call("send", {"text": "/task --name Aside do it", "image": picture})
+        assert reply["notice"] == "Started 1 task." and "draft" not in reply
+        wait_for(lambda: any("data:image/png" in json.dumps(each.json) for each in harness.model.requests))
         tab.until("Aside")
         tab.call("send", {"text": "/init"})
         tab.until("Study this project")
@@ -240,6 +252,10 @@ def test_a_draft_with_a_pasted_image_survives_a_reload_and_is_sent(page, harness
     page.reload()
     expect(editor(page)).to_have_value("what is\nthis?")
     expect(button(page, "Remove image 1")).to_be_visible()
+    send(page, "/reload")  # a command leaves the image for the next message
+    see(page, "were read again")
+    expect(button(page, "Remove image 1")).to_be_visible()
+    editor(page).fill("what is this?")
     button(page, "Send").click()
     expect(page.locator(".prompt img")).to_have_js_property("naturalWidth", 12)
     see(page, "ok", within=".reply")
@@ -281,6 +297,38 @@ def test_an_extensions_questions_widgets_status_and_shortcuts(phone, harness):
     see(phone, "flipped", within=".status")
     link(phone, "Board").tap()
     expect(phone.locator(".task", has_text="New session")).to_have_count(0)  # it is blank, and idle again
+
+
+def test_a_mode_is_chosen_and_a_message_denies_a_call(phone, harness):
+    listed = ("todo", {"items": [{"text": "Mend the parser", "status": "in_progress"}]})
+    harness.model.play(say("Hello."), call(listed), call(bash("touch a")), call(bash("touch b")), say("Done."))
+    start_session(phone, harness, "hi")
+    see(phone, "Hello.")
+    link(phone, "allow all mode").tap()
+    todos = phone.locator(".choice", has_text="to-do list")
+    todos.tap()
+    expect(todos.locator(".badge")).to_have_text("On")
+    assert_usable(phone)
+    phone.locator(".choice", has_text="Ask before each call").tap()
+    expect(link(phone, "ask mode")).to_be_visible()
+    send(phone, "go")
+    see(phone, "Allow bash?", "touch a")
+    assert_usable(phone)
+    send(phone, "not that one")
+    see(phone, "and says: not that one", "touch b")
+    button(phone, "Allow once").tap()
+    see(phone, "Done.", "To do: 0 of 1 done")
+    settled(phone)
+    assert [path.name for path in harness.project.iterdir()] == ["b"]
+
+
+def test_a_session_is_started_in_a_mode(page, harness):
+    harness.model.play(call(bash("touch a")), say("Done."))
+    page.goto("/new")
+    page.get_by_label("Permissions").select_option("ask")
+    start_session(page, harness, "go")
+    see(page, "Allow bash?", "ask mode")
+    assert not (harness.project / "a").exists()
 
 
 def test_a_browser_and_a_terminal_share_a_session(page, harness):
@@ -397,6 +445,10 @@ def test_search_charts_and_back(either, harness):
     page.go_back()
     expect(page.locator(".hit mark").first).to_be_visible()
     assert_usable(page)
+    link(page, "Search").click()
+    expect(page.get_by_role("searchbox")).to_have_value("")
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value(word)
 
 
 def test_a_long_session_is_held_only_in_part_and_keeps_its_place(page, harness):
@@ -420,8 +472,8 @@ def test_a_long_session_is_held_only_in_part_and_keeps_its_place(page, harness):
     see(page, "answer 399")
 
 
-@pytest.mark.parametrize("address", ["/sessions/none", "/nowhere", "/best-of/none", "/sessions/history/at?entry=x"])
-def test_a_wrong_address_says_so(page, address):
-    page.goto(address)
-    see(page, "Cannot show this page")
-    assert "Internal error" not in page.locator("#content").inner_text()
+def test_a_wrong_address_says_so(page):
+    for address in ("/sessions/none", "/nowhere", "/best-of/none", "/sessions/history/at?entry=x"):
+        page.goto(address)
+        see(page, "Cannot show this page")
+        assert "Internal error" not in page.locator("#content").inner_text()

@@ -145,10 +145,22 @@ def test_the_board_has_what_needs_the_user_first_and_tells_of_it(browser, server
         assert not device.problems
 
 
+def test_a_call_is_denied_from_the_board_in_the_users_own_words(phone, checkout):
+    asking = start(checkout, "touch refused", "-e", "approvals")
+    words = phone.get_by_role("textbox", name="Or type why not, to deny it")
+    words.fill("1")  # which on the command line would choose the first option
+    assert_usable(phone)
+    words.press("Enter")
+    until(checkout, asking, state="ready to review")
+    assert checkout.model.requests[-1].texts("tool") == ["The user refused this call, and says: 1"]
+
+
 def test_the_keyboard_alone_goes_from_the_board_to_an_applied_task(page, checkout):
     until(checkout, start(checkout, "touch by-keys"), state="ready to review")
     expect(page.locator(".task .title").first).to_have_text("touch by-keys")
     page.keyboard.press("j")
+    page.keyboard.press("Tab")  # to the row's button
+    page.keyboard.press("k")
     page.keyboard.press("Enter")
     expect(editor(page)).to_be_focused()
     page.keyboard.press("Escape")
@@ -187,15 +199,19 @@ def test_a_review_hides_no_part_of_a_line(page, checkout):
 
 
 def test_the_files_of_a_large_diff_load_as_they_come_into_view(page, checkout):
-    session = start(checkout, "for n in $(seq 10 39); do seq 200 > file$n; done; seq 3000 > large")
+    session = start(
+        checkout, "for n in $(seq 10 39); do seq 200 > file$n; done; seq 3000 > large; seq -s, 30000 > minified"
+    )
     until(checkout, session, state="ready to review")
     page.goto(f"/sessions/{session}/changes")
-    expect(page.locator(".file")).to_have_count(31)
+    expect(page.locator(".file")).to_have_count(32)
     assert page.locator(".diff").count() < 10
     page.locator(".file-index summary").click()
     page.locator(".file-index button", has_text="file39").click()
     expect(page.locator(".file", has_text="file39").locator(".line")).to_have_count(200)
+    expect(page.locator(".file .fold", has_text="minified")).to_have_attribute("aria-expanded", "false")
     large = page.locator(".file", has_text="large")
     expect(large.locator(".line")).to_have_count(0)
     large.get_by_role("button").click()
     expect(large.locator(".line")).to_have_count(3000)
+    assert not large.locator(".line").nth(2500).evaluate("line => line.checkVisibility({contentVisibilityAuto: true})")

@@ -1,7 +1,5 @@
 """`inspan web`: the browser frontend."""
 
-import os
-
 import click
 
 from inspan.common.agent_dir import AgentDir
@@ -41,10 +39,10 @@ def web(port: int | None, no_open: bool, watch: bool, **options: str | None) -> 
     role: Role = "watch" if watch else "frontend"
     opens = not (no_open or watch)  # a link to watch with would replace this browser's own sign-in
     given = {name: value for name, value in options.items() if value is not None}
-    is_remote = "INSPAN_JOIN" in os.environ
-    for running in launch.running_servers(agent_dir):
+    joins = launch.join_digest()
+    for running, running_joins in launch.running_servers(agent_dir):
         if port in (None, running.port):
-            if is_remote or not given.items() <= running._asdict().items():
+            if joins not in (None, running_joins) or not given.items() <= running._asdict().items():
                 raise InspanError(
                     f"`inspan web` is running on port {running.port} already; stop it, or give another --port."
                 )
@@ -52,6 +50,6 @@ def web(port: int | None, no_open: bool, watch: bool, **options: str | None) -> 
             return
     address = Address(port=_DEFAULT_PORT if port is None else port, **given)
     address.check()
-    if not is_remote:
+    if not joins:
         fleet_control.start_if_absent(agent_dir, by_fork=True)
     launch.run_server(agent_dir, address, role, opens=opens, folder=current_folder())

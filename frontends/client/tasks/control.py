@@ -18,11 +18,20 @@ _RESUME_PROMPT = "The run was interrupted. Go on with the task."
 
 
 async def send(
-    connection: Connection, session: str, message: UserMessage, lane: Literal["steer", "followUp"] = "steer"
+    connection: Connection,
+    session: str,
+    message: UserMessage,
+    lane: Literal["steer", "followUp"] = "steer",
+    *,
+    command: str | None = None,
+    after: int | None = None,
 ) -> Receipt:
-    """Sends a message. An idle session starts to work on it, and a busy one queues it."""
+    """Sends a message. An idle session starts to work on it, and a busy one queues it.
+
+    `command` and `after` are for one that may have been sent before, as in `Session.send`.
+    """
     opened = await Session.open(connection, session)
-    return await opened.send(Submit(message, lane, detach=True))
+    return await opened.send(Submit(message, lane, detach=True), command, after)
 
 
 async def answer(
@@ -33,8 +42,13 @@ async def answer(
     Text may also be yes or no, or an option's number.
     """
     typed = _typed_value(question, value) if isinstance(value, str) else value
-    await _command(connection, session, AnswerQuestion(question.id, typed))
+    await answer_verbatim(connection, session, question.id, typed)
     return typed
+
+
+async def answer_verbatim(connection: Connection, session: str, question_id: str, value: str | bool | None) -> None:
+    """Like `answer`, but no text is taken for an option that it does not spell out."""
+    await _command(connection, session, AnswerQuestion(question_id, value))
 
 
 async def open_question(connection: Connection, session: str, question_id: str | None = None) -> Question:

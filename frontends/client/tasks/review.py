@@ -40,10 +40,17 @@ async def last_answer(connection: Connection, session: str) -> str:
 
 
 async def send_comments(
-    connection: Connection, session: str, comments: Sequence[LineComment], note: str = ""
+    connection: Connection,
+    session: str,
+    comments: Sequence[LineComment],
+    note: str = "",
+    *,
+    command: str | None = None,
+    after: int | None = None,
 ) -> Receipt:
     """Sends the comments, each with its code, and a general `note`, as one message. The task sets to work on it."""
-    return await send(connection, session, user_message(review_prompt(comments, note)), "followUp")
+    message = user_message(review_prompt(comments, note))
+    return await send(connection, session, message, "followUp", command=command, after=after)
 
 
 def review_prompt(comments: Sequence[LineComment], note: str) -> str:

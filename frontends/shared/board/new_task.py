@@ -53,7 +53,11 @@ def parse_new_task(typed: str) -> NewTask:
 
 
 async def start_new_task(
-    connection: Connection, like: SessionState, wanted: NewTask, images: tuple[Image, ...] = ()
+    connection: Connection,
+    like: SessionState,
+    wanted: NewTask,
+    images: tuple[Image, ...] = (),
+    session_id: str | None = None,
 ) -> list[str]:
     """Starts the tasks with the configuration and model of the session `like`, and returns their ids."""
     if like.header.ephemeral:
@@ -61,7 +65,7 @@ async def start_new_task(
     if not (wanted.prompt or images):
         raise InspanError("Say what the task is to do, after any options.")
     message = user_message(wanted.prompt, images)
-    options = TaskOptions.like(like, check=wanted.check, name=wanted.name)
+    options = replace(TaskOptions.like(like, check=wanted.check, name=wanted.name), session_id=session_id)
     if wanted.on:
         options = replace(options, change=replace(options.change, placement=PlacementOptions(wanted.on)))
     if wanted.best_of is not None:

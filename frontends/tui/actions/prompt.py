@@ -12,7 +12,7 @@ from inspan.bus.model.inputs import Lane
 from inspan.common.errors import InspanError
 from inspan.frontends.client import actions, extensions
 from inspan.frontends.client.session import prompt_action, user_message
-from inspan.frontends.shared.slash_commands import INIT_PROMPT
+from inspan.frontends.shared.slash_commands import init_prompt
 from inspan.frontends.shared.view.draft_meaning import BuiltInCommand, read_draft
 from inspan.frontends.shared.view.prompt_history import earlier_prompts
 from inspan.frontends.shared.view.session_view import SessionView
@@ -53,7 +53,7 @@ class PromptActions:
 
     def write_instructions(self, wishes: str) -> None:
         """`/init`."""
-        message = user_message(f"{INIT_PROMPT}\n\n{wishes}".strip())
+        message = user_message(init_prompt(wishes))
         self.background.spawn(self.view.session.send(prompt_action(message, detach=self.view.detach)))
 
     def steer(self) -> None:

@@ -1,21 +1,18 @@
 """A question's message as lines, in the format that its asker named. Only Markdown leaves any character out."""
 
 from collections.abc import Callable
-from contextlib import suppress
-
-import msgspec
 
 from inspan.bus.model.questions import MessageFormat, Question
 from inspan.frontends.shared.diff import parse_unnumbered
 from inspan.frontends.shared.highlight import highlighted
+from inspan.frontends.shared.question_message import indented_json, shown_message
 from inspan.frontends.tui.render.lines import MARGIN, Line, indent, wrap
 from inspan.frontends.tui.transcript.diffs import draw_rows
 from inspan.frontends.tui.transcript.drawing import markdown
 
 
 def draw_message(question: Question, folder: str, width: int) -> list[Line]:
-    """Draws a question's message. A diff of a file in `folder` goes by its path from there."""
-    message = question.message.removeprefix(f"{folder}/") if question.format == "diff" else question.message
+    message = shown_message(question, folder)
     return _DRAWERS[question.format](message, width) if message else []
 
 
@@ -25,8 +22,7 @@ def _command(message: str, width: int) -> list[Line]:
 
 def _json(message: str, width: int) -> list[Line]:
     if len(message) > width // 2:
-        with suppress(msgspec.DecodeError):
-            message = msgspec.json.format(message)  # escapes stay as they are
+        message = indented_json(message)
     return indent(wrap(highlighted(message, "json"), width - 3), MARGIN)
 
 

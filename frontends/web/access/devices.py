@@ -72,20 +72,22 @@ class Devices:
 
     def new_link(self, origin: str, role: Role) -> str:
         """A link that signs one browser in. Its secret is in the fragment, which no server or proxy is sent."""
-        token = secrets.token_urlsafe(24)
+        token = secrets.token_urlsafe(32)
         link = _Link(_digest(token), role, int(time.time()) + LINK_SECONDS)
         self._change(lambda content: replace(content, links=(*content.links, link)))
         return f"{origin}/sign-in#{token}"
 
-    def redeem(self, token: str, origin: str, kind: str, replaces: Device | None) -> tuple[Device, str] | None:
+    def redeem(self, token: str, origin: str, kind: str, earlier: Device | None) -> tuple[Device, str] | None:
         """Uses up a link's token. Returns the new device and its cookie, or None if the link is not good.
 
-        The device is named after its `kind`, unless it is a browser that had signed in before.
+        The device is named after its `kind`, or takes the place of the `earlier` one whose cookie the browser has. A
+        link to watch with takes no one's place, as a cookie may be stolen.
         """
 
         def exchange(content: _Content) -> _Content:
             if not (link := next((each for each in content.links if each.digest == digest), None)):
                 return content
+            replaces = None if link.role == "watch" else earlier
             others = tuple(device for device in content.devices if device != replaces)
             taken = {device.name for device in others}
             names = (f"{kind}{number}" for number in count(1))

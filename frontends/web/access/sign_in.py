@@ -1,4 +1,8 @@
-"""Exchanges a link's token for a device's cookie and key. Failures are limited."""
+"""Exchanges a link's token for a device's cookie and key.
+
+Too many failures are told to slow down. A good link is never refused for them: its token cannot be guessed, and all
+clients have one address, so any local program could otherwise keep the owner out.
+"""
 
 import math
 import time
@@ -13,6 +17,7 @@ from inspan.frontends.web.access.guard import cookie_name, device_of
 _MAX_BYTES = 1024
 _MAX_FAILURES = 10
 _WINDOW_SECONDS = 60
+_BAD_LINK = "This link has been used, or has expired."
 
 
 class SignIn:
@@ -20,22 +25,17 @@ class SignIn:
 
     def __init__(self, devices: Devices) -> None:
         self._devices = devices
-        # Of all clients together: on loopback and behind a proxy, they have one address.
         self._failures: deque[float] = deque(maxlen=_MAX_FAILURES)
 
     async def handle(self, request: Request) -> Response:
         token = await _read_token(request)
         if token is None:
             return PlainTextResponse(f"A sign-in is at most {_MAX_BYTES:,} bytes.", 413)
-        if wait := self._seconds_locked():
-            refusal = f"There were too many failed sign-ins. Try again in {wait} seconds."
-            return PlainTextResponse(refusal, 429, {"Retry-After": str(wait)})
         origin = request.headers["origin"]
         kind = "phone" if "Mobi" in request.headers.get("user-agent", "") else "browser"
         redeemed = self._devices.redeem(token, origin, kind, device_of(request, self._devices))
         if not redeemed:
-            self._failures.append(time.monotonic())
-            return PlainTextResponse("This link has been used, or has expired.", 401)
+            return self._refusal()
         device, cookie = redeemed
         response = PlainTextResponse(device.key)
         is_secure = origin.startswith("https:")
@@ -44,10 +44,13 @@ class SignIn:
         )
         return response
 
-    def _seconds_locked(self) -> int:
-        if len(self._failures) < _MAX_FAILURES:
-            return 0
-        return max(0, math.ceil(self._failures[0] + _WINDOW_SECONDS - time.monotonic()))
+    def _refusal(self) -> Response:
+        now = time.monotonic()
+        if len(self._failures) == _MAX_FAILURES and (wait := math.ceil(self._failures[0] + _WINDOW_SECONDS - now)) > 0:
+            refusal = f"{_BAD_LINK} There were too many failed sign-ins; only a new link will work."
+            return PlainTextResponse(refusal, 429, {"Retry-After": str(wait)})
+        self._failures.append(now)
+        return PlainTextResponse(_BAD_LINK, 401)
 
 
 async def _read_token(request: Request) -> str | None:

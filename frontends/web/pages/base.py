@@ -1,14 +1,17 @@
 """What every page is, and how it declares its actions."""
 
 import asyncio
+import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from htpy import Renderable
 from starlette.datastructures import ImmutableMultiDict, QueryParams
 
+from inspan.bus.messages.store import ReadState
 from inspan.bus.model.conversation import Image
 from inspan.common.errors import InspanError
+from inspan.common.ids import session_id_from
 from inspan.frontends.web.access.devices import Device
 from inspan.frontends.web.frames import Part, Slots, part
 from inspan.frontends.web.images import parse_data_url
@@ -38,6 +41,8 @@ class Form:
     def __init__(self, call: Call) -> None:
         self.id = call.id
         self.seq = call.seq
+        # For a session that the call starts. A repeat has the same, and so finds what the first one began.
+        self.new_session_id = session_id_from(call.at, hashlib.blake2b(call.id.encode(), digest_size=9).digest())
         self.fields = ImmutableMultiDict[str, str](call.fields)
 
     def __getitem__(self, name: str) -> str:
@@ -138,6 +143,16 @@ class Page:
     async def act(self, handler: Callable[[Any, Form], Awaitable[Reply | None]], form: Form) -> Reply | None:
         """Runs an action that changes something."""
         return await handler(self, form)
+
+    async def has_started(self, form: Form) -> bool:
+        """Whether a call has started its session already, through a server that ended before it could reply."""
+        try:
+            state = await self.connection.store.ask(ReadState(form.new_session_id))
+        except InspanError as error:
+            if error.code != "missing":
+                raise
+            return False
+        return bool(state.totals.messages or state.queue)
 
 
 class ProblemPage(Page):

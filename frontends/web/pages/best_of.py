@@ -17,7 +17,7 @@ from inspan.frontends.web.frames import Part, part
 from inspan.frontends.web.pages.base import parts
 from inspan.frontends.web.pages.review import check_result
 from inspan.frontends.web.pages.task_actions import TaskActions
-from inspan.frontends.web.protocol import Cursor
+from inspan.frontends.web.protocol import Cursor, Reply
 from inspan.frontends.web.render.diffs import file_preview
 from inspan.frontends.web.render.tasks import state_badge
 from inspan.frontends.web.render.text import markdown, spans
@@ -56,7 +56,10 @@ class BestOfPage(TaskActions):
         return [part(task.id, self._card(task)) for task in self._tasks]
 
     async def _read(self, task: Task) -> None:
-        self._outcomes[task] = await read_outcome(self.connection, task.id, unapplied=True)
+        try:
+            self._outcomes[task] = await read_outcome(self.connection, task.id, unapplied=True)
+        except InspanError as error:
+            self.push(Reply(error=str(error)))
         self.redraw()
 
     def _card(self, task: Task) -> Element:

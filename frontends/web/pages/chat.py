@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from htpy import Element
+from msgspec.structs import replace
 
+from inspan.bus.messages.commands import RunUserCommand, Submit
 from inspan.bus.model.conversation import UserMessage
 from inspan.frontends.client import actions, extensions
 from inspan.frontends.shared.command_arguments import argument_choices
@@ -104,11 +106,14 @@ class ChatPage(TranscriptPage):
             first_typed=typed[:1],
             detach=self.shared.view.detach,
         )
+        reply = None
         if isinstance(meaning, BuiltInCommand):
-            return await run_command(self, meaning, form)
-        if meaning:
+            reply = await run_command(self, meaning, form)
+        elif meaning:
             await self.session.send(meaning, form.id, form.seq)
-        return None
+        if (images := form.fields.getlist("image")) and not _takes_images(meaning):  # they stay in the editor
+            return replace(reply or Reply(), draft=Draft(self.session.id, "", tuple(images)))
+        return reply
 
     @action
     async def stop(self, form: Form) -> Reply | None:
@@ -150,3 +155,9 @@ class ChatPage(TranscriptPage):
         while len(known) < back and (prompts := await anext(sessions, None)) is not None:
             known |= dict.fromkeys(prompts)
         return Reply(draft=Draft(self.session.id, list(known)[back - 1])) if 0 < back <= len(known) else Reply()
+
+
+def _takes_images(meaning: BuiltInCommand | RunUserCommand | Submit | None) -> bool:
+    if isinstance(meaning, BuiltInCommand):
+        return meaning.name == "task" and bool(meaning.argument)
+    return isinstance(meaning, Submit)

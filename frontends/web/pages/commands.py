@@ -14,7 +14,7 @@ from inspan.frontends.client.transfer import read_session
 from inspan.frontends.export import formats
 from inspan.frontends.shared.board.new_task import parse_new_task, start_new_task
 from inspan.frontends.shared.formatting import pluralise
-from inspan.frontends.shared.slash_commands import INIT_PROMPT, SlashCommand, available_commands, is_built_in
+from inspan.frontends.shared.slash_commands import SlashCommand, available_commands, init_prompt, is_built_in
 from inspan.frontends.shared.view.draft_meaning import BuiltInCommand
 from inspan.frontends.web.pages.base import Form
 from inspan.frontends.web.pages.session_base import SessionPage
@@ -83,7 +83,7 @@ async def _name(page: SessionPage, name: str, _: Form) -> Reply | None:
 
 
 async def _init(page: SessionPage, wishes: str, form: Form) -> None:
-    message = user_message(f"{INIT_PROMPT}\n\n{wishes}".strip())
+    message = user_message(init_prompt(wishes))
     await page.session.send(prompt_action(message, detach=page.shared.view.detach), form.id, form.seq)
 
 
@@ -120,10 +120,13 @@ async def _trust(page: SessionPage, *_: object) -> Reply:
     return Reply(go=page.address())
 
 
-async def _task(page: SessionPage, typed: str, _: Form) -> Reply:
+async def _task(page: SessionPage, typed: str, form: Form) -> Reply:
     if not typed:
         return Reply(go=address("/new", folder=page.session.state.config.cwd))
-    started = await start_new_task(page.connection, page.session.state, parse_new_task(typed))
+    if await page.has_started(form):
+        return Reply(notice="It has been started.")
+    wanted = parse_new_task(typed)
+    started = await start_new_task(page.connection, page.session.state, wanted, form.images(), form.new_session_id)
     return Reply(notice=f"Started {pluralise(len(started), 'task')}.")
 
 

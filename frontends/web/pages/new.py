@@ -2,21 +2,18 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 
 from htpy import Element, button, datalist, details, div, fieldset, form, input, label, legend, select, span, summary
 from htpy import option as select_option
 
 from inspan.bus.messages.commands import AppendEntry, ConfigChange, ModelSelector, PlacementOptions
 from inspan.bus.messages.gateway import ListModels
-from inspan.bus.messages.store import ReadState
 from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import UserMessage
 from inspan.bus.model.entries import SessionInfoEntry
 from inspan.bus.model.modes import MODES, parse_mode
 from inspan.bus.model.placement import FLEET, Sandbox
 from inspan.common.errors import InspanError
-from inspan.common.ids import new_session_id
 from inspan.frontends.client.locate import new_header
 from inspan.frontends.client.session import Session, prompt_action, user_message
 from inspan.frontends.client.tasks.starting import (
@@ -45,7 +42,6 @@ class NewPage(Page):
 
     async def enter(self, cursor: Cursor) -> None:
         self._models = await self.connection.coordinator.ask(ListModels(self.connection.caller))
-        self._session_id = new_session_id()  # in the form, so that a repeat of its call finds what the first began
 
     def content(self) -> Sequence[Part]:
         known = (self.query.get("folder"), self.services.folder, *(task.cwd for task in self.services.feed.latest))
@@ -54,7 +50,6 @@ class NewPage(Page):
         modes = (select_option(value=mode)[info.label.capitalize()] for mode, info in MODES.items())
         start = button(".button.primary")["Start"]
         fields = form(".new", data_action="start", data_outbox=True)[
-            input(type="hidden", name="session", value=self._session_id),
             div(".pair.basics")[
                 _field("Folder", "folder", value=next(iter(folders), ""), list="folders", required=True),
                 label(".field")[span["Model"], select(name="model")[select_option(value="")["Default"], models]],
@@ -86,11 +81,8 @@ class NewPage(Page):
 
     @action
     async def start(self, form: Form) -> Reply:
-        self._session_id = new_session_id()
-        with suppress(InspanError):
-            begun = await self.connection.store.ask(ReadState(form["session"]))
-            if begun.totals.messages or begun.queue:
-                return Reply(go=session_address(form["session"]))
+        if await self.has_started(form):
+            return Reply(go=session_address(form.new_session_id))
         text = form["text"].strip()
         images = form.images()
         folder = self._resolved(form["folder"].strip())
@@ -107,7 +99,7 @@ class NewPage(Page):
             ConfigChange(placement=placement, check=form["check"].strip() or None, mode=mode),
             ModelSelector(form["model"] or None),
             name=form["name"].strip() or None,
-            session_id=form["session"],
+            session_id=form.new_session_id,
         )
         if is_task:
             return await self._start_tasks(user_message(text, images), options, form.number("best_of"))

@@ -1,7 +1,8 @@
 """The review of a session's changes: a diff by file, comments on its lines, and what becomes of a task."""
 
+import asyncio
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -21,7 +22,7 @@ from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.web.frames import Part, part
 from inspan.frontends.web.pages.base import Form, action, parts, reading_action
 from inspan.frontends.web.pages.session_base import SessionPage
-from inspan.frontends.web.protocol import Cursor, Reply
+from inspan.frontends.web.protocol import Call, Cursor, Reply
 from inspan.frontends.web.render.diffs import side_by_side, unified
 from inspan.frontends.web.render.tasks import task_buttons
 from inspan.frontends.web.render.text import listing, markdown, spans
@@ -30,7 +31,8 @@ from inspan.store.projections.tasks import task_of
 
 _LINES_AT_FIRST = 600  # the files after these are rendered as they come into view
 _LARGE_FILE_LINES = 1500  # one with more is folded at first
-_FOLDED = "fold "  # before a path, in the cursor. All else there is the place of a comment.
+_WRAPPED_AT = 60
+_TOGGLED = "toggled "  # before a path, in the cursor. All else there is the place of a comment.
 _COMMENT_BUTTON = Markup(
     '<button type="button" class="number" data-action="comment" data-fields="file={file}&amp;row={row}" '
     'aria-label="Comment on line {number}"{focus}>{number}</button>'
@@ -46,23 +48,46 @@ class ReviewPage(SessionPage):
     attaches = False
 
     async def load(self, cursor: Cursor) -> None:
-        self._toggled = {name.removeprefix(_FOLDED) for name in cursor.opened if name.startswith(_FOLDED)}
+        self._toggled = {name.removeprefix(_TOGGLED) for name in cursor.opened if name.startswith(_TOGGLED)}
         self._comments = list(filter(None, map(_parse_place, cursor.opened)))
         self._newest_comment: Place | None = None
         self._in_view = set(cursor.loaded)  # paths
+        self._read_at = self._version
+        self._problem = ""  # why the diff could not be read again
+        self._rendering = asyncio.Lock()
         await self._read()
 
     async def _read(self) -> None:
-        task = self._task
-        self._read_at = self._version
-        self._outcome = await read_outcome(self.connection, task.id, unapplied=task.own_workspace and task.is_open)
-        self._files: dict[str, Part] = {}
-        self._index = part("index", _file_index(self._outcome.diff, self._takes_comments))
-        lines = 0
-        for file in self._outcome.diff.files:
-            if lines < _LINES_AT_FIRST:
-                self._in_view.add(file.path)
-            lines += _line_count(file)
+        async with self._rendering:
+            task = self._task
+            outcome = await read_outcome(self.connection, task.id, unapplied=task.own_workspace and task.is_open)
+            lines = 0
+            for file in outcome.diff.files:
+                if lines < _LINES_AT_FIRST:
+                    self._in_view.add(file.path)
+                lines += _screen_lines(file)
+            index = await asyncio.to_thread(lambda: part("index", _file_index(outcome.diff, self._takes_comments)))
+            self._files = await self._rendered(outcome.diff, {file.path for file in outcome.diff.files})
+            self._index = index
+            self._outcome = outcome
+
+    async def _read_again(self) -> None:
+        try:
+            await self._read()
+            self._problem = ""
+        except InspanError as error:
+            self._problem = f"This diff may be out of date. {error}"
+
+    async def _render_again(self, *paths: str) -> None:
+        async with self._rendering:
+            self._files |= await self._rendered(self._outcome.diff, paths)
+
+    async def _rendered(self, diff: Diff, paths: Container[str]) -> dict[str, Part]:
+        """These files, by path. A large one takes seconds, for which the other tabs must not wait."""
+        wanted = [(number, file) for number, file in enumerate(diff.files) if file.path in paths]
+        return await asyncio.to_thread(
+            lambda: {file.path: part(f"file {file.path}", self._file(number, file)) for number, file in wanted}
+        )
 
     @property
     def _task(self) -> Task:
@@ -80,20 +105,16 @@ class ReviewPage(SessionPage):
 
     @property
     def cursor(self) -> Cursor:
-        opened = (*(_FOLDED + path for path in sorted(self._toggled)), *map(_place_name, self._comments))
-        return Cursor(opened=opened, loaded=tuple(sorted(self._in_view)))
+        opened = (*(_TOGGLED + path for path in sorted(self._toggled)), *map(_place_name, self._comments))
+        return Cursor(self.session.state.seq, opened=opened, loaded=tuple(sorted(self._in_view)))
 
     def content(self) -> Sequence[Part]:
         if self._read_at != self._version:
             self._read_at = self._version
-            self.shared.spawn(self._read())
-        files = self._outcome.diff.files
-        made = [*parts(*self._overview()), self._index] if files else parts(*self._overview(), self._no_changes())
-        for number, file in enumerate(files):
-            if file.path not in self._files:
-                self._files[file.path] = part(f"file {file.path}", self._file(number, file))
-            made.append(self._files[file.path])
-        return made
+            self.shared.spawn(self._read_again())
+        if not self._files:
+            return parts(*self._overview(), self._no_changes())
+        return [*parts(*self._overview()), self._index, *self._files.values()]
 
     def _no_changes(self) -> Element:
         if self._task.state == "discarded":
@@ -106,6 +127,7 @@ class ReviewPage(SessionPage):
         notes = "\n".join(self._outcome.diff.notes)
         conflict = f"Merge conflict in {', '.join(task.conflicts)}. The agent can resolve it in its own workspace."
         return [
+            callout(self._problem, "error") if self._problem else None,
             callout(conflict, "error") if task.conflicts else None,
             callout("The agent is still at work, so this may change.", "accent") if task.is_active else None,
             callout(task.reason) if task.reason and not task.check and not task.is_active else None,
@@ -124,9 +146,13 @@ class ReviewPage(SessionPage):
         shown = [(p(".path")[printable(each.path)], unified([each.row], each.path), self._box(each)) for each in stale]
         return section(".card")[h2["Comments on lines that have changed"], shown] if stale else None
 
+    def _has_comments(self, path: str) -> bool:
+        """Such a file cannot be folded, as its comments would then not be sent."""
+        return any(place.path == path for place in self._comments)
+
     def _file(self, number: int, file: FileDiff) -> Element:
-        has_comments = any(place.path == file.path for place in self._comments)  # folded away, they would not be sent
-        is_open = has_comments or (_line_count(file) <= _LARGE_FILE_LINES) != (file.path in self._toggled)
+        has_comments = self._has_comments(file.path)
+        is_open = has_comments or (_screen_lines(file) <= _LARGE_FILE_LINES) != (file.path in self._toggled)
         heading = [icon("fold"), span(".subject")[spans(file_label(file))], span(".details")[spans(file_size(file))]]
         expanded = "true" if is_open else "false"
         body: Node = None
@@ -195,18 +221,21 @@ class ReviewPage(SessionPage):
         landing = task_buttons(task, wanted, primary=None if count else wanted[0]) if task.own_workspace else []
         if task.group and task.is_open:
             landing.append(link_button("Compare", f"/best-of/{task.group}", "button quiet"))
-        feedback = form("#review.feedback", data_action="send_review")[note, send]
+        feedback = form("#review.feedback", data_action="send_review", data_outbox=True, aria_label="Your review")[
+            note, send
+        ]
         return parts(div(".review-actions")[feedback, bool(landing) and div(".buttons")[landing]])
 
     @reading_action
     async def toggle(self, form: Form) -> None:
-        self._toggled ^= {form["path"]}
-        await self.show(form)
+        if not self._has_comments(form["path"]):
+            self._toggled ^= {form["path"]}
+            await self.show(form)
 
     @reading_action
     async def show(self, form: Form) -> None:
         self._in_view.add(form["path"])
-        self._files.pop(form["path"], None)
+        await self._render_again(form["path"])
 
     @reading_action
     async def comment(self, form: Form) -> None:
@@ -217,22 +246,29 @@ class ReviewPage(SessionPage):
             raise InspanError("The diff has changed; choose the line again.") from None
         self._comments += [] if place in self._comments else [place]
         self._newest_comment = place
-        self._files.pop(file.path, None)
+        await self._render_again(file.path)
 
     @reading_action
     async def uncomment(self, form: Form) -> None:
         if (place := _parse_place(form["place"])) and place in self._comments:
             self._comments.remove(place)
-            self._files.pop(place.path, None)
+            await self._render_again(place.path)
 
     @action
     async def send_review(self, form: Form) -> Reply:
         written = {place: text for name, text in form.fields.items() if text.strip() and (place := _parse_place(name))}
-        await send_comments(self.connection, self.session.id, line_comments(written), form["note"])
-        self._comments = []
-        self._toggled.clear()
-        self._files.clear()
+        comments = line_comments(written)
+        await send_comments(self.connection, self.session.id, comments, form["note"], command=form.id, after=form.seq)
         return Reply(notice="Sent to the agent.")
+
+    async def call(self, call: Call) -> Reply | None:
+        """Takes away the comments that were sent. That is not left to the action, which a repeat does not run."""
+        reply = await super().call(call)
+        if call.action == "send_review":
+            sent = {place for name, _ in call.fields if (place := _parse_place(name))}
+            self._comments = [place for place in self._comments if place not in sent]
+            await self._render_again(*(place.path for place in sent))
+        return reply
 
 
 def check_result(task: Task) -> Element | None:
@@ -256,8 +292,9 @@ def _file_index(diff: Diff, can_comment: bool) -> Element:
     return details(".card.file-index")[summary[spans(size_label(diff.size, with_files=True)), hint], ul[links]]
 
 
-def _line_count(file: FileDiff) -> int:
-    return sum(len(hunk.lines) for hunk in file.hunks)
+def _screen_lines(file: FileDiff) -> int:
+    """About how many lines a file's diff takes once its long ones are wrapped."""
+    return sum(1 + len(line.text) // _WRAPPED_AT for hunk in file.hunks for line in hunk.lines)
 
 
 def _place_name(place: Place) -> str:

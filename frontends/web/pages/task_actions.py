@@ -1,8 +1,6 @@
 """The actions on a task. Each is given its id as the field `task`, so any page that shows one can have its buttons."""
 
-from inspan.bus.messages.store import ReadState
 from inspan.bus.model.changes import Applied, MergeConflict
-from inspan.common.errors import InspanError
 from inspan.frontends.client import changes
 from inspan.frontends.client.tasks import best_of, control
 from inspan.frontends.shared.formatting import pluralise
@@ -17,11 +15,8 @@ class TaskActions(Page):
 
     @action
     async def answer(self, form: Form) -> None:
-        state = await self.connection.store.ask(ReadState(form["task"]))
-        question = next((each.question for each in state.questions if each.question.id == form["question"]), None)
-        if not question:
-            raise InspanError("That question has been answered already, or withdrawn.")
-        await control.answer(self.connection, state.id, question, form.fields.get("value"))
+        value = form["agrees"] == "Yes" if form["agrees"] else form.fields.get("value")
+        await control.answer_verbatim(self.connection, form["task"], form["question"], value)
 
     @action
     async def stop_task(self, form: Form) -> None:

@@ -48,7 +48,7 @@ def session_dock(view: SessionView, problem: str | None, *, can_act: bool, above
         "problem": callout(problem, "error") if problem else None,
         "widgets-above": _widgets(view, "aboveEditor"),
         "own-question": above,
-        "question": question_form(asked, state.id, state.folder, can_act=can_act) if asked else None,
+        "question": question_form(asked, state.id, state.folder, can_act=can_act, above_editor=True) if asked else None,
         "queue": _queue(view, can_act),
         "activity": _activity(view, can_act),
         "editor": _composer(view) if can_act else p(".watching")["You are watching. This device can change nothing."],

@@ -17,6 +17,8 @@ from inspan.frontends.web.render.text import spans
 
 _KINDS = {"+": "added", "-": "removed", " ": "same", "": "aside"}
 _HIGHLIGHTED_TOGETHER = 400  # rows; the highlighter leaves a very long text plain
+_PREVIEW_COLUMNS = 500
+_PIECE_ROWS = 200  # the style sheet has the height of so many
 _LINE = Markup('<div class="line {kind}">{number}<code>{code}</code></div>')
 _NUMBER = Markup('<span class="number">{}</span>')
 
@@ -29,10 +31,14 @@ def unified(rows: Sequence[DiffRow], path: str) -> Element:
 
 
 def file_preview(path: str, rows: Sequence[DiffRow], most: int, details: list[Span]) -> Element:
-    """The first rows of a file's diff, under its path."""
+    """The first rows of a file's diff, under its path. A very long one is cut short."""
     heading = div(".fold")[span(".subject")[printable(path)], span(".details")[spans(details)]]
     more = len(rows) > most and p(".more")[pluralise(len(rows) - most, "more line")]
-    return section(".file")[heading, unified(rows[:most], path), more]
+    shown = [
+        row if len(row.text) <= _PREVIEW_COLUMNS else row._replace(text=f"{row.text[:_PREVIEW_COLUMNS]}…")
+        for row in rows[:most]
+    ]
+    return section(".file")[heading, unified(shown, path), more]
 
 
 def side_by_side(
@@ -63,19 +69,23 @@ def side_by_side(
     for is_same, run in groupby(range(len(rows)), lambda index: rows[index].sign == " "):
         for piece in _cut_at(list(run), rows, below):
             lines = [lines_of(index) for index in piece]
-            runs += [div(class_="run" if is_same else "run change")[lines], [below.get(index) for index in piece]]
+            classes = ["run", not is_same and "change", len(piece) >= _PIECE_ROWS and "long"]
+            runs += [div(class_=classes)[lines], [below.get(index) for index in piece]]
     return div(".diff.split")[runs]
 
 
 def _cut_at(run: list[int], rows: Sequence[DiffRow], cuts: Container[int]) -> list[list[int]]:
-    """A run of rows in pieces, each of which ends with a row that is in `cuts`, and the row beside that."""
+    """A run of rows in pieces, each of which ends with a row that is in `cuts`, and the row beside that.
+
+    A long run is also cut at intervals, so that the browser lays out only the pieces in view.
+    """
     sides = Counter[bool]()
     levels = {}  # how far down each row stands on its side
     for index in run:
         is_old = rows[index].sign == "-"
         levels[index] = sides[is_old]
         sides[is_old] += 1
-    ends = sorted({levels[index] for index in run if index in cuts})
+    ends = sorted({level for index, level in levels.items() if index in cuts or (level + 1) % _PIECE_ROWS == 0})
     pieces: list[list[int]] = [[] for _ in range(len(ends) + 1)]
     for index in run:
         pieces[bisect_left(ends, levels[index])].append(index)

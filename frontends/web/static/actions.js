@@ -10,12 +10,13 @@ import { call, here, newCall, onPostReply, post } from "./calls.js";
 import * as drafts from "./drafts.js";
 import { closeSuggestions } from "./editor.js";
 import { allowNotifications, confirm, setTheme, toast } from "./notices.js";
-import { go } from "./router.js";
+import { go, setQuery } from "./router.js";
 import * as scroll from "./scroll.js";
 import { listen } from "./socket.js";
 
 const TYPING_MS = 120;
 let typingTimer = 0;
+const postedForms = new Map(); // by the id of its call: the function that frees a form again
 let sending = Promise.resolve(); // keeps messages in order
 
 async function obey(reply, address) {
@@ -73,7 +74,8 @@ function sendMessage(form, fields) {
       const images = await drafts.imagesOf(draft.key);
       if (field.required && !draft.text.trim() && !images.length) return;
       message.fields.push(...images.map((url) => ["image", url]));
-      await post(message, { ...draft, images }, () => drafts.clearSent(field));
+      const label = draft.text.slice(0, 200) || "An image";
+      await post({ message, label, draft: { ...draft, images } }, () => drafts.clearSent(field));
     } catch (error) {
       toast(error.message, "error");
       await drafts.giveBack(draft);
@@ -81,19 +83,29 @@ function sendMessage(form, fields) {
   }).catch(reportError);
 }
 
+// A form without an editor keeps its text, and is busy, until the message has landed.
+async function postForm(form, fields) {
+  const message = newCall(form.dataset.action, fields);
+  const answered = new Promise((resolve) => postedForms.set(message.id, resolve));
+  await post({ message, label: form.ariaLabel, typed: drafts.typedIn(form) });
+  await answered;
+}
+
 async function submit(form, fields) {
-  const typedIn = [...form.elements].filter((field) => field.dataset.draft);
-  if (await act(form.dataset.action, fields)) typedIn.forEach(drafts.clear);
+  const typed = drafts.typedIn(form);
+  if (await act(form.dataset.action, fields)) typed.forEach(drafts.forget);
 }
 
 function search(form) {
-  const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
-  go(`${location.pathname}${query.size ? "?" : ""}${query}`, { replace: true });
+  setQuery(new URLSearchParams([...new FormData(form)].filter(([, value]) => value)));
 }
 
-function moveAmongRows(step) {
+// Goes on from wherever the focus is, which may be a button within a row.
+function moveAmongRows(isDown) {
   const rows = [...document.querySelectorAll("#content [data-row]")];
-  rows.at((rows.indexOf(document.activeElement) + step) % rows.length)?.focus();
+  const side = isDown ? Node.DOCUMENT_POSITION_FOLLOWING : Node.DOCUMENT_POSITION_PRECEDING;
+  if (!isDown) rows.reverse();
+  (rows.find((row) => document.activeElement.compareDocumentPosition(row) & side) ?? rows[0])?.focus();
 }
 
 document.addEventListener("click", (event) => {
@@ -120,8 +132,9 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   const fields = [...new FormData(form, event.submitter)].map(([name, value]) => [name, value.toWellFormed()]);
   if ("query" in form.dataset) search(form);
-  else if ("outbox" in form.dataset) sendMessage(form, fields);
-  else whileBusy(form, () => submit(form, fields));
+  else if (!("outbox" in form.dataset)) whileBusy(form, () => submit(form, fields));
+  else if (form.querySelector(".editor")) sendMessage(form, fields);
+  else whileBusy(form, () => postForm(form, fields));
 });
 
 document.addEventListener("input", ({ target }) => {
@@ -141,7 +154,7 @@ document.addEventListener("keydown", (event) => {
   }
   if (hasModifier || event.altKey) return;
   const shortcut = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
-  if (key === "j" || key === "k") moveAmongRows(key === "j" ? 1 : -1);
+  if (key === "j" || key === "k") moveAmongRows(key === "j");
   else if (shortcut?.matches("textarea")) shortcut.focus();
   else if (shortcut) shortcut.click();
   else return;
@@ -149,7 +162,10 @@ document.addEventListener("keydown", (event) => {
 });
 
 listen("reply", (reply) => reply.id || obey(reply, here.address));
-onPostReply(async (reply, { message, draft }) => {
-  if (reply.error) await drafts.giveBack(draft);
+onPostReply(async (reply, { message, draft, typed = [] }) => {
+  postedForms.get(message.id)?.();
+  postedForms.delete(message.id);
+  if (!reply.error) typed.forEach(drafts.forget);
+  else if (draft) await drafts.giveBack(draft);
   await obey(reply, message.address);
 });

@@ -9,11 +9,15 @@ const OFFLINE = "You are offline; try again once the connection is back.";
 const DROPPED = "The connection dropped before the answer came, so look whether it took effect.";
 const outbox = table("outbox");
 const waiting = new Map(); // by id: the function that resolves its call
+// By id: the outbox items that this tab has sent. All tabs share the outbox, so another may take one out of it first.
+const unanswered = new Map();
+let onReply = null;
 
 export const here = { address: "", cursor: {} }; // of the page on the screen
 
 export function newCall(action, fields) {
-  return { type: "call", id: randomHex(8), address: here.address, action, fields, seq: here.cursor.seq };
+  const { address, cursor } = here;
+  return { type: "call", id: randomHex(8), address, action, fields, seq: cursor.seq, at: Date.now() };
 }
 
 export function call(action, fields = []) {
@@ -23,45 +27,55 @@ export function call(action, fields = []) {
   return new Promise((resolve) => waiting.set(message.id, resolve));
 }
 
-// Sends a message once it is safe in the outbox, and `onSaved` is done. If it is refused, `draft` goes back.
-export async function post(message, draft, onSaved) {
-  if (new Blob([JSON.stringify(message)]).size > socket.maxBytes) {
-    throw new Error(`The message is over the limit of ${socket.maxBytes >> 20} MiB; give the model a path instead.`);
-  }
-  await outbox.put(message.id, { message, draft, at: Date.now() });
-  await onSaved();
+// Sends `item.message` once it is safe in the outbox, and `onSaved` is done. Its `label` stands for it meanwhile.
+export async function post(item, onSaved) {
+  const { message } = item;
+  if (new Blob([JSON.stringify(message)]).size > socket.maxBytes) throw new Error(socket.tooLarge);
+  await outbox.put(message.id, item);
+  await onSaved?.();
+  unanswered.set(message.id, item);
   send(message);
   showOutbox();
 }
 
 export function onPostReply(listener) {
-  listen("reply", async (reply) => {
-    const posted = reply.id && (await outbox.get(reply.id));
-    if (!posted) return;
-    listener(reply, posted);
-    await outbox.delete(reply.id);
-    showOutbox();
-  });
+  onReply = listener;
 }
 
-async function unsent() {
-  return (await outbox.all()).sort((one, other) => one.at - other.at);
+async function settle(reply, item) {
+  unanswered.delete(item.message.id);
+  onReply(reply, item);
+  await outbox.delete(item.message.id);
+  showOutbox();
 }
+
+const inOrder = (items) => items.sort((one, other) => one.message.at - other.message.at);
 
 export async function showOutbox() {
-  const items = (await unsent()).map(({ draft }) =>
-    Object.assign(document.createElement("li"), { textContent: draft.text.slice(0, 200) || "An image" }),
+  const rows = inOrder(await outbox.all()).map(({ label }) =>
+    Object.assign(document.createElement("li"), { textContent: label }),
   );
-  document.getElementById("outbox").replaceChildren(...items);
+  document.getElementById("outbox").replaceChildren(...rows);
 }
 
 export async function resend() {
-  for (const { message } of await unsent()) send(message);
+  const before = [...unanswered.values()];
+  const items = inOrder(await outbox.all());
+  for (const { message } of before) {
+    const wasSettledElsewhere = !items.some((item) => item.message.id === message.id);
+    if (wasSettledElsewhere) settle({}, { message });
+  }
+  for (const item of items) {
+    unanswered.set(item.message.id, item);
+    send(item.message);
+  }
+  showOutbox();
 }
 
 listen("reply", (reply) => {
   waiting.get(reply.id)?.(reply);
   waiting.delete(reply.id);
+  if (unanswered.has(reply.id)) settle(reply, unanswered.get(reply.id));
 });
 listen("offline", () => {
   for (const resolve of waiting.values()) resolve({ error: DROPPED });

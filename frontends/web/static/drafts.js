@@ -2,11 +2,13 @@
 
 import { table } from "./storage.js";
 
+const PREFIX = "draft ";
 const images = table("images");
 const restored = new WeakSet();
 
 const fieldOf = (key) => document.querySelector(`[data-draft="${CSS.escape(key)}"]`);
-const savedText = (key) => localStorage.getItem(`draft ${key}`) ?? "";
+const savedText = (key) => localStorage.getItem(PREFIX + key) ?? "";
+const currentText = (key) => fieldOf(key)?.value ?? savedText(key);
 
 // For browsers that cannot size a field to its content.
 function fit(field) {
@@ -15,11 +17,23 @@ function fit(field) {
   field.style.height = `${field.scrollHeight + 2}px`;
 }
 
+function store(key, text) {
+  try {
+    if (text) return localStorage.setItem(PREFIX + key, text);
+  } catch {
+    // It is too large to keep, and an older draft must not come back in its place.
+  }
+  localStorage.removeItem(PREFIX + key);
+}
+
+function show(key, text) {
+  const field = fieldOf(key);
+  if (field) fit(Object.assign(field, { value: text }));
+}
+
 export function save(field) {
   fit(field);
-  const name = `draft ${field.dataset.draft}`;
-  if (field.value) localStorage.setItem(name, field.value);
-  else localStorage.removeItem(name);
+  store(field.dataset.draft, field.value);
 }
 
 export function restore() {
@@ -32,9 +46,15 @@ export function restore() {
   }
 }
 
-export function clear(field) {
-  field.value = "";
-  save(field);
+export function typedIn(form) {
+  return [...form.elements].filter((field) => field.dataset.draft).map((field) => [field.dataset.draft, field.value]);
+}
+
+// Forgets one of the drafts from `typedIn`, unless it has been edited since.
+export function forget([key, text]) {
+  if (currentText(key) !== text) return;
+  store(key, "");
+  show(key, "");
 }
 
 // Forgets the text and images that were sent. Anything typed since stays.
@@ -43,14 +63,14 @@ export function clearSent(field) {
   return setImages(field.dataset.draft, []);
 }
 
-// Puts text and images before whatever the draft has now.
+// Puts text and images before whatever the draft has now, unless another tab has just done so.
 export async function giveBack({ key, text, images: given = [] }) {
-  const current = savedText(key);
-  const merged = current.includes(text) ? current : [text, current].filter(Boolean).join("\n\n");
-  localStorage.setItem(`draft ${key}`, merged);
-  const field = fieldOf(key);
-  if (field) fit(Object.assign(field, { value: merged }));
-  await setImages(key, [...given, ...(await imagesOf(key))]);
+  const current = currentText(key);
+  const isThere = `\n\n${current}\n\n`.includes(`\n\n${text}\n\n`);
+  const merged = isThere ? current : [text, current].filter(Boolean).join("\n\n");
+  store(key, merged);
+  show(key, merged);
+  await setImages(key, [...new Set([...given, ...(await imagesOf(key))])]);
 }
 
 export async function attach(key, files) {
@@ -91,3 +111,6 @@ async function showImages(key) {
 }
 
 document.addEventListener("input", ({ target }) => target.dataset.draft && save(target));
+// Tabs share their drafts, so one that was sent from another tab does not stay here to be sent again.
+addEventListener("storage", ({ key, newValue }) => key?.startsWith(PREFIX) && show(key.slice(PREFIX.length), newValue ?? ""));
+addEventListener("focus", () => document.querySelectorAll(".editor textarea").forEach((field) => showImages(field.dataset.draft)));

@@ -7,6 +7,7 @@ export const hasKeyboard = matchMedia("(pointer: fine)");
 const isEditor = (element) => element.matches?.(".editor textarea");
 let asked = 0; // the answers to earlier requests are dropped
 let word = "";
+let hasMoved = false; // in the list, with the arrow keys
 let recalled = { back: 0, text: "" };
 
 const listOf = (field) => field.form.querySelector(".suggestions");
@@ -26,7 +27,8 @@ async function suggest(field) {
   const reply = await call("complete", [["before", before]]);
   if (request !== asked) return;
   closeSuggestions(field);
-  word = reply.word;
+  word = reply.word ?? "";
+  hasMoved = false;
   list.append(...(reply.suggestions ?? []).map(option));
   choose(field, list.firstChild);
 }
@@ -64,12 +66,13 @@ async function recall(field, step) {
 // Handles a key while there are suggestions, and says whether it is used up.
 function pressInList(field, item, key) {
   const list = item.parentNode;
+  hasMoved ||= key === "ArrowDown" || key === "ArrowUp";
   if (key === "ArrowDown") choose(field, item.nextSibling ?? list.firstChild);
   else if (key === "ArrowUp") choose(field, item.previousSibling ?? list.lastChild);
   else if (key === "Escape") closeSuggestions(field);
   else if (key !== "Tab" && key !== "Enter") return false;
   else if (!field.value.slice(0, field.selectionStart).endsWith(word)) return false; // typing has overtaken the list
-  else if (key === "Enter" && (!word || item.dataset.text.trim() === word)) return false;
+  else if (key === "Enter" && (!(word || hasMoved) || item.dataset.text.trim() === word)) return false;
   else insert(field, item.dataset.text, word);
   return true;
 }

@@ -15,12 +15,20 @@ let visit = 0;
 let shownVisit = 0;
 
 const currentAddress = () => location.pathname + location.search;
-const isSamePage = () => here.address.split("?")[0] === location.pathname;
+const isSamePage = () => here.address === currentAddress();
 const savedCursor = () => JSON.parse(sessionStorage.getItem(`cursor ${location.pathname}`)) ?? {};
 
-export function go(address, { replace = false } = {}) {
+export function go(address) {
   history.replaceState({ top: scroll.position() }, "");
-  history[replace || address === currentAddress() ? "replaceState" : "pushState"](null, "", address);
+  history[address === currentAddress() ? "replaceState" : "pushState"](null, "", address);
+  open();
+}
+
+// For a filter that is being typed: the page stays on the screen, with its focus, and the history does not grow.
+export function setQuery(query) {
+  if (!isSamePage()) return; // the user has gone on to another
+  history.replaceState(null, "", `${location.pathname}${query.size ? "?" : ""}${query}`);
+  here.address = currentAddress();
   open();
 }
 

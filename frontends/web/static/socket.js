@@ -57,6 +57,7 @@ function receive(message) {
   if (message.version !== document.documentElement.dataset.version) return location.reload();
   socket.isOnline = true;
   socket.maxBytes = message.maxBytes;
+  socket.tooLarge = message.tooLarge;
   retryMs = 100;
   document.body.dataset.connection = "online";
   emit("online");
