@@ -198,6 +198,18 @@ def test_a_review_hides_no_part_of_a_line(page, checkout):
     expect(page.locator(".line.added code")).to_have_text(r"safe\x1b]; rm -r x\x07 \u202eabc")
 
 
+def test_a_long_line_number_is_shown_whole(phone, checkout):
+    sh(checkout, "seq 12345 > long && git add long && git commit -qm long")
+    session = start(checkout, "echo more >> long")
+    until(checkout, session, state="ready to review")
+    phone.goto(f"/sessions/{session}/changes")
+    assert button(phone, "Comment on line 12346").evaluate("""number => {
+        const digits = new Range();
+        digits.selectNodeContents(number);
+        return digits.getBoundingClientRect().left >= 0;
+    }""")
+
+
 def test_the_files_of_a_large_diff_load_as_they_come_into_view(page, checkout):
     session = start(
         checkout, "for n in $(seq 10 39); do seq 200 > file$n; done; seq 3000 > large; seq -s, 30000 > minified"
