@@ -21,7 +21,7 @@ from harbor.models.agent.context import AgentContext, ModelUsage
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 INSTALL_DIR = "/installed-agent"
-AGENT_DIR = "/tmp/inspan-harbor"
+AGENT_DIR = "/var/tmp/inspan-harbor"
 SESSION = "harbor-trial"
 PAUSED = 3  # the exit status of a run that reached --max-turns or --max-cost
 PROVIDER_NAMES = {"gemini": "google", "together_ai": "together", "moonshot": "moonshotai"}  # Harbor's, and ours

@@ -92,6 +92,7 @@ class SyncAgent(_Blocking[Agent]):
     label = _blocking(Agent.label)
     rename = _blocking(Agent.rename)
     set_model = _blocking(Agent.set_model)
+    set_permission_mode = _blocking(Agent.set_permission_mode)
     shell = _blocking(Agent.shell)
     search = _blocking(Agent.search)
 

@@ -213,12 +213,13 @@ def test_a_key_command_runs_one_at_a_time_across_gateways_and_extension_hosts(ow
     models["providers"]["test"]["apiKey"] = f"!{command}"
     harness.agent_dir.models.write_text(json.dumps(models))
     extension = harness.root / "secret.py"
-    extension.write_text(f'{EXTENSION}ext.command("secret")(lambda ctx: ctx.secret({command!r}, "a key"))')
+    handler = f'async def secret(ctx):\n    return (await ctx.secret({command!r}, "a key")).upper()'  # or it is masked
+    extension.write_text(f'{EXTENSION}@ext.command("secret")\n{handler}')
 
     scripts = []
     for prefix, arguments in (([], ["hi"]), (LIMITED, ["hi"]), ([], ["-e", extension, "/secret"])):
         harness.command = [*prefix, INSPAN]
         scripts.append(harness.start("-p", *arguments))
-    assert [b"".join(script.communicate()) for script in scripts] == [b"ok\n", b"ok\n", b"a-key-from-a-command\n"]
+    assert [b"".join(script.communicate()) for script in scripts] == [b"ok\n", b"ok\n", b"A-KEY-FROM-A-COMMAND\n"]
     assert len(harness.pids("inspan gateway")) == 2
     assert not (harness.root / "overlapped").exists()

@@ -27,9 +27,9 @@ def run_trial(harness, *options, seconds=60):
     (task / "task.toml").write_text(f'version = "1.0"\n[agent]\ntimeout_sec = {seconds}\n')
     (task / "tests/test.sh").write_text("#!/bin/bash\ngrep -c hello /app/greeting.txt >/logs/verifier/reward.txt\n")
     container = harness.project / "container"
-    (container / "tmp/inspan-harbor").mkdir(mode=0o700, parents=True)
+    (container / "var/tmp/inspan-harbor").mkdir(mode=0o700, parents=True)
     harness.offer(cost={"input": 1000, "output": 2000})
-    (container / "tmp/inspan-harbor/models.json").write_text(harness.agent_dir.models.read_text())
+    (container / "var/tmp/inspan-harbor/models.json").write_text(harness.agent_dir.models.read_text())
     environment = harness.env | {
         "PATH": f"{Path(sys.executable).parent}:{harness.env['PATH']}",
         "PYTHONPATH": f"{ROOT / 'bench'}:{ROOT / 'tests'}",

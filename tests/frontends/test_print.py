@@ -226,14 +226,16 @@ def test_a_prompt_left_in_the_queue_by_an_abort_says_so(harness):
 
 
 def test_asking_for_a_plan_again_plans_again(harness):
-    def offered():
-        return {tool["function"]["name"] for tool in harness.model.requests[-1].json["tools"]}
+    def can_write(*arguments):
+        harness.model.play(call(bash("touch made")), say("done"))
+        harness.run("-c", "-p", *arguments)
+        was_made = (harness.project / "made").exists()
+        (harness.project / "made").unlink(missing_ok=True)
+        return was_made
 
-    harness.run("--plan", "-p", "one")
-    harness.run("-c", "-p", "/plan accept")
-    assert "bash" in offered()
-    harness.run("-c", "--plan", "-p", "two")
-    assert "bash" not in offered()
+    assert not can_write("--plan", "one")
+    assert can_write("/plan accept")
+    assert not can_write("--plan", "two")
 
 
 def test_a_call_outlives_a_change_of_the_active_tools(harness):

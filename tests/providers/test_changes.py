@@ -28,7 +28,7 @@ def test_each_request_to_a_default_model_begins_with_the_one_before(fresh, vendo
     (harness.project / "AGENTS.md").write_text("Use spaces.")
     assert "Use spaces." in turn("again")
     accepted = turn("/plan accept")
-    assert '"name": "bash"' in accepted and "submit_plan" in accepted
+    assert "section of your instructions no longer applies" in accepted
     harness.run("down")
     assert '{"effort": "low"}' in turn("--thinking", "low", "quickly")
     assert '{"effort": "high"}' in turn("--thinking", "high", "carefully")

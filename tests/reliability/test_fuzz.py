@@ -287,12 +287,12 @@ def test_front_matter_templates_themes_and_task_lists_are_read_or_refused(tmp_pa
     for _ in range(ROUNDS):
         path.write_bytes(damaged(FRONTMATTER, chance))
         with suppress(InspanError):
-            encode(read_skill(path, "user", []))
-            encode(expand_template(read_template(path, "user", []).body, damaged(b"a 'b c'", chance).decode("latin-1")))
+            encode(read_skill(path, "user"))
+            encode(expand_template(read_template(path, "user").body, damaged(b"a 'b c'", chance).decode("latin-1")))
             read += 1
         path.write_bytes(spoilt({"name": "t", "vars": {"a": "b", "b": "#fff"}, "colors": {"text": "a"}}, chance))
         with suppress(InspanError):
-            encode(read_theme(path, "user", []))
+            encode(read_theme(path, "user"))
         with suppress(InspanError):
             encode(parse_tasks(spoilt({"prompt": "p", "name": "n", "x": 1}, chance).decode("latin-1"), "tasks"))
     assert ROUNDS // 4 < read < ROUNDS

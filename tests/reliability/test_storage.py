@@ -108,6 +108,7 @@ def test_a_full_disk_cuts_no_file_short(own_harness, disk):
     session, page = own_harness.json("sessions", "list")[0]["id"], own_harness.agent_dir.path / "page.html"
     (disk.path / page.name).write_text("the earlier export")
     before = {path: path.read_bytes() for path in [*disk.path.glob("*.json"), disk.path / page.name]}
+    own_harness.run("search", "x", status=None)  # or the index would be made at some later moment
     names = set(os.listdir(disk.path))
     disk.fill()
     assert "space" in own_harness.refused("login", "openai", stdin="sk-second-0123456789")

@@ -58,10 +58,14 @@ def is_open(address):
 
 def test_a_fleet_listens_only_when_told_to_and_until_told_not_to(own_harness):
     own_harness.run("-p", "hi")
-    assert "--listen" in own_harness.refused("invite") and own_harness.json("keys") == {"listen": None, "keys": []}
+    assert "--listen" in own_harness.refused("invite") and own_harness.json("keys") == {
+        "listen": None,
+        "keys": [],
+        "devices": [],
+    }
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Cannot listen" in own_harness.refused("invite", "--listen", f"127.0.0.1:{taken.getsockname()[1]}")
-    assert own_harness.json("keys") == {"listen": None, "keys": []}
+    assert own_harness.json("keys") == {"listen": None, "keys": [], "devices": []}
     token = Token.parse(invite(own_harness))
     saved = own_harness.agent_dir.access
     assert is_open(token.address) and saved.stat().st_mode & 0o077 == 0

@@ -12,7 +12,7 @@ from pathlib import Path
 from harbor.environments.base import BaseEnvironment, ExecResult
 from harbor.environments.capabilities import EnvironmentCapabilities
 
-PRIVATE = ("/app", "/installed-agent", "/logs", "/solution", "/tests", "/tmp/inspan-harbor", "/usr/local/bin")
+PRIVATE = ("/app", "/installed-agent", "/logs", "/solution", "/tests", "/usr/local/bin", "/var/tmp")
 
 
 class LocalEnvironment(BaseEnvironment):
@@ -53,7 +53,6 @@ class LocalEnvironment(BaseEnvironment):
     async def exec(self, command, cwd=None, env=None, timeout_sec=None, user=None):
         shared = [path for path in map(str, Path("/").iterdir()) if path not in PRIVATE]
         mounts = [word for path in shared for word in ("--dev-bind-try", path, path)]
-        mounts += ["--bind", str(self._outside("/tmp")), "/tmp"]
         mounts += [word for path in PRIVATE for word in ("--bind", str(self._outside(path)), path)]
         # Files and not pipes, which a process that stays in the background would hold open.
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
