@@ -18,7 +18,7 @@ from inspan.actors.executor.rewind.pruning import pruned_until
 from inspan.actors.executor.snapshots.checkout import Checkout
 from inspan.actors.executor.snapshots.objects import ObjectStore
 from inspan.actors.executor.snapshots.reading import read_version
-from inspan.actors.executor.snapshots.versions import Change
+from inspan.actors.executor.snapshots.versions import Change, Version
 from inspan.bus.model.snapshots import RewindPath, TurnId
 from inspan.common.text import well_formed
 
@@ -53,9 +53,9 @@ def read_steps(history: FolderHistory, cwd: str, route: RewindPath, umask: int) 
             journals.append(list(_steps(journal.read(directory / "turns" / journal_name(turn)), notes)))
         return list(heapq.merge(*journals, key=lambda step: step.at_ns))  # each keeps its order if the clock jumps
 
-    undone = [step for turn in route.undo for step in steps_of(turn, undo=True)]
+    undone = _with_outcomes([step for turn in route.undo for step in steps_of(turn, undo=True)])
     steps = [replace(step, change=step.change.reversed()) for step in reversed(undone)]
-    steps += [step for turn in route.redo for step in steps_of(turn, undo=False)]
+    steps += _with_outcomes([step for turn in route.redo for step in steps_of(turn, undo=False)])
     variables = history.scanner.variables
     notes += _gaps(route, list(roots))
     is_incomplete = bool(notes)
@@ -88,6 +88,19 @@ def _interrupted_write(record: Writing) -> Iterator[Step]:
             now = read_version(b"/", path)
             change = Change(path, record.before if path == record.path else None, now[0] if now else None)
             yield Step(change, "file tool", record.at_ns, doubt="crash")
+
+
+def _with_outcomes(steps: list[Step]) -> list[Step]:
+    """The steps, where an interrupted write ends in what the next step on its path found there."""
+    found: dict[bytes, Version | None] = {}
+    result = []
+    for step in reversed(steps):
+        change = step.change
+        if step.doubt == "crash" and not step.call and change.path in found:
+            change = replace(change, after=found[change.path])
+        result.append(replace(step, change=change))
+        found[change.path] = change.before
+    return result[::-1]
 
 
 def _gaps(route: RewindPath, directories: Sequence[Path]) -> Iterator[str]:
