@@ -25,7 +25,7 @@ def test_the_subcommand_and_the_token_are_found_without_click(argv, subcommand, 
 @pytest.mark.parametrize(
     ("arguments", "for_click", "extension_flags"),
     [
-        (["a", "-p", "b"], ["a", "-p", "b"], {}),
+        (["a", "-p", "b"], ["a", "--print", "b"], {}),
         (["a", "- a list", "--model", "m", "b"], ["--model", "m", "--", "a", "- a list", "b"], {}),
         (["--plan", "--depth=2 or 3", "a"], ["a"], {"plan": True, "depth": "2 or 3"}),
         (["--plan", "--force is broken"], ["--", "--force is broken"], {"plan": True}),

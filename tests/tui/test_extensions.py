@@ -248,7 +248,7 @@ def test_a_first_prompt_waits_for_trust_which_is_remembered_and_can_be_taken_bac
     window.see("extensions  mine", "% of", without=["Trust this"])
     window.send("/trust")
     window.see("enter chooses")
-    window.press("Up", "Enter")
+    window.press("Down", "Down", "Down", "Enter")
     window.see("is not trusted", without=["extensions  mine"])
     assert json.loads((harness.agent_dir.path / "trust.json").read_text()) == {str(harness.project): False}
 

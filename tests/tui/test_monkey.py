@@ -5,9 +5,10 @@ import random
 
 import pytest
 
+from inspan.common.callbacks import do_nothing
 from inspan.frontends.shared.slash_commands import COMMANDS
 from inspan.frontends.testing.scripted_model import call, say
-from inspan.frontends.tui.actions.command_handlers import KEY_HANDLERS
+from inspan.frontends.tui.actions.command_handlers import COMMAND_HANDLERS, KEY_HANDLERS
 from inspan.frontends.tui.input.keymap import ACTIONS
 from support.fleet import bash
 from support.tui import drive
@@ -21,7 +22,7 @@ def test_random_use(harness, monkeypatch, seed):
         monkeypatch.delitem(COMMANDS, name)
     for name in LEAVING:
         monkeypatch.delitem(KEY_HANDLERS, name)
-    monkeypatch.setitem(ACTIONS, "app.exit", ACTIONS["app.exit"]._replace(command=""))
+    monkeypatch.setitem(COMMAND_HANDLERS, "quit", do_nothing)  # keys run it too, on the board as well
     dice = random.Random(seed)
     answer = "# a\n\n- b\n\n```py\na = 1\n```\n" * 9
     harness.configure(extensions=["approvals", "plan"][:seed])
