@@ -21,7 +21,7 @@ def test_random_use(harness, monkeypatch, seed):
     for name in ("login", "export", "quit", "trust"):  # these would reach beyond the harness, or end the test
         monkeypatch.delitem(COMMANDS, name)
     for name in LEAVING:
-        monkeypatch.delitem(KEY_HANDLERS, name)
+        monkeypatch.setitem(KEY_HANDLERS, name, do_nothing)
     monkeypatch.setitem(COMMAND_HANDLERS, "quit", do_nothing)  # keys run it too, on the board as well
     dice = random.Random(seed)
     answer = "# a\n\n- b\n\n```py\na = 1\n```\n" * 9
