@@ -65,6 +65,7 @@ class Generate(Request[AssistantMessage], frozen=True):
     keep: int = 0
     context_tokens: int = 0  # an estimate, to fit the output limit into the window
     live: bool = False  # send `Progress`
+    low_latency: bool = False  # and send it at once, for a browser. A terminal draws too seldom to gain by that
     max_tokens: int | None = None  # a lower output limit than the model's own
     overrides: GatewayOverrides | None = None
     must_call: bool = False  # allow only a tool call, where the server can

@@ -83,6 +83,7 @@ class SessionActor:
         self._effects = EffectRunner(
             deps,
             core,
+            clients=self._clients,
             log=self._log,
             host=self.extension_host,
             router=self._router,

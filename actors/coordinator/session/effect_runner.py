@@ -14,6 +14,7 @@ from inspan.actors.coordinator.core.events import EffectFinished, Report, Summar
 from inspan.actors.coordinator.core.session_core import SessionCore
 from inspan.actors.coordinator.deps import CoordinatorDeps
 from inspan.actors.coordinator.extensions.manager import ExtensionHostManager
+from inspan.actors.coordinator.session.attached_clients import AttachedClients
 from inspan.actors.coordinator.session.log_writer import LogWriter
 from inspan.actors.coordinator.session.model_client import ModelClient
 from inspan.actors.coordinator.session.progress_buffer import ProgressBuffer
@@ -63,6 +64,7 @@ class EffectRunner:
         core: SessionCore,
         *,
         log: LogWriter,
+        clients: AttachedClients,
         host: ExtensionHostManager,
         router: WorkspaceRouter,
         snapshots: SnapshotTracker,
@@ -82,7 +84,7 @@ class EffectRunner:
         self._progress = progress
         self._report = report
         self._reload_context = reload_context
-        self._model = ModelClient(deps.workers, core, self._on_reply_progress)
+        self._model = ModelClient(deps.workers, core, clients, self._on_reply_progress)
         self._tasks: dict[Effect[Any], asyncio.Task[None]] = {}
         self._sync_warnings: set[str] = set()
 

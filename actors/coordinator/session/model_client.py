@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from inspan.actors.coordinator.core.effects import AskModel, Failed, RefreshCache, Stop
 from inspan.actors.coordinator.core.provider_cache import is_cheaper_from_cache
 from inspan.actors.coordinator.core.session_core import SessionCore
+from inspan.actors.coordinator.session.attached_clients import AttachedClients
 from inspan.actors.coordinator.workers.registry import WorkerRegistry
 from inspan.bus.codec import encode
 from inspan.bus.messages.compactor import CachedConversation
@@ -44,9 +45,16 @@ class _Asked(NamedTuple):
 class ModelClient:
     """One session's model requests. It remembers how much of the conversation the gateway has."""
 
-    def __init__(self, workers: WorkerRegistry, core: SessionCore, on_progress: Callable[[Progress], None]) -> None:
+    def __init__(
+        self,
+        workers: WorkerRegistry,
+        core: SessionCore,
+        clients: AttachedClients,
+        on_progress: Callable[[Progress], None],
+    ) -> None:
         self._workers = workers
         self._core = core
+        self._clients = clients
         self._on_progress = on_progress
         self._sent: _Sent | None = None
         self._latest: _Asked | None = None
@@ -63,6 +71,7 @@ class ModelClient:
             conversation=core.state.id,
             context_tokens=core.branch.tokens,
             live=True,
+            low_latency="web" in self._clients.kinds,
             must_call=effect.must_call,
             overrides=core.run_context.overrides,
             cache_key=core.state.cache_key,

@@ -295,10 +295,12 @@ class Generation:
     def _flush_soon(self) -> None:
         """Schedules the next `Progress`: at once, unless the last one is too recent.
 
+        The first words show at once, and later ones in longer batches unless `low_latency` is asked for.
         With many replies under way each is batched for longer, so that together they send about as many.
         """
         if self._request.live and not self._flush_timer:
-            interval = min(max(BATCH_SECONDS, _BATCH_SECONDS_A_REPLY * self._count_replies()), _MAX_BATCH_SECONDS)
+            shortest = BATCH_SECONDS if self._request.low_latency else BATCH_SECONDS * (1 + self._parts // 2)
+            interval = min(max(shortest, _BATCH_SECONDS_A_REPLY * self._count_replies()), _MAX_BATCH_SECONDS)
             delay = self._flushed_at + interval - self._loop.time() if self._parts else BATCH_SECONDS
             self._flush_timer = self._loop.call_later(delay, self._flush)
 
