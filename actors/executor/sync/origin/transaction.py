@@ -103,11 +103,17 @@ def transaction(repository: Repository, agent_dir: Path) -> Iterator[ApplyTransa
     folder = journals / hashlib.sha256(os.fsencode(repository.top)).hexdigest()[:16]
     journals.mkdir(0o700, parents=True, exist_ok=True)
     with temporary_lock(folder.with_suffix(".lock")):
+        _remove_unless_needed(folder)  # a kill may have left it half removed
         folder.mkdir(0o700, exist_ok=True)
         try:
             opened = ApplyTransaction(repository, folder)
             opened.roll_back()
             yield opened
         finally:
-            if not (folder / "journal").exists():
-                shutil.rmtree(folder, ignore_errors=True)
+            _remove_unless_needed(folder)
+
+
+def _remove_unless_needed(folder: Path) -> None:
+    """Removes a transaction's folder, unless it has a journal to roll back."""
+    if not (folder / "journal").exists():
+        shutil.rmtree(folder, ignore_errors=True)
