@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ class ScreenCommand(NamedTuple):
 Commands = dict[str, ScreenCommand]  # by key action
 
 
-class FullScreen:
+class FullScreen(ABC):
     """Plain data and lines, like a dialog. It moves its own cursor; its owner says what the other keys do."""
 
     def __init__(self) -> None:
@@ -30,18 +31,19 @@ class FullScreen:
         self.closed: asyncio.Future[None] = asyncio.Future()
         self.page = 1  # how far a page key moves
 
+    @abstractmethod
     def lines(self, width: int, height: int) -> list[Line]:
-        raise NotImplementedError
+        """Draws the screen at this size."""
 
+    @abstractmethod
     def move(self, step: int) -> None:
         """Moves the cursor by so many rows, or as far as it can."""
-        raise NotImplementedError
 
     def scroll(self, step: int) -> None:
         """Handles a turn of the mouse wheel."""
         self.move(step)
 
-    def click(self, x: int, y: int) -> None:
+    def click(self, x: int, y: int) -> None:  # noqa: B027 - a screen need not take clicks
         """Handles a click on a cell of the lines that were last drawn."""
 
     def act(self, action: str) -> bool:
