@@ -113,6 +113,20 @@ def test_a_double_click_copies_a_word_and_a_triple_click_the_line_and_neither_fo
         assert "│ 101" not in me.screen
 
 
+def test_a_click_still_unfolds_when_the_transcript_has_lost_its_room(harness):
+    harness.model.play(call(bash("seq 101 112")), say("Counted."))
+
+    @drive(harness, size=(80, 40))
+    async def _(me):
+        await me.turn("go", "Counted.")
+        viewport = me.app.transcript.viewport
+        block = next(position.block for position, line in viewport.rows() if "● bash" in line.text)
+        viewport.height = 0  # the window shrank between the click and the fold that follows it
+        viewport.fold(block)
+        me.app.transcript.update()
+        await me.see("│ 101")
+
+
 def test_search_counts_what_is_folded_too(harness):
     harness.model.play(call(bash("echo nee''dle; seq 20; echo nee''dle")), say("One needle."))
 

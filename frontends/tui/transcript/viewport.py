@@ -80,7 +80,7 @@ class Viewport:
         before = self.lines(index)
         rows = self.rows()
         self.unfold(index, not self._is_unfolded(self.timeline[index]))
-        if self.lines(index) != before:
+        if rows and self.lines(index) != before:
             self.top = min(rows[0].position, Position(index))
 
     def unfold(self, index: int, unfolded: bool = True) -> None:
