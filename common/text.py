@@ -1,4 +1,4 @@
-"""Text from outside, made safe to encode or to show."""
+"""Text from outside, made safe to encode or to show, and small helpers for writing text."""
 
 import re
 
@@ -54,3 +54,8 @@ def fenced(text: str, language: str = "") -> str:
 def count_lines(text: str) -> int:
     """The number of lines. Only a line feed ends one, which is not how `str.splitlines` counts."""
     return text.count("\n") + (not text.endswith("\n")) if text else 0
+
+
+def pluralise(number: int, noun: str) -> str:
+    """A number with its noun, as in `1 file` and `1,200 files`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

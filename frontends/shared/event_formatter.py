@@ -13,9 +13,9 @@ from inspan.bus.model.conversation import (
     text_of,
 )
 from inspan.bus.model.entries import CustomEntry
-from inspan.common.text import one_line, printable
+from inspan.common.text import one_line, pluralise, printable
 from inspan.frontends.client import events
-from inspan.frontends.shared.formatting import lines_read, pluralise
+from inspan.frontends.shared.formatting import lines_read
 from inspan.store.projections.activity import describe_call
 
 _PREVIEW_LINES = 5

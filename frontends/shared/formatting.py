@@ -3,7 +3,7 @@
 import os
 
 from inspan.common.ids import now_ms
-from inspan.common.text import count_lines
+from inspan.common.text import count_lines, pluralise
 
 
 def count(number: int) -> str:
@@ -22,10 +22,6 @@ def duration(ms: int) -> str:
 
 def dollars(amount: float) -> str:
     return f"${amount:.{3 if 0 < amount < 1 else 2}f}"
-
-
-def pluralise(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def lines_read(text: str, details: object) -> str:

@@ -6,8 +6,7 @@ from inspan.bus.model.placement import SyncedCopy
 from inspan.bus.model.questions import Question
 from inspan.bus.model.state import SessionState
 from inspan.bus.model.tasks import Task
-from inspan.common.text import printable
-from inspan.frontends.shared.formatting import pluralise
+from inspan.common.text import pluralise, printable
 
 
 def question_lines(question: Question) -> list[str]:

@@ -11,6 +11,7 @@ from inspan.bus.codec import JsonStruct
 from inspan.bus.model.conversation import Text
 from inspan.bus.model.tools import Tool, ToolResult
 from inspan.common.errors import InspanError
+from inspan.common.text import pluralise
 
 _MAX_FILE_BYTES = 64 << 20
 
@@ -49,7 +50,7 @@ def _edit(arguments: Arguments, call: CallContext) -> ToolResult:
     saved = files.save(path, after, call.workspace.caller.umask)
     # An edit shows the model nothing of what someone else changed, so a later write must still be refused.
     stamp = None if changed_unseen else write_locks.record(session, saved)
-    summary = f"Made {len(splices)} replacement{'s' * (len(splices) > 1)} in {arguments.path}."
+    summary = f"Made {pluralise(len(splices), 'replacement')} in {arguments.path}."
     return ToolResult((Text(summary),), details=details, file_stamp=stamp)
 
 

@@ -25,7 +25,7 @@ from inspan.bus.model.conversation import Text, text_of
 from inspan.bus.model.tools import Tool, ToolResult
 from inspan.common.errors import InspanError
 from inspan.common.media import SNIFF_BYTES, sniff_image
-from inspan.common.text import well_formed
+from inspan.common.text import pluralise, well_formed
 
 _LOOKAHEAD_BYTES = 16 << 20  # how far lines are counted for the sake of a total
 _SKIP_BYTES = 1 << 20
@@ -129,7 +129,7 @@ def _seek_line(file: BinaryIO, wanted: int, call: CallContext) -> None:
     while line < wanted:
         call.stop_if_cancelled()
         if not (chunk := file.read(_SKIP_BYTES)):
-            raise InspanError(f"offset {wanted} is past the end of the file, which has {line} line{'s' * (line > 1)}.")
+            raise InspanError(f"offset {wanted} is past the end of the file, which has {pluralise(line, 'line')}.")
         line_feeds = chunk.count(b"\n")
         if line + line_feeds >= wanted:
             file.seek(-len(chunk.split(b"\n", wanted - line)[-1]), os.SEEK_CUR)

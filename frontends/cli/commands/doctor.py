@@ -15,6 +15,7 @@ from inspan.common.agent_dir import AgentDir
 from inspan.common.config_file import read_config
 from inspan.common.errors import InspanError
 from inspan.common.json_values import JsonObject
+from inspan.common.text import pluralise
 from inspan.frontends.cli.config_checks import Check, Status, check_files, check_loading
 from inspan.frontends.cli.tables import json_flag, show_json
 from inspan.frontends.client.connection import Connection
@@ -135,7 +136,7 @@ async def _check_provider(connection: Connection, provider: ProviderStatus, mode
         if resolved.unusable:
             return "problem", resolved.unusable
     key = f"key from {provider.key_source}" if provider.key_source else "no key needed"
-    return "ok", f"{key}, {models} model{'s' * (models != 1)}"
+    return "ok", f"{key}, {pluralise(models, 'model')}"
 
 
 async def _check_model(connection: Connection) -> list[Check]:

@@ -8,7 +8,7 @@ import click
 from inspan.bus.model.snapshots import FileChange, Restoration, Selection
 from inspan.common.errors import InspanError
 from inspan.common.ids import short_id
-from inspan.common.text import one_line, printable
+from inspan.common.text import one_line, pluralise, printable
 from inspan.frontends.cli.completers import complete_session
 from inspan.frontends.cli.diff_output import show_diff
 from inspan.frontends.cli.lookup import resolve_session
@@ -16,7 +16,6 @@ from inspan.frontends.client import rewind as rewinding
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.session import Session
 from inspan.frontends.shared.blocking import connected, show, warn
-from inspan.frontends.shared.formatting import pluralise
 
 _INCOMPLETE_STATUS = 3
 
@@ -75,7 +74,8 @@ def rewind(
 async def _earlier_prompt(session: Session, back: int) -> str:
     found = await rewinding.prompts(session, back)
     if len(found) < back:
-        raise InspanError(f"The session has {len(found) or 'no'} prompt{'s' * (len(found) != 1)} to go back over.")
+        prompts = pluralise(len(found), "prompt") if found else "no prompts"
+        raise InspanError(f"The session has {prompts} to go back over.")
     show(f"Back to before: {one_line(found[-1][1], 100)}")
     return found[-1][0]
 

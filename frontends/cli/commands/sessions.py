@@ -14,7 +14,7 @@ from inspan.bus.model.entries import SessionInfoEntry, read_entry
 from inspan.bus.model.state import SessionState, Status
 from inspan.common.errors import InspanError
 from inspan.common.ids import short_id
-from inspan.common.text import one_line
+from inspan.common.text import one_line, pluralise
 from inspan.frontends.cli.completers import complete_session
 from inspan.frontends.cli.lookup import current_folder, resolve_session
 from inspan.frontends.cli.tables import json_flag, show_json, show_table
@@ -24,7 +24,7 @@ from inspan.frontends.client.transfer import read_session
 from inspan.frontends.export import parts
 from inspan.frontends.export.formats import render
 from inspan.frontends.shared.blocking import connected, show, write
-from inspan.frontends.shared.formatting import ago, pluralise, short_path
+from inspan.frontends.shared.formatting import ago, short_path
 from inspan.frontends.shared.task_text import describe_deletion
 from inspan.store.projections.tree import Tree, lineage, tree_json
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from inspan.bus.messages.gateway import ListProviders
 from inspan.common.agent_dir import AgentDir
 from inspan.common.json_values import JsonObject
-from inspan.common.text import well_formed
+from inspan.common.text import pluralise, well_formed
 from inspan.frontends.cli.from_pi.config_files import bring_config_files
 from inspan.frontends.cli.from_pi.move import Move, plan_move
 from inspan.frontends.cli.from_pi.resources import bring_resources, name_the_rest
@@ -15,7 +15,7 @@ from inspan.frontends.cli.session_import import import_sessions, session_files_u
 from inspan.frontends.cli.tables import show_json
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.shared.blocking import connected, show
-from inspan.frontends.shared.formatting import pluralise, short_path
+from inspan.frontends.shared.formatting import short_path
 
 _SESSION_PROBLEMS_SHOWN = 3
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from inspan.bus.model.changes import ChangeSize
 from inspan.bus.model.checks import CheckResult
 from inspan.bus.model.tasks import Task, TaskState
-from inspan.common.text import one_line
-from inspan.frontends.shared.formatting import count, pluralise
+from inspan.common.text import one_line, pluralise
+from inspan.frontends.shared.formatting import count
 from inspan.frontends.shared.spans import Span, joined
 from inspan.frontends.shared.task_text import status_line
 

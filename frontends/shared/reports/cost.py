@@ -9,8 +9,9 @@ from inspan.bus.messages.store_admin import CacheMiss, MissCause, Purpose, Spend
 from inspan.bus.model.conversation import Cost, Usage
 from inspan.bus.model.entries import read_entry
 from inspan.bus.transport.sockets import Link
+from inspan.common.text import pluralise
 from inspan.frontends.client.transfer import read_entries
-from inspan.frontends.shared.formatting import count, dollars, duration, pluralise
+from inspan.frontends.shared.formatting import count, dollars, duration
 from inspan.frontends.shared.reports.table import Row, Table
 from inspan.store.projections.spending import spending_of
 

@@ -13,7 +13,8 @@ from inspan.bus.model.records import Record
 from inspan.bus.model.snapshots import Restoration
 from inspan.bus.model.state import SessionState
 from inspan.bus.model.tree_jobs import Compacted
-from inspan.frontends.shared.formatting import count, pluralise
+from inspan.common.text import pluralise
+from inspan.frontends.shared.formatting import count
 from inspan.frontends.shared.transcript.blocks import Banner, Block, Note, Prompt, ShellBlock, ToolCallBlock
 from inspan.frontends.shared.transcript.entries import Calls, StreamedCall, StreamedText, blocks_of
 from inspan.store.projections.messages import message_in

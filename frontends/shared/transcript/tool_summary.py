@@ -4,8 +4,8 @@ from typing import Literal
 
 from inspan.bus.codec import encode
 from inspan.bus.model.conversation import CallFailure, Image
-from inspan.common.text import count_lines
-from inspan.frontends.shared.formatting import count, duration, lines_read, pluralise
+from inspan.common.text import count_lines, pluralise
+from inspan.frontends.shared.formatting import count, duration, lines_read
 from inspan.frontends.shared.spans import Span, joined
 from inspan.frontends.shared.transcript.blocks import ShellBlock, ToolCallBlock
 

@@ -3,8 +3,7 @@
 import re
 
 from inspan.bus.model.conversation import Image, UserMessage, as_blocks, text_of
-from inspan.common.text import printable
-from inspan.frontends.shared.formatting import pluralise
+from inspan.common.text import pluralise, printable
 from inspan.frontends.shared.typed_prompt import collapse_skill
 
 MARKER = re.compile(r"\[(?:paste #\d+: [\d,]+ \w+|image #\d+)\]")

@@ -9,6 +9,7 @@ from typing import get_args
 from inspan.bus.messages.commands import Submit
 from inspan.bus.model.tasks import Task
 from inspan.common.errors import InspanError
+from inspan.common.text import pluralise
 from inspan.frontends.client.session import user_message
 from inspan.frontends.client.tasks import best_of
 from inspan.frontends.client.tasks.review import review_prompt, send_comments
@@ -16,7 +17,6 @@ from inspan.frontends.shared.board.actions import TaskAction, allowed_actions, m
 from inspan.frontends.shared.board.monitor import TaskMonitor
 from inspan.frontends.shared.board.preview import follow_preview
 from inspan.frontends.shared.board.review import line_comments, read_outcome
-from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.shared.transcript.timeline import Timeline
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.actions import ActionRunner

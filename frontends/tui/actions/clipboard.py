@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from inspan.bus.model.conversation import Image, as_blocks
 from inspan.common.errors import InspanError
 from inspan.common.media import sniff_image
-from inspan.common.text import printable
+from inspan.common.text import pluralise, printable
 from inspan.frontends.client import actions
-from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.shared.prompt_input import read_messages
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.background import BackgroundWork

@@ -7,9 +7,9 @@ from inspan.bus.messages.gateway import ListModels
 from inspan.bus.model.models import Model
 from inspan.common.errors import InspanError
 from inspan.common.fuzzy import best_first
+from inspan.common.text import pluralise
 from inspan.frontends.client import actions
 from inspan.frontends.client.session import Session
-from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.shared.view.labels import describe_model
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.dialogs.base import CONFIRM, Option, Picker, option_picker

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from inspan.bus.model.snapshots import FileChange, Restoration, Selection
 from inspan.common.errors import InspanError
-from inspan.common.text import one_line
+from inspan.common.text import one_line, pluralise
 from inspan.frontends.client import actions
 from inspan.frontends.client import rewind as rewinding
-from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.shared.typed_prompt import collapse_skill
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.dialogs.base import CONFIRM, Option, Picker, has_words

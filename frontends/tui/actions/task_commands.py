@@ -12,13 +12,13 @@ from inspan.bus.model.changes import Applied, MergeConflict
 from inspan.bus.model.conversation import Image
 from inspan.bus.model.tasks import Task
 from inspan.common.errors import InspanError
-from inspan.common.text import one_line
+from inspan.common.text import one_line, pluralise
 from inspan.frontends.client import changes
 from inspan.frontends.client.session import user_message
 from inspan.frontends.client.tasks import best_of, control
 from inspan.frontends.shared.board.monitor import TaskMonitor
 from inspan.frontends.shared.board.new_task import OPTIONS_HINT, parse_new_task, start_new_task
-from inspan.frontends.shared.formatting import pluralise, short_path
+from inspan.frontends.shared.formatting import short_path
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.dialogs.base import CONFIRM, Dialog, Option, option_picker
 from inspan.frontends.tui.dialogs.manager import DialogManager

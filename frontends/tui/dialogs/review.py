@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from inspan.frontends.shared.formatting import pluralise
+from inspan.common.text import pluralise
 from inspan.frontends.tui.dialogs.base import WHEEL_LINES, Option, Picker, draw_option
 from inspan.frontends.tui.render.lines import BLANK, Line, fit
 

@@ -1,7 +1,7 @@
 """The widgets and status texts that a session's extensions show."""
 
 from inspan.bus.messages.session_ui import ExtensionUi
-from inspan.frontends.shared.formatting import pluralise
+from inspan.common.text import pluralise
 from inspan.frontends.tui.render.lines import MARGIN, Line, draw_view, fit, indent, joined
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from inspan.bus.model.tasks import Task
+from inspan.common.text import pluralise
 from inspan.frontends.shared.board.labels import check_label, headline, size_label, state_label
 from inspan.frontends.shared.board.review import Outcome, file_label, file_size, rows_of
-from inspan.frontends.shared.formatting import dollars, pluralise
+from inspan.frontends.shared.formatting import dollars
 from inspan.frontends.tui.layout.status import rule
 from inspan.frontends.tui.render.lines import BLANK, MARGIN, Line, fit, indent
 from inspan.frontends.tui.screens.base import FullScreen

@@ -11,10 +11,10 @@ from itertools import accumulate
 
 from inspan.bus.model.changes import Diff, FileDiff
 from inspan.bus.model.tasks import Task
+from inspan.common.text import pluralise
 from inspan.frontends.shared.board.labels import size_label
 from inspan.frontends.shared.board.review import Outcome, Place, file_label, file_size, rows_of
 from inspan.frontends.shared.diff import DiffRow
-from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.shared.spans import joined
 from inspan.frontends.tui.dialogs.base import WHEEL_LINES, draw_list
 from inspan.frontends.tui.layout.status import rule

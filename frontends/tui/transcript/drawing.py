@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from inspan.common.text import printable
-from inspan.frontends.shared.formatting import pluralise
+from inspan.common.text import pluralise, printable
 from inspan.frontends.shared.transcript import blocks
 from inspan.frontends.shared.transcript.blocks import Block
 from inspan.frontends.tui.render.lines import BLANK, MARGIN, Line, draw_view, fit, indent, joined, wrap

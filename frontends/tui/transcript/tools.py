@@ -1,6 +1,6 @@
 """Tool calls and `!` commands as lines."""
 
-from inspan.frontends.shared.formatting import pluralise
+from inspan.common.text import pluralise
 from inspan.frontends.shared.highlight import highlighted
 from inspan.frontends.shared.transcript.blocks import ShellBlock, ToolCallBlock
 from inspan.frontends.shared.transcript.tool_bodies import (

@@ -7,13 +7,13 @@ from inspan.bus.messages import commands
 from inspan.bus.messages.commands import ModelSelector, SetModel
 from inspan.bus.messages.gateway import ListModels
 from inspan.common.errors import InspanError
+from inspan.common.text import pluralise
 from inspan.frontends.client import actions, extensions
 from inspan.frontends.client.session import Session, prompt_action, user_message
 from inspan.frontends.client.tasks.review import last_answer
 from inspan.frontends.client.transfer import read_session
 from inspan.frontends.export import formats
 from inspan.frontends.shared.board.new_task import parse_new_task, start_new_task
-from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.shared.slash_commands import SlashCommand, available_commands, init_prompt, is_built_in
 from inspan.frontends.shared.view.draft_meaning import BuiltInCommand
 from inspan.frontends.web.pages.base import Form

@@ -14,6 +14,7 @@ from inspan.bus.model.entries import SessionInfoEntry
 from inspan.bus.model.modes import MODES, parse_mode
 from inspan.bus.model.placement import FLEET, Sandbox
 from inspan.common.errors import InspanError
+from inspan.common.text import pluralise
 from inspan.frontends.client.locate import new_header
 from inspan.frontends.client.session import Session, prompt_action, user_message
 from inspan.frontends.client.tasks.starting import (
@@ -22,7 +23,7 @@ from inspan.frontends.client.tasks.starting import (
     start_best_of,
     start_task,
 )
-from inspan.frontends.shared.formatting import pluralise, short_path
+from inspan.frontends.shared.formatting import short_path
 from inspan.frontends.web.frames import Part
 from inspan.frontends.web.pages.base import Form, Page, action, parts
 from inspan.frontends.web.protocol import Cursor, Draft, Reply

@@ -13,12 +13,11 @@ from inspan.bus.codec import encode
 from inspan.bus.model.changes import Diff, FileDiff
 from inspan.bus.model.tasks import Task
 from inspan.common.errors import InspanError
-from inspan.common.text import printable
+from inspan.common.text import pluralise, printable
 from inspan.frontends.client.tasks.review import send_comments
 from inspan.frontends.shared.board.actions import TaskAction, allowed_actions
 from inspan.frontends.shared.board.labels import check_label, size_label
 from inspan.frontends.shared.board.review import Place, file_label, file_size, line_comments, read_outcome, rows_of
-from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.web.frames import Part, part
 from inspan.frontends.web.pages.base import Form, action, parts, reading_action
 from inspan.frontends.web.pages.session_base import SessionPage

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from htpy import Element, a, button, div, fieldset, form, h2, legend, p, section, span, textarea
 
 from inspan.bus.model.snapshots import Restoration, Selection
-from inspan.common.text import one_line
+from inspan.common.text import one_line, pluralise
 from inspan.frontends.client import actions, rewind
 from inspan.frontends.shared.diff import parse_patch
-from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.shared.typed_prompt import collapse_skill
 from inspan.frontends.web.frames import Part
 from inspan.frontends.web.pages.base import Form, action, parts

@@ -1,9 +1,9 @@
 """The actions on a task. Each is given its id as the field `task`, so any page that shows one can have its buttons."""
 
 from inspan.bus.model.changes import Applied, MergeConflict
+from inspan.common.text import pluralise
 from inspan.frontends.client import changes
 from inspan.frontends.client.tasks import best_of, control
-from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.web.pages.base import Form, Page, action
 from inspan.frontends.web.protocol import Reply
 

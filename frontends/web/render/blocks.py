@@ -7,8 +7,7 @@ from urllib.parse import urlencode
 from htpy import Element, Node, Renderable, button, div, fragment, img, p, span
 
 from inspan.bus.model.conversation import Image
-from inspan.common.text import one_line, printable
-from inspan.frontends.shared.formatting import pluralise
+from inspan.common.text import one_line, pluralise, printable
 from inspan.frontends.shared.spans import Span, joined
 from inspan.frontends.shared.transcript import blocks
 from inspan.frontends.shared.transcript.blocks import Block

@@ -8,10 +8,9 @@ from itertools import groupby
 from htpy import Element, Node, div, p, section, span
 from markupsafe import Markup
 
-from inspan.common.text import printable
+from inspan.common.text import pluralise, printable
 from inspan.frontends.shared.diff import DiffRow
 from inspan.frontends.shared.diff_highlight import highlight_rows
-from inspan.frontends.shared.formatting import pluralise
 from inspan.frontends.shared.spans import Span
 from inspan.frontends.web.render.text import spans
 

@@ -35,6 +35,7 @@ from inspan.bus.model.records import (
     TurnStarted,
 )
 from inspan.bus.model.state import Stage
+from inspan.common.text import pluralise
 
 _MAX_CUT_REQUESTS = 5  # a request that keeps killing the gateway must not be made for ever
 
@@ -226,14 +227,14 @@ def _reason_to_pause(machine: SessionMachine) -> str | None:
     if not _due(machine) and (reason := model_mistakes.reason_to_pause(machine)):
         return reason
     if config.max_turns and run.turns >= config.max_turns:
-        return f"It reached the limit of {config.max_turns} turn{'s' * (config.max_turns > 1)} (--max-turns)."
+        return f"It reached the limit of {pluralise(config.max_turns, 'turn')} (--max-turns)."
     if reason := cost_limit.reason_to_pause(machine):
         return reason
     if unattended := cost_limit.unattended(machine):
         turns, cost = unattended
         limits = run_context.settings.unattended
         if 0 < limits.max_turns <= turns or 0 < limits.max_cost <= cost:
-            return f"It took {turns} turn{'s' * (turns != 1)} and spent ${cost:.2f} with nobody attached."
+            return f"It took {pluralise(turns, 'turn')} and spent ${cost:.2f} with nobody attached."
     return None
 
 

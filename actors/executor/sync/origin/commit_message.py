@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from inspan.actors.executor.sync import trees
 from inspan.actors.executor.sync.trees import TreeEntries
-from inspan.common.text import one_line
+from inspan.common.text import one_line, pluralise
 
 _WIDTH = 72
 _NAMED_FILES = 3
@@ -36,7 +36,7 @@ def subject_from_files(old: TreeEntries, new: TreeEntries) -> str:
     if len(paths) > _NAMED_FILES or len(named) > _WIDTH:
         first = one_line(_name(paths[0].rpartition(b"/")[2]), _WIDTH // 2)
         others = len(paths) - 1
-        more = f" and {others:,} more file{'s' * (others > 1)}" if others else ""
+        more = f" and {pluralise(others, 'more file')}" if others else ""
         named = f"{_verb(paths[0], old, new)} {first}{more}"
     return _capitalised(named)
 
