@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from htpy import Element, Node, a, div, form, h2, input, mark, span
+from htpy import Element, a, div, form, h2, input, mark, span
 
 from inspan.bus.messages.store_admin import Hit, Search
 from inspan.common.errors import InspanError
 from inspan.common.text import printable
 from inspan.frontends.shared.board.sections import search_text
 from inspan.frontends.shared.formatting import ago
+from inspan.frontends.shared.search import query_while_typing, snippet_pieces
 from inspan.frontends.web.frames import Part, part
 from inspan.frontends.web.pages.base import Page, parts
 from inspan.frontends.web.protocol import Cursor
@@ -53,8 +54,9 @@ class SearchPage(Page):
         self._content = self._content or [part("empty", empty_state("Nothing found" if words else "Search", problem))]
 
     async def _search(self) -> list[Hit]:
-        as_typed = self._words + "*" * self._words[-1].isalnum()
-        return await self.connection.store.ask(Search(as_typed, session=self._session, limit=_HITS))
+        return await self.connection.store.ask(
+            Search(query_while_typing(self._words), session=self._session, limit=_HITS)
+        )
 
     def header(self) -> Sequence[Part]:
         field = form(".toolbar", data_query=True, role="search")[
@@ -75,13 +77,9 @@ def _section(title: str, rows: list[Part]) -> list[Part]:
 
 
 def _hit(hit: Hit) -> Element:
-    snippet: list[Node] = []
-    at = 0
-    for start, end in hit.marks:
-        snippet += [printable(hit.snippet[at:start]), mark[printable(hit.snippet[start:end])]]
-        at = end
+    snippet = (mark[printable(text)] if matches else printable(text) for text, matches in snippet_pieces(hit))
     about = f"{hit.kind} · {PurePath(hit.cwd).name} · {ago(hit.at)}"
     return a(".hit", href=session_address(hit.session, "at", entry=hit.entry), data_row=True)[
         div(".heading")[span(".title")[printable(hit.title)], span(".muted")[printable(about)]],
-        div(".snippet")[snippet, printable(hit.snippet[at:])],
+        div(".snippet")[snippet],
     ]
