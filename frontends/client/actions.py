@@ -1,4 +1,7 @@
-"""Actions that take more than one command. RPC, the SDK and the terminal UI all do these the same way."""
+"""Actions that take more than one command. RPC, the SDK and the terminal UI all do these the same way.
+
+A caller that may have to repeat an action names the id of its `command`, or of the session that it makes.
+"""
 
 from collections.abc import Coroutine, Sequence
 from typing import Any, TypeVar
@@ -57,7 +60,7 @@ async def interrupt(session: Session) -> bool:
     return True
 
 
-async def compact(session: Session, instructions: str | None = None) -> Later[Compacted]:
+async def compact(session: Session, instructions: str | None = None, *, command: str | None = None) -> Later[Compacted]:
     """Compacts the session. A run is aborted first."""
 
     async def result() -> Compacted:
@@ -67,7 +70,7 @@ async def compact(session: Session, instructions: str | None = None) -> Later[Co
 
     if session.state.run:
         await (await session.abort())
-    ended = await session.job(commands.Compact(instructions))
+    ended = await session.job(commands.Compact(instructions), command)
     return result()
 
 
@@ -99,26 +102,38 @@ async def fork(session: Session, entry_id: str | None = None) -> tuple[str, str 
     return await copy_path(session, leaf), text
 
 
-async def copy_path(session: Session, leaf: str | None) -> str:
+async def copy_path(session: Session, leaf: str | None, *, session_id: str | None = None) -> str:
     """Makes a new session of the path to any entry, and returns its id."""
     from inspan.bus.messages.store_admin import Fork
 
-    new = new_session_id()
+    new = session_id or new_session_id()
     await session.connection.store.ask(Fork(session.id, new, leaf))
     return new
 
 
-async def new_session_like(session: Session, parent: str | None = None) -> Session:
+async def new_session_like(session: Session, parent: str | None = None, *, session_id: str | None = None) -> Session:
     """An empty session with the same configuration and model."""
     state = session.state
-    header = new_header(state.config, parent=parent, ephemeral=state.header.ephemeral)
+    header = new_header(state.config, session_id, parent, ephemeral=state.header.ephemeral)
     return await Session.open(session.connection, header, selector=model_selector(state))
 
 
-async def rename(session: Session, name: str) -> None:
+async def rename(session: Session, name: str, *, command: str | None = None) -> None:
     if not name.strip():
         raise InspanError("A session's name cannot be blank.")
-    await session.do(commands.AppendEntry(SessionInfoEntry(" ".join(name.split()))))
+    await session.do(rename_action(name), command)
+
+
+def rename_action(name: str) -> commands.AppendEntry:
+    """The command that names a session. A blank name removes the one that it has."""
+    return commands.AppendEntry(SessionInfoEntry(" ".join(name.split())))
+
+
+def parent_of(state: SessionState) -> str:
+    """The id of the session that this one came from. Raises InspanError if there is none."""
+    if not state.header.parent_session:
+        raise InspanError("This session is neither a subagent's nor a fork.")
+    return state.header.parent_session
 
 
 def model_named(models: Sequence[Model], name: str) -> Model | None:
@@ -135,11 +150,11 @@ async def thinking_levels(session: Session) -> Sequence[ThinkingLevel]:
     return model.thinking_levels
 
 
-async def set_thinking(session: Session, wanted: str) -> None:
+async def set_thinking(session: Session, wanted: str, *, command: str | None = None) -> None:
     levels = await thinking_levels(session)
     if not (level := next((each for each in levels if each == wanted.lower()), None)):
         raise InspanError(f"This model's thinking levels are {', '.join(levels)}.")
-    await session.do(commands.SetModel(ModelSelector(thinking=level)))
+    await session.do(commands.SetModel(ModelSelector(thinking=level)), command)
 
 
 async def cycle_model(session: Session, step: int = 1) -> tuple[Model, bool] | None:

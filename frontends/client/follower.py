@@ -49,11 +49,11 @@ class Follower:
             await sleep(self._connection.loop, 0.05)
 
 
-async def read_records(connection: Connection, state: SessionState) -> list[Record]:
-    """A session's whole log, as far as `state` at least."""
-    follower = Follower(connection, state, 0, live=False)
+async def read_records(connection: Connection, state: SessionState, after: int = 0) -> list[Record]:
+    """A session's log from the record that follows `after`, as far as `state` at least."""
+    follower = Follower(connection, state, after, live=False)
     records: list[Record] = []
-    while len(records) < state.seq:
+    while after + len(records) < state.seq:
         records += [item for item in await follower.next() if isinstance(item, Record)]
     return records
 

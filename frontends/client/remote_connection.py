@@ -21,7 +21,11 @@ class RemoteConnection(Connection):
 
     is_remote = True
 
-    def __init__(self, loop: Loop, agent_dir: AgentDir, caller: Caller | None, token: str) -> None:
+    def __init__(
+        self, loop: Loop, agent_dir: AgentDir, caller: Caller | None, token: str, *, gives_up: bool = True
+    ) -> None:
+        """Without `gives_up`, requests wait for a fleet that is out of reach for however long that is."""
+        self._gives_up = gives_up
         self._token = Token.parse(token)
         self._refusal: InspanError | None = None
         if self._token.role == "executor":
@@ -39,5 +43,6 @@ class RemoteConnection(Connection):
     def _check(self) -> None:
         if self._refusal:
             raise self._refusal
-        if self._silent_seconds > (_RECONNECT_SECONDS if self.first_greeting.done() else _CONNECT_SECONDS):
+        limit = _RECONNECT_SECONDS if self.first_greeting.done() else _CONNECT_SECONDS
+        if self._gives_up and self._silent_seconds > limit:
             raise InspanError(f"Cannot reach the fleet at {self._token.address}; is it running, and is the port open?")

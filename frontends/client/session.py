@@ -180,9 +180,9 @@ class Session:
         )
         return self.connection.coordinator.ask(request)
 
-    async def do(self, action: Action) -> Receipt:
+    async def do(self, action: Action, command: str | None = None) -> Receipt:
         """Like `send`, and `state` then shows what the command did."""
-        receipt = await self.send(action)
+        receipt = await self.send(action, command)
         await self.reached(receipt.seq)
         return receipt
 
@@ -201,11 +201,11 @@ class Session:
         """Sends a prompt. Returns when it is accepted, with a future for its outcome."""
         return await self.start(prompt_action(message, detach=detach), partial(OutcomeWatch, resumes=not message))
 
-    async def job(self, action: commands.Compact | commands.Navigate) -> Future[JobEnded]:
+    async def job(self, action: commands.Compact | commands.Navigate, command: str | None = None) -> Future[JobEnded]:
         def watch(command: str) -> Watch[JobEnded]:
             return lambda fact, _: fact if isinstance(fact, JobEnded) and fact.job.work == command else None
 
-        return await self.start(action, watch)
+        return await self.start(action, watch, command)
 
     async def shell(self, action: commands.RunUserCommand, command: str | None = None) -> Future[BashMessage]:
         def watch(command: str) -> Watch[BashMessage]:

@@ -41,6 +41,7 @@ class Call(JsonStruct, frozen=True, tag="call"):
     fields: list[tuple[str, str]] = []
     seq: int | None = None  # of the tab's cursor when the call was first made
     at: int = 0  # that time, in Unix milliseconds
+    in_outbox: bool = False  # so it waits for a fleet that is offline, where any other is refused
 
 
 class Ack(JsonStruct, frozen=True, tag="ack"):
@@ -124,4 +125,10 @@ class Alert(JsonStruct, frozen=True, tag="alert"):
     address: str
 
 
-ToTab = Hello | Frame | Reply | Alert
+class FleetState(JsonStruct, frozen=True, tag="fleet"):
+    """Says that the server cannot reach the fleet, or that it can again. A new socket starts with it in reach."""
+
+    is_offline: bool
+
+
+ToTab = Hello | Frame | Reply | Alert | FleetState

@@ -7,23 +7,29 @@ import socket
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import uvicorn
 
+from inspan.bus.model.caller import Caller
 from inspan.bus.remote.access import Token
+from inspan.bus.transport.loop import ignore_result
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
 from inspan.frontends.client.connect import open_connection
 from inspan.frontends.client.connection import Connection
+from inspan.frontends.client.remote_connection import RemoteConnection
 from inspan.frontends.web.access.address import Address
 from inspan.frontends.web.access.devices import Devices
 from inspan.frontends.web.app import build_app
+from inspan.frontends.web.fleet_status import FleetStatus
 from inspan.frontends.web.protocol import MAX_MESSAGE_BYTES
 from inspan.frontends.web.services import Services
 from inspan.frontends.web.sessions import Sessions
 from inspan.frontends.web.task_feed import TaskFeed
 
 _SHUTDOWN_SECONDS = 1
+_FIRST_ANSWER_SECONDS = 2  # time for the fleet to refuse a token, before a link is printed
 
 
 class _Server(uvicorn.Server):
@@ -65,21 +71,22 @@ async def serve(
     folder: str,
     on_ready: Callable[[Services], None],
 ) -> None:
-    """Serves on a listening socket. `on_ready` is called once the fleet has answered."""
+    """Serves on a listening socket. `on_ready` is called once the fleet has answered, or seems to be offline."""
 
     async def connect_for_session() -> Connection:
-        extra = await open_connection(loop, agent_dir, connection.caller)
+        extra = await _connect(agent_dir, connection.caller)
         extra.restarts_fleet = False  # the first connection does
         return extra
 
     loop = asyncio.get_running_loop()
-    connection = await open_connection(loop, agent_dir)
+    connection = await _connect(agent_dir)
     services = Services(
         address=address,
         devices=Devices(agent_dir),
         connection=connection,
         sessions=Sessions(connect_for_session),
         feed=TaskFeed(connection),
+        fleet=FleetStatus(connection),
         folder=None if connection.is_remote else folder,
         is_read_only=connection.is_remote and Token.parse(os.environ["INSPAN_JOIN"]).role == "watch",
     )
@@ -102,15 +109,29 @@ async def serve(
         if signal.getsignal(number) is not signal.SIG_IGN:  # nohup
             loop.add_signal_handler(number, server.stop)
     try:
-        await services.feed.load()
         following = services.background.spawn(services.feed.follow())
         following.add_done_callback(lambda _: server.stop())
-        services.background.spawn(services.feed.keep_times_current())
-        on_ready(services)
-        await server.serve([listener])
+        loading = services.background.spawn(services.feed.loaded.wait())
+        first_answer: list[asyncio.Future[Any]] = [following, loading]
+        await asyncio.wait(first_answer, timeout=_FIRST_ANSWER_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        if not following.done():
+            services.background.spawn(services.feed.keep_times_current())
+            services.background.spawn(services.fleet.watch())
+            on_ready(services)
+            await server.serve([listener])
         if following.done():
             following.result()
     finally:
         services.background.cancel()
         await services.sessions.close()
         connection.close()
+
+
+async def _connect(agent_dir: AgentDir, caller: Caller | None = None) -> Connection:
+    """A connection to the fleet. One on another machine need not be in reach, now or later."""
+    loop = asyncio.get_running_loop()
+    if token := os.environ.get("INSPAN_JOIN"):
+        connection = RemoteConnection(loop, agent_dir, caller, token, gives_up=False)
+        ignore_result(connection.first_greeting)  # a refusal also fails every request
+        return connection
+    return await open_connection(loop, agent_dir, caller)

@@ -8,6 +8,7 @@ from inspan.frontends.client.connection import Connection
 from inspan.frontends.web.access.address import Address
 from inspan.frontends.web.access.devices import Devices
 from inspan.frontends.web.background import Background
+from inspan.frontends.web.fleet_status import FleetStatus
 from inspan.frontends.web.protocol import Reply
 from inspan.frontends.web.sessions import Sessions
 from inspan.frontends.web.task_feed import TaskFeed
@@ -24,6 +25,7 @@ class Services:
     connection: Connection  # attached to no session
     sessions: Sessions
     feed: TaskFeed
+    fleet: FleetStatus
     folder: str | None  # where `inspan web` was started, unless the fleet is on another machine
     is_read_only: bool  # the server itself has only a `watch` token
     background: Background = field(default_factory=Background)

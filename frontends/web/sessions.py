@@ -95,14 +95,11 @@ class SharedSession:
         return self._rendered[name]
 
     async def _tick(self) -> None:
-        """Keeps up with what no record tells of: the timers, and the connection."""
-        was_up = True
+        """Keeps the timers current, which no record does."""
         while True:
             await asyncio.sleep(1)
-            is_up = self.view.connection.is_up
-            if self.view.session.state.busy or is_up != was_up:
+            if self.view.session.state.busy:
                 self.redraw_soon()
-            was_up = is_up
 
     # `ViewListener`
 

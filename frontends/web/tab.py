@@ -28,6 +28,7 @@ from inspan.frontends.web.protocol import (
     Alert,
     Call,
     Cursor,
+    FleetState,
     Frame,
     FromTab,
     Hello,
@@ -59,6 +60,8 @@ class _Visit:
     async def _open(self, context: PageContext, cursor: Cursor) -> Page:
         page = page_at(context)
         try:
+            if page.needs_fleet:
+                await context.services.feed.loaded.wait()
             await page.enter(cursor)
         except Exception as error:
             page.close()
@@ -95,11 +98,15 @@ class Tab:
         """Returns when the tab has gone or must go, with the code to close its socket with."""
         loops = [asyncio.ensure_future(each) for each in (self._receive(), self._send(), self._watch_device())]
         self._services.feed.watchers.add(self)
+        self._services.fleet.watchers.add(self._show_fleet_state)
+        if self._services.fleet.is_offline:
+            self._show_fleet_state(True)
         try:
             ended, _ = await asyncio.wait(loops, return_when=asyncio.FIRST_COMPLETED)
             return ended.pop().result()
         finally:
             self._services.feed.watchers.discard(self)
+            self._services.fleet.watchers.discard(self._show_fleet_state)
             self._leave()
             for loop in loops:
                 loop.cancel()
@@ -151,7 +158,8 @@ class Tab:
         self._leave()
         self._request = request
         self._screen = Screen(request.held)
-        self._page_slots = self._last_frame = None
+        self._page_slots = None
+        self._last_frame = None
         self._visit = self._new_visit(request.address, request.cursor)
 
     def _new_visit(self, address: str, cursor: Cursor) -> _Visit:
@@ -194,6 +202,9 @@ class Tab:
         self._unsent.append(message)
         self._wakeup.set()
 
+    def _show_fleet_state(self, is_offline: bool) -> None:
+        self._push(FleetState(is_offline))
+
     async def _send(self) -> int:
         with suppress(WebSocketDisconnect):
             while True:
@@ -223,9 +234,9 @@ class Tab:
         side = feed.rendered(("side", self._can_act), lambda: sidebar(feed.sections, feed.needing_user, self._can_act))
         changes = self._screen.update({"side": side, **self._page_slots})
         title = f"({feed.needing_user}) " * bool(feed.needing_user) + f"{page.title} · inspan"
-        empty = Frame(self._request.visit, page.kind, title, page.cursor, {})
-        if not changes and empty == self._last_frame:
+        without_slots = Frame(self._request.visit, page.kind, title, page.cursor, {})
+        if not changes and without_slots == self._last_frame:
             return None
-        self._last_frame = empty
+        self._last_frame = without_slots
         self._in_flight += 1
-        return replace(empty, slots=changes)
+        return replace(without_slots, slots=changes)

@@ -29,15 +29,15 @@ class TaskFeed:
         self.latest: list[Task] = []  # every session but the subagents, the latest first
         self.sections: list[Section] = []  # the open ones, and then a few others
         self.needing_user = 0
+        self.loaded = asyncio.Event()
         self._follower = TaskFollower(connection, everything=True)
         self._rendered: dict[tuple[object, ...], list[Part]] = {}
 
-    async def load(self) -> None:
+    async def follow(self) -> None:
+        """Runs until the fleet is stopped or refuses this server, and then raises InspanError."""
         await self._follower.load()
         self._update()
-
-    async def follow(self) -> None:
-        """Runs until the fleet is stopped or out of reach, and then raises InspanError."""
+        self.loaded.set()
         while True:
             changes = await self._follower.next()
             self._update()

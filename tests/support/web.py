@@ -91,14 +91,14 @@ class WebServer:
 class Device:
     """A browser profile that has signed in. `problems` gets its pages' script errors and breaches of the policy."""
 
-    def __init__(self, browser, link, **options):
+    def __init__(self, browser, link, shown="body[data-page]", **options):
         self.origin = link.partition("/sign-in")[0]
         self.context = browser.new_context(base_url=self.origin, **(options or DESKTOP))
         self.context.set_default_timeout(PATIENCE * 1000)
         self.problems = []
         self.context.on("weberror", lambda error: self.problems.append(str(error.error)))
         self.context.on("console", self._note)
-        self.page = self.open(link)
+        self.page = self.open(link, shown)
 
     def __enter__(self):
         return self
@@ -106,11 +106,11 @@ class Device:
     def __exit__(self, *_):
         self.context.close()
 
-    def open(self, address):
-        """A new tab, once it is connected."""
+    def open(self, address, shown="body[data-page]"):
+        """A new tab, once it has an element that matches `shown`."""
         page = self.context.new_page()
         page.goto(address)
-        expect(page.locator("body[data-page]")).to_be_attached()
+        expect(page.locator(shown)).to_be_attached()
         return page
 
     def _note(self, message):

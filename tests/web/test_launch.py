@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 from support.fleet import PATIENCE, Harness, Lines, wait_for
 from support.machines import free_port, invite
-from support.web import PHONE, Client, Device, WebServer, button, link, see, start_session
+from support.web import PHONE, Client, Device, WebServer, button, link, see, send, start_session
 
 
 @pytest.fixture(scope="module")
@@ -138,6 +138,36 @@ def test_it_serves_a_fleet_on_another_machine(browser, harness):
             assert "only watch" in tab.call("send", {"text": "hello"})["error"]
         assert not laptop.pids("inspan fleet")
     harness.run("revoke", "--all")
+
+
+def test_it_waits_for_a_fleet_on_another_machine_that_is_offline(browser, own_harness):
+    harness = own_harness
+    token = invite(harness, "--role", "frontend")
+    harness.run("--session-id", "far", "-p", "before the outage")
+    harness.run("down")
+    with Harness() as laptop, WebServer(laptop, "--join", token) as server:
+        warnings = Lines(server.process.stderr)
+        with Device(browser, server.first_link, shown="body[data-fleet-offline]") as device:
+            page = device.page
+            banner = page.get_by_text("The fleet is offline; reconnecting")
+            expect(banner).to_be_visible()
+            warnings.until("offline")
+            harness.run("status")
+            link(page.locator("#content"), "before the outage").click()
+            expect(banner).to_be_hidden()
+            expect(page.locator(".status a[href$='/cost']")).to_be_visible()  # it is attached
+            details = device.open("/sessions/far/details")
+            harness.run("down")
+            expect(banner).to_be_visible()
+            button(details, "Clone").click()
+            see(details, "try again once it is back", within="#toasts")
+            send(page, "during the outage")
+            see(page, "during the outage", within="#outbox")
+            harness.run("status")
+            expect(page.locator(".prompt")).to_have_text(["before the outage", "during the outage"])
+            expect(banner).to_be_hidden()
+        harness.run("revoke", "frontend1")
+        assert server.process.wait(PATIENCE) == 1
 
 
 def test_it_works_as_a_line_of_the_procfile(own_harness):

@@ -162,6 +162,31 @@ def test_a_repeated_start_task_or_review_lands_once_even_in_another_process(harn
     harness.run("discard", aside, "--yes")
 
 
+def test_a_repeated_slash_command_takes_effect_once_even_in_another_process(harness, server):
+    def send_commands():
+        with client.tab("/sessions/repeated") as tab:
+            for typed in ("/name Old", "/new", "/clone", "/compact"):
+                reply = tab.call("send", {"text": typed}, typed, seq=1)
+                assert "error" not in reply
+                made.setdefault(typed, set()).add(reply.get("go"))
+            tab.until("Compacted")
+
+    harness.configure(compaction={"keepRecentTokens": 1})
+    harness.run("--session-id", "repeated", "-p", "first", "second")
+    client = Client(server.link())
+    made = {}
+    send_commands()
+    harness.run("--session", "repeated", "--name", "New", "-p", "third")
+    requests = len(harness.model.requests)
+    server.kill()
+    server.start()
+    send_commands()
+    harness.run("--session", "repeated", "-p", "last")
+    assert len(made["/new"]) == len(made["/clone"]) == 1
+    assert len(harness.model.requests) == requests + 1
+    assert harness.json("sessions", "show", "repeated")["name"] == "New"
+
+
 def test_what_several_tabs_send_while_offline_lands_once_each(browser, harness, server):
     make_checkout(harness.project)
     harness.run("--session-id", "offline", "-p", "first")

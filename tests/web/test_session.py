@@ -411,6 +411,27 @@ def test_the_tree_rewinds_files_branches_and_forks(either, harness):
     assert notes.read_text() == "two\n"
 
 
+def test_the_tree_and_the_cost_keep_up_with_the_session(page, harness):
+    harness.run("--session-id", "growing", "-p", "first")
+    page.goto("/sessions/growing/tree")
+    expect(page.locator(".entry .said")).to_have_text(["first", "ok"])
+    harness.run("--session", "growing", "-p", "second")
+    expect(page.locator(".entry.current .said")).to_have_text(["first", "ok", "second", "ok"])
+    expect(page.locator(".entry").last).to_contain_text("Here")
+    expect(page.locator(".entry .badge")).to_have_count(1)
+    link(page, "Cost").click()
+    see(page, "for 2 requests")
+    harness.run("--session", "growing", "-p", "third")
+    see(page, "for 3 requests")
+    expect(page.locator(".chart g")).to_have_count(3)
+
+
+def test_a_hit_whose_terms_overlap_shows_its_text_once(page, harness):
+    harness.run("-p", "a quagga grazes here")
+    page.goto('/search?q="quagga grazes" grazes')
+    expect(page.locator(".snippet")).to_have_text("a quagga grazes here")
+
+
 def test_search_charts_and_back(either, harness):
     page = either
     word = f"zebra{harness.project.name}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,6 +21,7 @@ from inspan.frontends.web.render.widgets import empty_state, link_button, page_h
 from inspan.frontends.web.services import Services
 
 WATCH_ONLY = "This device can only watch."
+_FLEET_OFFLINE = "The fleet is offline; try again once it is back."
 Handler = TypeVar("Handler", bound=Callable[[Any, "Form"], Awaitable[Reply | None]])
 _CHANGES_THINGS: dict[Callable[..., object], bool] = {}  # has every action
 
@@ -75,13 +77,14 @@ def parts(*elements: Renderable | None) -> list[Part]:
     return [part(str(place), element) for place, element in enumerate(elements) if element]
 
 
-class Page:
+class Page(ABC):
     """What one tab shows at one address. It is rendered again whenever it calls `redraw`, and after each action."""
 
     kind = "plain"  # for the style sheet
     name = ""
     is_for_watchers = True  # False if all that it offers is to change something
     shows_tasks = False  # so it is also rendered again when any task changes
+    needs_fleet = True  # False if it also works while the fleet is offline
 
     def __init__(self, context: PageContext, **path: str) -> None:
         """`path` has the variable parts of the address."""
@@ -92,10 +95,10 @@ class Page:
         self.connection = context.services.connection
         self.can_act = context.can_act
 
-    async def enter(self, cursor: Cursor) -> None:
+    async def enter(self, cursor: Cursor) -> None:  # noqa: B027 - a page need not load anything
         """Loads what the page shows. An InspanError is shown in its place."""
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """Lets go of what `enter` took, even if that failed half way."""
 
     @property
@@ -109,8 +112,9 @@ class Page:
     def header(self) -> Sequence[Part]:
         return parts(page_header(self.title))
 
+    @abstractmethod
     def content(self) -> Sequence[Part]:
-        raise NotImplementedError
+        """What scrolls, between the header and the dock."""
 
     def dock(self) -> Sequence[Part]:
         """What stays at the bottom of the screen, within reach of a thumb."""
@@ -137,6 +141,8 @@ class Page:
             raise InspanError(WATCH_ONLY)
         calls = self.services.calls
         if call.id not in calls:
+            if self.needs_fleet and self.services.fleet.is_offline and not call.in_outbox:
+                raise InspanError(_FLEET_OFFLINE)  # or it would take effect hours later, when nobody expects it
             calls[call.id] = asyncio.ensure_future(self.act(handler, Form(call)))
         return await calls[call.id]
 
@@ -159,6 +165,7 @@ class ProblemPage(Page):
     """Stands in for a page that could not be shown."""
 
     name = "Cannot show this page"
+    needs_fleet = False
 
     def __init__(self, context: PageContext, problem: str) -> None:
         super().__init__(context)

@@ -15,11 +15,10 @@ from inspan.frontends.shared.formatting import dollars
 from inspan.frontends.shared.spans import joined
 from inspan.frontends.web.frames import Part, part
 from inspan.frontends.web.pages.base import parts
-from inspan.frontends.web.pages.review import check_result
 from inspan.frontends.web.pages.task_actions import TaskActions
 from inspan.frontends.web.protocol import Cursor, Reply
 from inspan.frontends.web.render.diffs import file_preview
-from inspan.frontends.web.render.tasks import state_badge
+from inspan.frontends.web.render.tasks import check_result, state_badge
 from inspan.frontends.web.render.text import markdown, spans
 from inspan.frontends.web.render.widgets import action_button, empty_state, link_button, page_header, session_address
 

@@ -1,4 +1,8 @@
-"""What each built-in slash command does in a browser. Most lead to a page. Those not listed need the terminal."""
+"""What each built-in slash command does in a browser. Most lead to a page. Those not listed need the terminal.
+
+A tab sends a command again if its link dropped, perhaps to a new server. So a handler that changes the session does so
+under the call's id, and one that makes a session gives it the call's `new_session_id`.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -32,6 +36,8 @@ def offered_commands(session: Session) -> dict[str, SlashCommand]:
 async def run_command(page: SessionPage, command: BuiltInCommand, form: Form) -> Reply | None:
     if command.name not in HANDLERS:
         raise InspanError(f"/{command.name} works only in the terminal; `inspan attach` opens this session there.")
+    if await page.has_accepted(form):
+        return None
     return await HANDLERS[command.name](page, command.argument, form)
 
 
@@ -51,57 +57,57 @@ def _goes_to(where: Callable[[SessionPage, str], str]) -> Handler:
     return go
 
 
-async def _model(page: SessionPage, name: str, _: Form) -> Reply:
+async def _model(page: SessionPage, name: str, form: Form) -> Reply:
     connection = page.session.connection
     if model := actions.model_named(await connection.coordinator.ask(ListModels(connection.caller)), name):
-        await page.session.do(SetModel(ModelSelector(model.id, model.provider)))
+        await page.session.do(SetModel(ModelSelector(model.id, model.provider)), form.id)
         return Reply(notice=f"Model: {model.ref}")
     return Reply(go=page.address("model", q=name))
 
 
-async def _thinking(page: SessionPage, level: str, _: Form) -> Reply | None:
+async def _thinking(page: SessionPage, level: str, form: Form) -> Reply | None:
     if not level:
         return Reply(go=page.address("model"))
-    await actions.set_thinking(page.session, level)
+    await actions.set_thinking(page.session, level, command=form.id)
     return None
 
 
-async def _new(page: SessionPage, *_: object) -> Reply:
-    return Reply(go=session_address((await actions.new_session_like(page.session)).id))
+async def _new(page: SessionPage, _: str, form: Form) -> Reply:
+    if not await page.has_started(form):
+        await actions.new_session_like(page.session, session_id=form.new_session_id)
+    return Reply(go=session_address(form.new_session_id))
 
 
-async def _clone(page: SessionPage, *_: object) -> Reply:
-    copy, _text = await actions.fork(page.session)
+async def _clone(page: SessionPage, _: str, form: Form) -> Reply:
+    copy = await actions.copy_path(page.session, page.session.state.leaf, session_id=form.new_session_id)
     return Reply(go=session_address(copy), notice="This is a copy; the original is as it was.")
 
 
-async def _name(page: SessionPage, name: str, _: Form) -> Reply | None:
+async def _name(page: SessionPage, name: str, form: Form) -> Reply | None:
     if not name:
         return Reply(go=page.address("details"))
-    await actions.rename(page.session, name)
+    await actions.rename(page.session, name, command=form.id)
     return None
 
 
-async def _init(page: SessionPage, wishes: str, form: Form) -> None:
-    message = user_message(init_prompt(wishes))
-    await page.session.send(prompt_action(message, detach=page.shared.view.detach), form.id, form.seq)
+async def _init(page: SessionPage, instructions: str, form: Form) -> None:
+    message = user_message(init_prompt(instructions))
+    await page.session.send(prompt_action(message, detach=page.shared.view.detach), form.id)
 
 
-async def _compact(page: SessionPage, instructions: str, _: Form) -> Reply:
+async def _compact(page: SessionPage, instructions: str, form: Form) -> Reply:
     """The transcript shows how it ends, as it does to every frontend."""
-    page.shared.spawn(await actions.compact(page.session, instructions or None))
+    page.shared.spawn(await actions.compact(page.session, instructions or None, command=form.id))
     return Reply(go=page.address())
 
 
-async def _continue(page: SessionPage, *_: object) -> Reply | None:
-    receipt = await page.session.send(commands.Resume(page.shared.view.detach))
+async def _continue(page: SessionPage, _: str, form: Form) -> Reply | None:
+    receipt = await page.session.send(commands.Resume(page.shared.view.detach), form.id)
     return Reply(notice="There is nothing to go on with.") if receipt.disposition == "handled" else None
 
 
 async def _parent(page: SessionPage, *_: object) -> Reply:
-    if not (origin := page.session.state.header.parent_session):
-        raise InspanError("This session is neither a subagent's nor a fork.")
-    return Reply(go=session_address(origin))
+    return Reply(go=session_address(actions.parent_of(page.session.state)))
 
 
 async def _copy(page: SessionPage, *_: object) -> Reply:

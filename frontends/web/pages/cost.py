@@ -6,16 +6,13 @@ from collections.abc import Sequence
 
 from htpy import Element
 
-from inspan.bus.model.entries import read_entry
 from inspan.frontends.client.follower import read_records
-from inspan.frontends.client.transfer import read_entries
 from inspan.frontends.shared.formatting import duration
 from inspan.frontends.shared.reports.context import context_tables, session_context
 from inspan.frontends.shared.reports.cost import cost_tables
 from inspan.frontends.web.frames import Part
 from inspan.frontends.web.pages.base import parts
-from inspan.frontends.web.pages.session_base import SessionPage
-from inspan.frontends.web.protocol import Cursor
+from inspan.frontends.web.pages.live import LivePage
 from inspan.frontends.web.render.charts import Column, report, stacked_bars
 from inspan.frontends.web.render.widgets import empty_state
 from inspan.store.projections.context_usage import context_parts
@@ -26,16 +23,16 @@ _MAX_COLUMNS = 120
 _SERIES = ("Model", "Tools", "Waiting", "inspan")
 
 
-class CostPage(SessionPage):
+class CostPage(LivePage):
     """`/sessions/ID/cost`."""
 
     kind = "charts"
     name = "Cost"
     tab = "cost"
 
-    async def load(self, cursor: Cursor) -> None:
+    async def read(self) -> None:
         session = self.session
-        entries = map(read_entry, await read_entries(self.connection.store, session.id))
+        entries = (await self.shared.tree()).entries.values()
         if not (spending := await asyncio.to_thread(spending_of, entries)):
             self._content = parts(
                 empty_state("Nothing was used", "Cost, time and context appear after the first reply.")

@@ -13,8 +13,8 @@ from inspan.frontends.shared.view.session_facts import status_facts
 from inspan.frontends.web.frames import Part
 from inspan.frontends.web.pages.base import Form, action, parts, reading_action
 from inspan.frontends.web.pages.commands import export_session, run_command
-from inspan.frontends.web.pages.session_base import SessionPage
-from inspan.frontends.web.protocol import Cursor, Reply
+from inspan.frontends.web.pages.live import LivePage
+from inspan.frontends.web.protocol import Reply
 from inspan.frontends.web.render.tasks import task_row
 from inspan.frontends.web.render.widgets import action_button, facts
 from inspan.store.projections.tasks import task_of
@@ -23,13 +23,13 @@ _EXPORTS = {"HTML": ".html", "Markdown": ".md", "JSONL": ".jsonl"}
 _COMMANDS = {"new": "New like this", "clone": "Clone", "compact": "Compact", "reload": "Reload", "trust": "Trust…"}
 
 
-class DetailsPage(SessionPage):
+class DetailsPage(LivePage):
     """`/sessions/ID/details`."""
 
     name = "Details"
     tab = "details"
 
-    async def load(self, cursor: Cursor) -> None:
+    async def read(self) -> None:
         own = self.session.state
         states = await self.connection.store.ask(ListSessions())
         self._parents = [state for state in states if state.id == own.header.parent_session]

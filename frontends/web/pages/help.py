@@ -29,6 +29,7 @@ class HelpPage(Page):
     """`/help`."""
 
     name = "Help"
+    needs_fleet = False
 
     def content(self) -> Sequence[Part]:
         commands = {f"/{name}": command.help for name, command in COMMANDS.items() if name in HANDLERS}

@@ -16,15 +16,15 @@ from inspan.common.errors import InspanError
 from inspan.common.text import pluralise, printable
 from inspan.frontends.client.tasks.review import send_comments
 from inspan.frontends.shared.board.actions import TaskAction, allowed_actions
-from inspan.frontends.shared.board.labels import check_label, size_label
+from inspan.frontends.shared.board.labels import size_label
 from inspan.frontends.shared.board.review import Place, file_label, file_size, line_comments, read_outcome, rows_of
 from inspan.frontends.web.frames import Part, part
 from inspan.frontends.web.pages.base import Form, action, parts, reading_action
-from inspan.frontends.web.pages.session_base import SessionPage
+from inspan.frontends.web.pages.live import LivePage
 from inspan.frontends.web.protocol import Call, Cursor, Reply
 from inspan.frontends.web.render.diffs import side_by_side, unified
-from inspan.frontends.web.render.tasks import task_buttons
-from inspan.frontends.web.render.text import listing, markdown, spans
+from inspan.frontends.web.render.tasks import check_result, task_buttons
+from inspan.frontends.web.render.text import markdown, spans
 from inspan.frontends.web.render.widgets import action_button, callout, empty_state, icon, link_button
 from inspan.store.projections.tasks import task_of
 
@@ -38,7 +38,7 @@ _COMMENT_BUTTON = Markup(
 )
 
 
-class ReviewPage(SessionPage):
+class ReviewPage(LivePage):
     """`/sessions/ID/changes`. It does not attach, so a task stays one that runs unattended."""
 
     kind = "review"
@@ -51,12 +51,9 @@ class ReviewPage(SessionPage):
         self._comments = list(filter(None, map(_parse_place, cursor.opened)))
         self._newest_comment: Place | None = None
         self._in_view = set(cursor.loaded)  # paths
-        self._read_at = self._version
-        self._problem = ""  # why the diff could not be read again
         self._rendering = asyncio.Lock()
-        await self._read()
 
-    async def _read(self) -> None:
+    async def read(self) -> None:
         async with self._rendering:
             task = self._task
             outcome = await read_outcome(self.connection, task.id, unapplied=task.own_workspace and task.is_open)
@@ -69,13 +66,6 @@ class ReviewPage(SessionPage):
             self._files = await self._rendered(outcome.diff, {file.path for file in outcome.diff.files})
             self._index = index
             self._outcome = outcome
-
-    async def _read_again(self) -> None:
-        try:
-            await self._read()
-            self._problem = ""
-        except InspanError as error:
-            self._problem = f"This diff may be out of date. {error}"
 
     async def _render_again(self, *paths: str) -> None:
         async with self._rendering:
@@ -97,8 +87,7 @@ class ReviewPage(SessionPage):
         return self.can_act and "message" in allowed_actions(self._task)
 
     @property
-    def _version(self) -> object:
-        """Differs once the diff may have changed."""
+    def version(self) -> object:
         state = self.session.state
         return state.busy, state.landing, state.rewound, state.last_run
 
@@ -108,9 +97,6 @@ class ReviewPage(SessionPage):
         return Cursor(self.session.state.seq, opened=opened, loaded=tuple(sorted(self._in_view)))
 
     def content(self) -> Sequence[Part]:
-        if self._read_at != self._version:
-            self._read_at = self._version
-            self.shared.spawn(self._read_again())
         if not self._files:
             return parts(*self._overview(), self._no_changes())
         return [*parts(*self._overview()), self._index, *self._files.values()]
@@ -126,7 +112,6 @@ class ReviewPage(SessionPage):
         notes = "\n".join(self._outcome.diff.notes)
         conflict = f"Merge conflict in {', '.join(task.conflicts)}. The agent can resolve it in its own workspace."
         return [
-            callout(self._problem, "error") if self._problem else None,
             callout(conflict, "error") if task.conflicts else None,
             callout("The agent is still at work, so this may change.", "accent") if task.is_active else None,
             callout(task.reason) if task.reason and not task.check and not task.is_active else None,
@@ -268,14 +253,6 @@ class ReviewPage(SessionPage):
             self._comments = [place for place in self._comments if place not in sent]
             await self._render_again(*(place.path for place in sent))
         return reply
-
-
-def check_result(task: Task) -> Element | None:
-    """How a task's check ended. Its output is in view if it failed."""
-    if not (check := task.check):
-        return None
-    heading = summary[spans(check_label(check)), span(".subject")[printable(check.command)]]
-    return details(".card.check", open=not check.passed)[heading, listing(check.output or check.ending, role="muted")]
 
 
 def _file_index(diff: Diff, can_comment: bool) -> Element:

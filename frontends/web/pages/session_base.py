@@ -6,7 +6,9 @@ from typing import Any
 from htpy import Element, a, div, h1, nav, span
 
 from inspan.bus.messages.store import FindSession
+from inspan.bus.model.records import Accepted
 from inspan.common.text import printable
+from inspan.frontends.client.follower import read_records
 from inspan.frontends.client.session import Session
 from inspan.frontends.shared.board.labels import size_label
 from inspan.frontends.shared.spans import joined
@@ -65,6 +67,13 @@ class SessionPage(TaskActions):
         """Waits until the session's commands and settings are known."""
         if self.shared.attaching:
             await self.shared.attaching
+
+    async def has_accepted(self, form: Form) -> bool:
+        """Whether the session has taken a call's command already, through a server that ended before it could reply."""
+        if form.seq is None:
+            return False
+        records = await read_records(self.connection, self.session.state, form.seq)
+        return any(record.fact == Accepted(form.id) for record in records)
 
     async def act(self, handler: Callable[[Any, Form], Awaitable[Reply | None]], form: Form) -> Reply | None:
         await self.attached()

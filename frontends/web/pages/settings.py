@@ -25,6 +25,7 @@ class SettingsPage(Page):
     """`/settings`."""
 
     name = "Settings"
+    needs_fleet = False
 
     async def enter(self, cursor: Cursor) -> None:
         self._link = ""

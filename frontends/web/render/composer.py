@@ -84,8 +84,6 @@ def _composer(view: SessionView) -> Element:
 
 def _activity(view: SessionView, can_act: bool) -> Element:
     state = view.session.state
-    if not view.connection.is_up:
-        return div(".activity", role="status")[spans([("The connection to the fleet is lost; reconnecting", "error")])]
     if state.questions:
         waiting = len(state.questions) - 1
         return div(".activity", role="status")[bool(waiting) and span(".muted")[f"{waiting} more to answer"]]

@@ -3,15 +3,16 @@
 from collections.abc import Collection
 from pathlib import PurePath
 
-from htpy import Element, a, div, span
+from htpy import Element, a, details, div, span, summary
 
 from inspan.bus.model.tasks import Task
+from inspan.common.text import printable
 from inspan.frontends.shared.board.actions import TaskAction, allowed_actions, main_action
 from inspan.frontends.shared.board.labels import MARKS, check_label, headline, size_label
 from inspan.frontends.shared.formatting import ago, dollars
 from inspan.frontends.shared.spans import joined
 from inspan.frontends.web.render.questions import question_form
-from inspan.frontends.web.render.text import one_liner, spans
+from inspan.frontends.web.render.text import listing, one_liner, spans
 from inspan.frontends.web.render.widgets import action_button, link_button, session_address
 
 _LABELS: dict[TaskAction, str] = {
@@ -34,6 +35,14 @@ def state_dot(task: Task) -> Element:
 
 def state_badge(task: Task) -> Element:
     return span(class_=["badge", _role(task)])[task.state.capitalize()]
+
+
+def check_result(task: Task) -> Element | None:
+    """How a task's check ended. Its output is in view if it failed."""
+    if not (check := task.check):
+        return None
+    heading = summary[spans(check_label(check)), span(".subject")[printable(check.command)]]
+    return details(".card.check", open=not check.passed)[heading, listing(check.output or check.ending, role="muted")]
 
 
 def task_buttons(task: Task, wanted: Collection[TaskAction], *, primary: TaskAction | None = None) -> list[Element]:

@@ -19,7 +19,7 @@ let typingTimer = 0;
 const postedForms = new Map(); // by the id of its call: the function that frees a form again
 let sending = Promise.resolve(); // keeps messages in order
 
-async function obey(reply, address) {
+async function applyReply(reply, address) {
   if (reply.error) toast(reply.error, "error");
   if (reply.notice) toast(reply.notice);
   if (reply.draft) await drafts.giveBack({ ...reply.draft, key: reply.draft.session });
@@ -57,7 +57,7 @@ async function whileBusy(element, work) {
 async function act(action, fields) {
   const { address } = here;
   const reply = await call(action, fields);
-  await obey(reply, address);
+  await applyReply(reply, address);
   return !reply.error;
 }
 
@@ -161,11 +161,11 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-listen("reply", (reply) => reply.id || obey(reply, here.address));
+listen("reply", (reply) => reply.id || applyReply(reply, here.address));
 onPostReply(async (reply, { message, draft, typed = [] }) => {
   postedForms.get(message.id)?.();
   postedForms.delete(message.id);
   if (!reply.error) typed.forEach(drafts.forget);
   else if (draft) await drafts.giveBack(draft);
-  await obey(reply, message.address);
+  await applyReply(reply, message.address);
 });

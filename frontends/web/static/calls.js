@@ -30,6 +30,7 @@ export function call(action, fields = []) {
 // Sends `item.message` once it is safe in the outbox, and `onSaved` is done. Its `label` stands for it meanwhile.
 export async function post(item, onSaved) {
   const { message } = item;
+  message.inOutbox = true;
   if (new Blob([JSON.stringify(message)]).size > socket.maxBytes) throw new Error(socket.tooLarge);
   await outbox.put(message.id, item);
   await onSaved?.();

@@ -7,10 +7,14 @@ import { alert, showPreferences } from "./notices.js";
 import { forget, go, open } from "./router.js";
 import { connect, listen } from "./socket.js";
 
+const showFleetOffline = (isOffline) => document.body.toggleAttribute("data-fleet-offline", isOffline);
+
 listen("online", () => {
+  showFleetOffline(false);
   open();
   resend();
 });
+listen("fleet", (state) => showFleetOffline(state.isOffline));
 listen("signed-out", forget);
 listen("alert", alert);
 navigator.serviceWorker?.addEventListener("message", (event) => go(event.data));
