@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 
 _FRAME_SECONDS = 0.075
+_QUICK_FRAME_SECONDS = 0.004
+_QUICK_FOR_SECONDS = 0.1
 _SLOWEST_SECONDS = 0.2
 _FLOOD_LINES_A_SECOND = 60
 
@@ -16,15 +18,18 @@ class FrameScheduler:
         self._draw = draw
         self._next: asyncio.TimerHandle | None = None
         self._last = self._before_last = 0.0
+        self._quick_until = 0.0
         self._pace = _FRAME_SECONDS
 
     def now(self) -> None:
         """Draws at once, for what the user has just done."""
+        self._quick_until = time.monotonic() + _QUICK_FOR_SECONDS
         self.at(0)
 
     def soon(self) -> None:
-        """Draws at the normal frame rate, for a change in the session."""
-        self.at(self._last + _FRAME_SECONDS)
+        """Draws a change in the session: at the normal frame rate, or quickly if the user has just caused it."""
+        is_quick = time.monotonic() < self._quick_until
+        self.at(self._last + (_QUICK_FRAME_SECONDS if is_quick else _FRAME_SECONDS))
 
     def paced(self, seconds: float = 0) -> None:
         """Draws at the pace of streaming text, and no sooner than `seconds` after the last frame."""
