@@ -8,8 +8,10 @@ from inspan.common.errors import InspanError
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
+    _Sql = Database | sqlite3.Connection
 
-def m001_log(db: "Database") -> None:
+
+def m001_log(db: "_Sql") -> None:
     # Everything after `id` can be rebuilt from the records. `key` is never reused, as other tables refer to it.
     db.execute(
         """CREATE TABLE sessions (
@@ -38,11 +40,11 @@ def m001_log(db: "Database") -> None:
     db.execute("CREATE INDEX sessions_by_folder ON sessions (cwd, updated)")
 
 
-def m002_leftovers(db: "Database") -> None:
+def m002_leftovers(db: "_Sql") -> None:
     db.execute("CREATE TABLE leftovers (key INTEGER PRIMARY KEY AUTOINCREMENT, files TEXT NOT NULL UNIQUE)")
 
 
-def m003_open_tasks(db: "Database") -> None:
+def m003_open_tasks(db: "_Sql") -> None:
     """Adds `is_open`, for the task list, and gives each state row the problem of its last reply.
 
     Only the end of each log is read, as folding them all again would hold up the start.
@@ -74,18 +76,36 @@ def m003_open_tasks(db: "Database") -> None:
 
 
 MIGRATIONS = (m001_log, m002_leftovers, m003_open_tasks)
+_MARK_UP_TO_DATE = f"PRAGMA user_version = {len(MIGRATIONS)}"
 
 
 def migrate(sql: sqlite3.Connection) -> None:
-    """`user_version` counts the migrations applied, so an up-to-date file spares the start a slow import."""
+    """Brings a database up to date. `user_version` counts the migrations that it has had."""
     (version,) = sql.execute("PRAGMA user_version").fetchone()
     if version > len(MIGRATIONS):
         raise InspanError("The database was written by a newer inspan and is left as it is; upgrade inspan.")
-    if version < len(MIGRATIONS):
-        from sqlite_utils import Database, Migrations
+    if version == len(MIGRATIONS):
+        return
+    if sql.execute("SELECT 1 FROM sqlite_master").fetchone():
+        _upgrade(sql, version)
+    else:
+        _create(sql)
 
-        migrations = Migrations("inspan")
+
+def _create(sql: sqlite3.Connection) -> None:
+    """Fills an empty database in one transaction. That needs no sqlite-utils, which takes 60 ms and 6 MB to load."""
+    with sql:
+        sql.execute("BEGIN IMMEDIATE")
         for migration in MIGRATIONS:
-            migrations()(migration)
-        migrations.apply(Database(sql, execute_plugins=False))
-        sql.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+            migration(sql)
+        sql.execute(_MARK_UP_TO_DATE)
+
+
+def _upgrade(sql: sqlite3.Connection, version: int) -> None:
+    from sqlite_utils import Database, Migrations
+
+    migrations = Migrations("inspan")
+    for migration in MIGRATIONS[version:]:
+        migrations()(migration)
+    migrations.apply(Database(sql, execute_plugins=False))
+    sql.execute(_MARK_UP_TO_DATE)
