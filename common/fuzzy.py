@@ -19,6 +19,12 @@ def best_first(typed: str, choices: Iterable[T], name: Callable[[T], str] = str)
     return [choice for _, choice in found]
 
 
+def has_words(text: str, typed: str) -> bool:
+    """Whether the text has every typed word: a search for lists that must keep their order."""
+    lowered = text.lower()
+    return all(word in lowered for word in typed.lower().split())
+
+
 def _distance(word: str, name: str) -> int:
     last = name.rstrip("/").rpartition("/")[2]
     letters = iter(last)

@@ -18,6 +18,11 @@ def python_command(*arguments: str) -> list[str]:
     return [sys.executable, "-X", "utf8", "-P", *arguments]
 
 
+def inspan_command(*arguments: str) -> list[str]:
+    """The command line of this installation's `inspan`, which need not be on PATH."""
+    return python_command("-c", "from inspan.frontends.cli import main; main()", *arguments)
+
+
 def restart(arguments: Sequence[str | bytes]) -> NoReturn:
     """Replaces this process with the same Python program, in UTF-8 mode and with other arguments."""
     program = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]

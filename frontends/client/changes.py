@@ -2,7 +2,7 @@
 
 from inspan.bus.messages import changes as requests
 from inspan.bus.messages.commands import Command, Submit
-from inspan.bus.model.changes import Applied, Diff, MergeConflict
+from inspan.bus.model.changes import Applied, Commit, Diff, MergeConflict
 from inspan.bus.model.conversation import CustomMessage
 from inspan.common.ids import now_ms
 from inspan.common.text import one_line
@@ -71,9 +71,13 @@ def resolve_prompt(conflicts: tuple[str, ...]) -> CustomMessage:
 def summary(applied: Applied) -> list[str]:
     """Lines for a person."""
     lines = [f"{change.action} {change.path}" for change in applied.files]
-    if commit := applied.commit:
-        lines.append(f"Committed {commit.id[:10]} on {commit.branch or 'a detached HEAD'}: {commit.subject}")
+    if applied.commit:
+        lines.append(describe_commit(applied.commit))
     return [*(lines or ["No file changes."]), *applied.notes]
+
+
+def describe_commit(commit: Commit) -> str:
+    return f"Committed {commit.id[:10]} on {commit.branch or 'a detached HEAD'}: {commit.subject}"
 
 
 def describe_unshown(found: Diff) -> list[str]:

@@ -35,7 +35,7 @@ async def reload(session: Session) -> None:
     await session.do(commands.Reload(reload=True))
 
 
-def standing(session: Session, name: str) -> Literal["on", "off", "this session"]:
+def switch_state(session: Session, name: str) -> Literal["on", "off", "this session"]:
     """Whether the user's settings have a bundled extension on, or else only this session has it."""
     from inspan.runtime.packages import is_switched_on
     from inspan.runtime.settings_files import read_settings

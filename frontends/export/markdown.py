@@ -22,7 +22,10 @@ from inspan.bus.model.conversation import (
 from inspan.bus.model.entries import CompactionEntry, Entry, read_entry
 from inspan.bus.model.state import SessionState
 from inspan.common.text import fenced, printable
-from inspan.frontends.export import parts, prose
+from inspan.frontends.export import prose
+from inspan.frontends.shared.entry_summary import Calls, arguments_of, note_on, subject_of
+from inspan.frontends.shared.formatting import edit_diff
+from inspan.frontends.shared.session_summary import facts_of, title_of
 from inspan.store.projections.messages import message_in
 from inspan.store.projections.tree import Tree
 
@@ -30,9 +33,9 @@ from inspan.store.projections.tree import Tree
 def render(state: SessionState, entries: list[Raw]) -> Iterator[str]:
     tree = Tree(map(read_entry, entries))
     path = tree.path(state.leaf)
-    calls = parts.Calls(tree, path)
-    yield f"# {_escaped(parts.title_of(state))}\n\n"
-    yield from (printable(f"- {name}: {_escaped(value)}\n") for name, value in parts.facts_of(state))
+    calls = Calls(tree, path)
+    yield f"# {_escaped(title_of(state))}\n\n"
+    yield from (printable(f"- {name}: {_escaped(value)}\n") for name, value in facts_of(state))
     speaker = None
     for entry in path:
         message = message_in(entry)
@@ -44,11 +47,11 @@ def render(state: SessionState, entries: list[Raw]) -> Iterator[str]:
         yield from (f"\n{printable(paragraph)}\n" for paragraph in _paragraphs(entry, calls) if paragraph.strip())
 
 
-def _paragraphs(entry: Entry, calls: parts.Calls) -> Iterator[str]:
+def _paragraphs(entry: Entry, calls: Calls) -> Iterator[str]:
     message = message_in(entry)
     if isinstance(entry, CompactionEntry):
         yield from ("**Compacted to this summary**", _quoted(entry.summary))
-    elif note := parts.note_on(entry):
+    elif note := note_on(entry):
         yield f"*{_escaped(note)}*"
     match message:
         case UserMessage():
@@ -66,7 +69,7 @@ def _paragraphs(entry: Entry, calls: parts.Calls) -> Iterator[str]:
         case ToolResultMessage():
             call = calls.asked_by.get(entry.id) or ToolCall("", message.tool_name, {})
             yield from _call(call, " (failed)" if message.is_error else "")
-            yield _fenced(diff, "diff") if (diff := parts.diff_of(message)) else _fenced(_text(message.content))
+            yield _fenced(diff, "diff") if (diff := edit_diff(message.details)) else _fenced(_text(message.content))
         case BashMessage():
             yield from ("**Run by the user**", _fenced(f"$ {message.command}\n{message.output}", "console"))
         case BranchSummaryMessage() | CompactionSummaryMessage():
@@ -76,8 +79,8 @@ def _paragraphs(entry: Entry, calls: parts.Calls) -> Iterator[str]:
 
 
 def _call(call: ToolCall, outcome: str) -> Iterator[str]:
-    yield f"**{_escaped(call.name)}** {_escaped(parts.subject_of(call))}{outcome}"
-    for name, text in parts.arguments_of(call):
+    yield f"**{_escaped(call.name)}** {_escaped(subject_of(call))}{outcome}"
+    for name, text in arguments_of(call):
         yield from (f"{_escaped(name)}:", _fenced(text))
 
 

@@ -30,7 +30,11 @@ from inspan.bus.model.conversation import (
 from inspan.bus.model.entries import CompactionEntry, Entry, read_entry
 from inspan.bus.model.state import SessionState
 from inspan.common.text import printable
-from inspan.frontends.export import parts, prose
+from inspan.frontends.export import prose
+from inspan.frontends.shared.entry_summary import Calls, arguments_of, headline, note_on, subject_of
+from inspan.frontends.shared.formatting import edit_diff, local_time
+from inspan.frontends.shared.session_summary import facts_of, title_of
+from inspan.frontends.shared.tree_rows import outline_entries
 from inspan.store.projections.messages import entry_time, message_in
 from inspan.store.projections.system_prompt_patches import SystemPrompt
 from inspan.store.projections.tree import Tree, lineage
@@ -40,12 +44,12 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 def render(state: SessionState, entries: list[Raw]) -> Iterator[str]:
     tree = Tree(map(read_entry, entries))
-    calls = parts.Calls(tree, tree.entries.values())
+    calls = Calls(tree, tree.entries.values())
     current = set(lineage(tree.parents, state.leaf))
     style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
     policy = f"default-src 'none'; img-src data:; style-src {policy_digest(style)}; script-src {policy_digest(script)}"
-    title = _text(parts.title_of(state))
-    facts = "".join(f"<div><dt>{name}</dt><dd>{_text(value)}</dd></div>" for name, value in parts.facts_of(state))
+    title = _text(title_of(state))
+    facts = "".join(f"<div><dt>{name}</dt><dd>{_text(value)}</dd></div>" for name, value in facts_of(state))
     yield f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{policy}">
 <meta name="viewport" content="width=device-width, initial-scale=1"><meta name="referrer" content="no-referrer">
@@ -55,8 +59,8 @@ def render(state: SessionState, entries: list[Raw]) -> Iterator[str]:
 """
     ordered = [row.entry for row in tree.rows()]  # a parent comes before its children
     numbers = {entry.id: number for number, entry in enumerate(ordered)}
-    for entry, guide in tree.rows(parts.landmarks(tree, state.leaf)):
-        kind, line = parts.headline(entry, 80)
+    for entry, guide in tree.rows(outline_entries(tree, state.leaf)):
+        kind, line = headline(entry, 80)
         classes = f"{_class_of(kind)}{' on' if entry.id in current else ''}"
         yield (
             f'<a href="#e{numbers[entry.id]}" class="{classes}"><tt>{guide}</tt><i></i>'
@@ -73,20 +77,20 @@ def render(state: SessionState, entries: list[Raw]) -> Iterator[str]:
     yield f"</main><script>{script}</script></body></html>\n"
 
 
-def _body(entry: Entry, calls: parts.Calls) -> Iterator[str]:
+def _body(entry: Entry, calls: Calls) -> Iterator[str]:
     if isinstance(entry, CompactionEntry):
         yield _fold("summary", "Compacted", f"from {entry.tokens_before:,} tokens", _prose(entry.summary))
-    elif note := parts.note_on(entry):
+    elif note := note_on(entry):
         yield f'<p class="note">{_text(note)}</p>'
     match message := message_in(entry):
         case UserMessage():
-            when = parts.local_time(at) if (at := entry_time(entry)) else ""
+            when = local_time(at) if (at := entry_time(entry)) else ""
             yield f'<div class="prompt"><time>{when}</time>{_content(message.content, "p")}</div>'
         case AssistantMessage():
             yield from _reply(entry.id, message, calls)
         case ToolResultMessage():
             call = calls.asked_by.get(entry.id) or ToolCall("", message.tool_name, {})
-            diff = parts.diff_of(message)
+            diff = edit_diff(message.details)
             yield _call(
                 call, "failed" if message.is_error else "done", _diff(diff) if diff else _content(message.content)
             )
@@ -97,13 +101,13 @@ def _body(entry: Entry, calls: parts.Calls) -> Iterator[str]:
         case BranchSummaryMessage() | CompactionSummaryMessage():
             yield _fold("summary", "Summary", "of another branch", _prose(message.summary))
         case CustomMessage() if message.display:
-            yield _fold("summary", message.custom_type, parts.headline(entry).text, _content(message.content))
+            yield _fold("summary", message.custom_type, headline(entry).text, _content(message.content))
         case SystemMessage():
             tools = ", ".join(tool.name for tool in message.tools_added)
             yield _fold("quiet", "System prompt", tools, _content(SystemPrompt().apply(message).text))
 
 
-def _reply(entry_id: str, reply: AssistantMessage, calls: parts.Calls) -> Iterator[str]:
+def _reply(entry_id: str, reply: AssistantMessage, calls: Calls) -> Iterator[str]:
     for block in reply.content:
         if isinstance(block, Text):
             yield _prose(block.text)
@@ -116,8 +120,8 @@ def _reply(entry_id: str, reply: AssistantMessage, calls: parts.Calls) -> Iterat
 
 
 def _call(call: ToolCall, outcome: str, result: str) -> str:
-    arguments = (f"<h6>{_text(name)}</h6><pre>{_text(text)}</pre>" for name, text in parts.arguments_of(call))
-    return _fold(f"call {outcome}", call.name, parts.subject_of(call), "".join(arguments) + result)
+    arguments = (f"<h6>{_text(name)}</h6><pre>{_text(text)}</pre>" for name, text in arguments_of(call))
+    return _fold(f"call {outcome}", call.name, subject_of(call), "".join(arguments) + result)
 
 
 def _fold(classes: str, name: str, subject: str, inside: str) -> str:

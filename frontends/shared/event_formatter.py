@@ -15,7 +15,7 @@ from inspan.bus.model.conversation import (
 from inspan.bus.model.entries import CustomEntry
 from inspan.common.text import one_line, pluralise, printable
 from inspan.frontends.client import events
-from inspan.frontends.shared.formatting import lines_read
+from inspan.frontends.shared.formatting import edit_diff, lines_read
 from inspan.store.projections.activity import describe_call
 
 _PREVIEW_LINES = 5
@@ -94,7 +94,7 @@ def _result(ended: events.ToolExecutionEnd) -> list[str]:
     text = text_of(ended.result.content)
     if ended.result.view:
         return _view_lines(ended.result.view)
-    if isinstance(details, dict) and isinstance(diff := details.get("diff"), str):
+    if diff := edit_diff(details):
         lines = _shortened(printable(diff).split("\n"), _DIFF_LINES)
         return [click.style(f"  {line[:_WIDTH]}", _DIFF_COLOURS.get(line[:1])) for line in lines]
     if ended.tool_name == "read" and not ended.is_error:

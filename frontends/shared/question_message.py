@@ -1,8 +1,11 @@
-"""The text of a question's message, as a frontend draws it."""
+"""The text of a question's message and of its choices, as a frontend draws them."""
 
 import msgspec
 
 from inspan.bus.model.questions import Question
+
+YES = "Yes"
+NO = "No"
 
 
 def shown_message(question: Question, folder: str) -> str:
@@ -16,3 +19,13 @@ def indented_json(message: str) -> str:
         return msgspec.json.format(message)
     except msgspec.DecodeError:
         return message
+
+
+def choice_labels(question: Question) -> tuple[str, ...]:
+    """What the user chooses among. A question that wants text has nothing."""
+    return (YES, NO) if question.method == "confirm" else question.options
+
+
+def chosen_value(question: Question, label: str) -> str | bool:
+    """The answer that one of `choice_labels` stands for."""
+    return label == YES if question.method == "confirm" else label

@@ -65,9 +65,9 @@ _INIT_PROMPT = (
 )
 
 
-def init_prompt(wishes: str) -> str:
+def init_prompt(instructions: str) -> str:
     """What `/init` sends."""
-    return f"{_INIT_PROMPT}\n\n{wishes}".strip()
+    return f"{_INIT_PROMPT}\n\n{instructions}".strip()
 
 
 def is_built_in(name: str, catalog: SessionCatalog) -> bool:

@@ -17,12 +17,12 @@ from inspan.bus.model.records import Answered, Fact, Notified
 from inspan.common.errors import InspanError
 from inspan.common.text import printable
 from inspan.frontends.client.session import Session
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.transcript.blocks import Banner
 from inspan.frontends.shared.view.labels import loaded_resources
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui import StartupStep
 from inspan.frontends.tui.actions.command_handlers import Actions
-from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import Dialog
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.dialogs.questions import Questions
@@ -195,7 +195,7 @@ class Inspan(TerminalApp, inherit_bindings=False):
         elif isinstance(event, (*_WHEEL, events.MouseDown)) and (screen := self.screens.current):
             self._point_at(screen, event)
         elif isinstance(event, _WHEEL) and event.screen_y >= self.transcript.size.height:
-            if under := self.dialogs.current or self.questions.review:
+            if under := self.dialogs.current or self.questions.picker:
                 under.scroll(1 if isinstance(event, events.MouseScrollDown) else -1)
         else:
             await super().on_event(event)

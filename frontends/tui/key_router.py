@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from textual import events
 
 from inspan.common.text import printable
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.actions import ActionRunner
-from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import CANCEL, CONFIRM, Dialog
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.dialogs.questions import Questions

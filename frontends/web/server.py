@@ -122,7 +122,7 @@ async def serve(
         if following.done():
             following.result()
     finally:
-        services.background.cancel()
+        services.background.cancel_all()
         await services.sessions.close()
         connection.close()
 

@@ -11,9 +11,10 @@ from inspan.common.errors import InspanError
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.session import Session
 from inspan.frontends.client.transfer import read_entries
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.board.labels import announcement
 from inspan.frontends.shared.view.session_view import SessionView
-from inspan.frontends.web.background import Background
+from inspan.frontends.web.errors import log_if_bug
 from inspan.frontends.web.frames import Part
 from inspan.frontends.web.protocol import Alert, Draft, Reply
 from inspan.frontends.web.render.widgets import session_address
@@ -44,7 +45,7 @@ class SharedSession:
         self._tree: tuple[int, asyncio.Future[Tree]] | None = None  # with the seq that it was read at
         self._has_run = False  # since it was opened
         self._asks_trust: bool | None = None  # None: if the project has files that need it
-        self._background = Background()
+        self._background = BackgroundWork(log_if_bug)
         self._rendered: dict[str, list[Part]] = {}
 
     async def start(self, *, attach: bool) -> None:
@@ -56,7 +57,7 @@ class SharedSession:
             self.attaching.add_done_callback(lambda _: self.redraw_soon())
 
     async def close(self) -> None:
-        self._background.cancel()
+        self._background.cancel_all()
         await self.view.connection.leave()
 
     @property
@@ -144,7 +145,7 @@ class Sessions:
     def __init__(self, connect: Connect) -> None:
         self._connect = connect
         self._open: dict[tuple[str, bool], asyncio.Future[SharedSession]] = {}
-        self._background = Background()
+        self._background = BackgroundWork(log_if_bug)
 
     async def join(self, session_id: str, watcher: Watcher, *, attach: bool) -> SharedSession:
         """Without `attach` the session is only read, and does not know of the watcher."""
@@ -156,7 +157,7 @@ class Sessions:
         return shared
 
     async def close(self) -> None:
-        self._background.cancel()
+        self._background.cancel_all()
         await self._background.finished()
 
     async def _start(self, session_id: str, attach: bool) -> SharedSession:

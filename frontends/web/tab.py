@@ -16,9 +16,10 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from inspan.bus.codec import decoder, encode
 from inspan.bus.model.tasks import Task
 from inspan.common.errors import InspanError
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.board.labels import announcement
 from inspan.frontends.web.access.devices import Device
-from inspan.frontends.web.background import Background, explain
+from inspan.frontends.web.errors import explain, log_if_bug
 from inspan.frontends.web.frames import Screen, Slots
 from inspan.frontends.web.pages.base import Page, PageContext, ProblemPage
 from inspan.frontends.web.pages.routes import page_at
@@ -53,7 +54,7 @@ class _Visit:
 
     def __init__(self, context: PageContext, cursor: Cursor) -> None:
         self.address = context.address
-        self.calls = Background()
+        self.calls = BackgroundWork(log_if_bug)
         self.page: Page | None = None
         self.opening = context.services.background.spawn(self._open(context, cursor))
 

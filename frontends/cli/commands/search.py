@@ -10,9 +10,9 @@ from inspan.frontends.cli.completers import complete_session
 from inspan.frontends.cli.index_queries import ask_index, filter_options
 from inspan.frontends.cli.tables import json_flag, show_json
 from inspan.frontends.client.connection import Connection
-from inspan.frontends.export.parts import local_time
 from inspan.frontends.shared.blocking import connected, warn
-from inspan.frontends.shared.formatting import short_path
+from inspan.frontends.shared.formatting import local_time, short_path
+from inspan.frontends.shared.search import snippet_pieces
 
 
 # With no short options, not even -h, a word such as -Wall or -lh is searched for as it is.
@@ -75,10 +75,5 @@ def _paragraph(hits: list[Hit]) -> str:
 
 
 def _marked(hit: Hit) -> str:
-    pieces = []
-    done = 0
-    for mark_start, end in hit.marks:
-        if end > (start := max(mark_start, done)):
-            pieces += [hit.snippet[done:start], click.style(hit.snippet[start:end], fg="yellow", bold=True)]
-            done = end
-    return "".join(pieces) + hit.snippet[done:]
+    pieces = snippet_pieces(hit)
+    return "".join(click.style(text, fg="yellow", bold=True) if matches else text for text, matches in pieces)

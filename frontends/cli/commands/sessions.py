@@ -7,10 +7,9 @@ import click
 from msgspec import Raw, to_builtins
 
 from inspan.bus.codec import JsonStruct
-from inspan.bus.messages.commands import AppendEntry, Command
 from inspan.bus.messages.store import FindSession, ListSessions, ReadState
 from inspan.bus.messages.store_admin import Delete, Rebuild
-from inspan.bus.model.entries import SessionInfoEntry, read_entry
+from inspan.bus.model.entries import read_entry
 from inspan.bus.model.state import SessionState, Status
 from inspan.common.errors import InspanError
 from inspan.common.ids import short_id
@@ -19,13 +18,15 @@ from inspan.frontends.cli.completers import complete_session
 from inspan.frontends.cli.lookup import current_folder, resolve_session
 from inspan.frontends.cli.tables import json_flag, show_json, show_table
 from inspan.frontends.client.connection import Connection
-from inspan.frontends.client.session import new_id
+from inspan.frontends.client.tasks import control
 from inspan.frontends.client.transfer import read_session
-from inspan.frontends.export import parts
 from inspan.frontends.export.formats import render
 from inspan.frontends.shared.blocking import connected, show, write
+from inspan.frontends.shared.entry_summary import headline
 from inspan.frontends.shared.formatting import ago, short_path
+from inspan.frontends.shared.session_summary import title_of
 from inspan.frontends.shared.task_text import describe_deletion
+from inspan.frontends.shared.tree_rows import outline_entries
 from inspan.store.projections.tree import Tree, lineage, tree_json
 
 
@@ -153,11 +154,11 @@ def tree(session: str | None, everything: bool, as_json: bool) -> None:
     whole = Tree(map(read_entry, raws))
     current = set(lineage(whole.parents, state.leaf))
     width = shutil.get_terminal_size((160, 0)).columns
-    rows = list(whole.rows(None if everything else parts.landmarks(whole, state.leaf)))
+    rows = list(whole.rows(None if everything else outline_entries(whole, state.leaf)))
     id_width = max((len(row.entry.id[:64]) for row in rows), default=0)
     lines = []
     for entry, guide in rows:
-        kind, text = parts.headline(entry, width)
+        kind, text = headline(entry, width)
         label = f"[{one_line(found.text, 40)}] " if (found := whole.labels.get(entry.id)) else ""
         mark = ">" if entry.id == state.leaf else "*" if entry.id in current else " "
         start = f"{mark} {one_line(entry.id, 64):{id_width}}  {guide}"
@@ -179,8 +180,7 @@ def rename(session: str, name: tuple[str, ...], as_json: bool) -> None:
 
     async def run(connection: Connection) -> SessionState:
         found = await connection.store.ask(FindSession(session))
-        naming = AppendEntry(SessionInfoEntry(" ".join(" ".join(name).split())))
-        await connection.coordinator.ask(Command(found, new_id(), connection.caller, naming))
+        await control.rename(connection, found, " ".join(name))
         return await connection.store.ask(ReadState(found))
 
     state = connected(run)
@@ -225,7 +225,7 @@ async def _confirm_deletion(connection: Connection, found: tuple[str, ...]) -> N
             continue
         warning = describe_deletion(state)
         if sys.stdin.isatty():
-            click.echo(f"{short_id(session)}  {parts.title_of(state)}  {warning}".rstrip(), err=True)
+            click.echo(f"{short_id(session)}  {title_of(state)}  {warning}".rstrip(), err=True)
         elif warning and not state.has_work:
             raise InspanError(f"{short_id(session)} is a task. {warning} Apply it, or give --yes.")
     if sys.stdin.isatty():

@@ -6,7 +6,7 @@ import subprocess
 import click
 
 from inspan.common.agent_dir import AgentDir
-from inspan.common.system import python_command
+from inspan.common.system import inspan_command
 from inspan.frontends.cli.from_pi.pi_folder import is_pi_folder, usual_pi_folder
 from inspan.frontends.shared.formatting import short_path
 
@@ -27,5 +27,5 @@ def offer_import(agent_dir: AgentDir) -> None:
         click.echo("`inspan import --from-pi` does it later.")
         return
     # In a process of its own, as a command takes over this one's signals.
-    subprocess.run(python_command("-c", "from inspan.frontends.cli import main; main()", "import", "--from-pi"))
+    subprocess.run(inspan_command("import", "--from-pi"))
     click.prompt("\nPress Enter to start", default="", show_default=False, prompt_suffix=".")

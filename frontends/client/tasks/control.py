@@ -10,6 +10,7 @@ from inspan.bus.model.conversation import UserMessage
 from inspan.bus.model.questions import Question
 from inspan.common.errors import InspanError
 from inspan.common.ids import short_id
+from inspan.frontends.client.actions import rename_action
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.session import Session, new_id, prompt_action, user_message
 
@@ -68,6 +69,11 @@ async def stop(connection: Connection, session: str) -> bool:
     if state.shells:
         await _command(connection, session, Abort("shell"))
     return True
+
+
+async def rename(connection: Connection, session: str, name: str) -> None:
+    """Names a session. A blank name removes the one that it has."""
+    await _command(connection, session, rename_action(name))
 
 
 async def resume(connection: Connection, session: str) -> None:

@@ -9,14 +9,14 @@ TaskAction = Literal[
 ]
 
 
-def allowed_actions(task: Task, *, has_rivals: bool = False) -> list[TaskAction]:
-    """The actions that make sense now, the most useful first. `has_rivals`: others of its best-of are still open."""
+def allowed_actions(task: Task, *, has_alternatives: bool = False) -> list[TaskAction]:
+    """The actions that make sense now, the most useful first. An alternative is another open task of its best-of."""
     is_settled = task.is_open and not task.is_active
     has_changes = task.own_workspace and task.is_open and not (task.changes and not task.changes.files)
     can_land = is_settled and has_changes
     allowed: dict[TaskAction, object] = {
         "answer": task.question,
-        "compare": has_rivals,
+        "compare": has_alternatives,
         "review": has_changes and task.state != "queued",
         "resolve": can_land and task.conflicts,
         "apply": can_land,
@@ -30,11 +30,11 @@ def allowed_actions(task: Task, *, has_rivals: bool = False) -> list[TaskAction]
     return [action for action, is_allowed in allowed.items() if is_allowed]
 
 
-def main_action(task: Task, *, has_rivals: bool = False) -> TaskAction:
+def main_action(task: Task, *, has_alternatives: bool = False) -> TaskAction:
     """What Enter or a click does. It never changes anything by itself."""
     if task.question:
         return "answer"
-    if has_rivals:
+    if has_alternatives:
         return "compare"
     return "review" if not task.is_active and "review" in allowed_actions(task) else "attach"
 

@@ -13,23 +13,23 @@ from inspan.frontends.shared.spans import Span
 _ACTIONS = {"modify": ("M", "accent"), "create": ("A", "success"), "delete": ("D", "error"), "rename": ("R", "accent")}
 
 
-class Outcome(NamedTuple):
+class ReviewContent(NamedTuple):
     """What a session has to show: its changes and its last answer."""
 
     diff: Diff
     answer: str
 
 
-class Place(NamedTuple):
+class CommentPlace(NamedTuple):
     """A line of a diff that can be commented on."""
 
     path: str
     row: DiffRow
 
 
-async def read_outcome(connection: Connection, session: str, *, unapplied: bool) -> Outcome:
+async def read_review(connection: Connection, session: str, *, unapplied: bool) -> ReviewContent:
     diff = await changes.diff(connection, session, unapplied=unapplied)
-    return Outcome(diff, await last_answer(connection, session))
+    return ReviewContent(diff, await last_answer(connection, session))
 
 
 def rows_of(file: FileDiff) -> list[DiffRow]:
@@ -52,7 +52,7 @@ def file_size(file: FileDiff) -> list[Span]:
     return [("binary", "muted")] if file.binary else size_label(ChangeSize(1, file.added, file.removed))
 
 
-def line_comments(comments: dict[Place, str]) -> list[LineComment]:
+def line_comments(comments: dict[CommentPlace, str]) -> list[LineComment]:
     """The comments as they are sent, in the order of the files and their lines."""
     made = (
         LineComment(path, row.number or 0, row.text.removesuffix("\r"), text, removed=row.sign == "-")

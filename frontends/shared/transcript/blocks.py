@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from inspan.bus.model.conversation import BashMessage, Image, ToolResultMessage, View, text_of
 from inspan.common.json_values import JsonObject
+from inspan.frontends.shared.formatting import edit_diff
 
 
 @dataclass(eq=False, slots=True)
@@ -95,9 +96,7 @@ class ToolCallBlock(Block):
 
     @property
     def diff(self) -> str:
-        details = self.result and self.result.details
-        diff = details.get("diff") if isinstance(details, dict) else None
-        return diff if isinstance(diff, str) else ""
+        return edit_diff(self.result.details) if self.result else ""
 
     @property
     def source(self) -> str:

@@ -5,7 +5,7 @@ from typing import Literal
 from inspan.bus.codec import encode
 from inspan.bus.model.conversation import CallFailure, Image
 from inspan.common.text import count_lines, pluralise
-from inspan.frontends.shared.formatting import count, duration, lines_read
+from inspan.frontends.shared.formatting import count, duration, lines_read, precise_duration
 from inspan.frontends.shared.spans import Span, joined
 from inspan.frontends.shared.transcript.blocks import ShellBlock, ToolCallBlock
 
@@ -96,7 +96,7 @@ def _timer(elapsed_ms: int | None, took_ms: int | None) -> list[list[Span]]:
         return [[(duration(elapsed_ms), "accent")]]
     if not took_ms or took_ms < 100:
         return []
-    return [[(f"{took_ms / 1000:.1f}s" if took_ms < 10_000 else duration(took_ms), "muted")]]
+    return [[(precise_duration(took_ms), "muted")]]
 
 
 def _is_multiline(value: object) -> bool:

@@ -5,7 +5,7 @@ from inspan.bus.model.modes import MODES, Mode
 from inspan.bus.model.placement import PinnedFolder
 from inspan.bus.model.tree_jobs import TreeJob
 from inspan.common.text import one_line
-from inspan.frontends.shared.formatting import count, dollars, duration, short_path
+from inspan.frontends.shared.formatting import count, dollars, duration, short_path, time_left
 from inspan.frontends.shared.spans import Span
 from inspan.frontends.shared.typed_prompt import collapse_skill
 from inspan.frontends.shared.view.labels import describe_placement, shown_name
@@ -30,11 +30,11 @@ def describe_activity(view: SessionView, now: int) -> list[Span]:
     if run and run.aborted_at:
         return [("Stopping", "warning")]
     if run and run.stage == "backoff":
-        return [(f"Retry {run.retries} in {duration(run.retry_at - now + 999)}", "warning")]
+        return [(f"Retry {run.retries} in {time_left(run.retry_at, now)}", "warning")]
     if run and run.checking:
         return [("Checking", "accent"), (f" {one_line(run.checking.command, _LONGEST_COMMAND)}", "muted")]
     if run and run.wakes_at:
-        return [("Sleeping", "accent"), (f" for another {duration(run.wakes_at - now + 999)}", "muted")]
+        return [("Sleeping", "accent"), (f" for another {time_left(run.wakes_at, now)}", "muted")]
     if state.job or run:
         what = _job(state.job) if state.job else "Working"
         return [(what, "accent"), (f" {duration(now - view.busy_since)}", "muted")]

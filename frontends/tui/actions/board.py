@@ -13,16 +13,16 @@ from inspan.common.text import pluralise
 from inspan.frontends.client.session import user_message
 from inspan.frontends.client.tasks import best_of
 from inspan.frontends.client.tasks.review import review_prompt, send_comments
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.board.actions import TaskAction, allowed_actions, main_action, why_not
 from inspan.frontends.shared.board.monitor import TaskMonitor
 from inspan.frontends.shared.board.preview import follow_preview
-from inspan.frontends.shared.board.review import line_comments, read_outcome
+from inspan.frontends.shared.board.review import line_comments, read_review
 from inspan.frontends.shared.transcript.timeline import Timeline
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.actions import ActionRunner
 from inspan.frontends.tui.actions.sessions import SessionActions
 from inspan.frontends.tui.actions.task_commands import TaskCommands
-from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import CANCEL, CONFIRM, Dialog, Option, option_picker
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.notices import Notices
@@ -97,7 +97,7 @@ class BoardActions:
         task = board.selected
         if not task:
             return [{}, general]
-        main = main_action(task, has_rivals=bool(self.commands.rivals(task)))
+        main = main_action(task, has_alternatives=bool(self.commands.alternatives(task)))
         return [self._task_commands(task, main=main), general]
 
     async def _filter(self, board: BoardScreen) -> None:
@@ -132,7 +132,7 @@ class BoardActions:
         without: tuple[TaskAction, ...] = (),
     ) -> Commands:
         """Enter does `main`. The screen `leaving` is closed once the user is done with the task."""
-        allowed = allowed_actions(task, has_rivals=bool(self.commands.rivals(task)))
+        allowed = allowed_actions(task, has_alternatives=bool(self.commands.alternatives(task)))
         commands: Commands = {}
         if main:
             commands[CONFIRM] = ScreenCommand(partial(self._act, task, main, leaving), _HINTS.get(main, main))
@@ -202,7 +202,7 @@ class BoardActions:
             try:
                 while True:
                     version = _version(task())
-                    review.load(await read_outcome(self.view.connection, session_id, unapplied=bool(task())))
+                    review.load(await read_review(self.view.connection, session_id, unapplied=bool(task())))
                     self.frames.now()
                     while not task() or _version(task()) == version:
                         await self.monitor.changed()
@@ -237,7 +237,8 @@ class BoardActions:
         old = review.comments.get(place, "")
         dialog = Dialog(f"Comment on {place.path}:{place.row.number}", text=old, keys={CONFIRM: "save"})
         dialog.placeholder = "An empty comment is removed" if old else "What should change here?"
-        dialog.attachments = attachments = self.commands.editor.attachments
+        attachments = self.commands.editor.attachments
+        dialog.attachments = attachments
         if await self.dialogs.ask(dialog):
             review.comments.pop(place, None)
             if text := attachments.with_pastes(dialog.text).strip():
@@ -264,7 +265,7 @@ class BoardActions:
             review.close()
             return
         options = [Option("Send them", value="send"), Option("Drop them")]
-        chosen = await self.dialogs.pick(option_picker(f"{pluralise(len(review.comments), 'unsent comment')}", options))
+        chosen = await self.dialogs.pick(option_picker(pluralise(len(review.comments), "unsent comment"), options))
         if chosen and chosen.value:
             await self._send_comments(review, session_id)
         elif chosen:
@@ -283,7 +284,7 @@ class BoardActions:
                 for task in stale:
                     versions[task.id] = _version(task)
                     with self.notices.reporting():
-                        compare.outcomes[task.id] = await read_outcome(self.view.connection, task.id, unapplied=True)
+                        compare.outcomes[task.id] = await read_review(self.view.connection, task.id, unapplied=True)
                     self.frames.now()
                 if not stale:
                     await self.monitor.changed()

@@ -11,9 +11,9 @@ from inspan.common.errors import InspanError
 from inspan.common.media import sniff_image
 from inspan.common.text import pluralise, printable
 from inspan.frontends.client import actions
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.prompt_input import read_messages
 from inspan.frontends.shared.view.session_view import SessionView
-from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.notices import Notices
 from inspan.frontends.tui.terminal import clipboard

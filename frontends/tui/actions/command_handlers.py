@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.view.session_view import SessionView
-from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.dialogs.questions import Questions
 from inspan.frontends.tui.input.editor import Editor

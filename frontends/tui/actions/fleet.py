@@ -9,22 +9,23 @@ from inspan.bus.messages.store import ListSessions
 from inspan.bus.messages.workers import Process
 from inspan.bus.model.state import SessionState
 from inspan.bus.model.tasks import SessionPresence
+from inspan.common.fuzzy import has_words
 from inspan.common.ids import short_id
 from inspan.frontends.client.fleet import list_processes
 from inspan.frontends.client.tasks import control
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.formatting import ago, dollars
 from inspan.frontends.shared.view.labels import describe_placement
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.actions.sessions import SessionActions
-from inspan.frontends.tui.background import BackgroundWork
-from inspan.frontends.tui.dialogs.base import CONFIRM, Picker, has_words
+from inspan.frontends.tui.dialogs.base import CONFIRM, Picker
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.render.lines import Span, fit, width_of
 from inspan.frontends.tui.terminal.frame_scheduler import FrameScheduler
+from inspan.store.projections.tasks import NOT_OPEN
 
 _STOP = "app.session.stop"
 _REFRESH_SECONDS = 1
-_NOT_OPEN = SessionPresence((), None)
 _STATES = {"waiting": ("◆", "warning"), "working": ("●", "accent"), "paused": ("■", "warning"), "idle": ("○", "muted")}
 
 
@@ -76,7 +77,7 @@ class FleetActions:
             states = await connection.store.ask(ListSessions())
             actors = [] if parent else await list_processes(connection)
             rows = [
-                FleetRow(each, presences.get(each.id, _NOT_OPEN))
+                FleetRow(each, presences.get(each.id, NOT_OPEN))
                 for each in states
                 if parent in (None, each.header.parent_session)
             ]

@@ -9,12 +9,12 @@ from inspan.bus.messages.commands import Abort
 from inspan.bus.model.conversation import UserMessage
 from inspan.common.errors import InspanError
 from inspan.frontends.client.session import Session, prompt_action, user_message
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.view import saved_drafts
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui import StartupStep
 from inspan.frontends.tui.actions import ActionRunner
 from inspan.frontends.tui.actions.trust import TrustActions
-from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import Option, option_picker
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.input.editor import Editor

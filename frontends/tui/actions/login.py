@@ -1,13 +1,13 @@
 """Signing in, saving and removing keys, and the first screen for someone who has no model yet."""
 
 import asyncio
-import sys
 from dataclasses import dataclass
 
 from inspan.bus.messages.commands import Reload
 from inspan.bus.messages.gateway import ProviderStatus
 from inspan.common.errors import InspanError
 from inspan.common.oauth_redirect import RedirectListener, open_browser
+from inspan.common.system import inspan_command
 from inspan.frontends.client import credentials
 from inspan.frontends.shared.formatting import short_path
 from inspan.frontends.shared.view.session_view import SessionView
@@ -18,8 +18,6 @@ from inspan.frontends.tui.notices import Notices
 from inspan.frontends.tui.terminal.control import Terminal
 from inspan.runtime.logins import save_key, saved_providers
 from inspan.runtime.provider_help import CHATGPT_PROVIDER, GETTING_STARTED, SIGN_INS
-
-_RUN_INSPAN = "from inspan.frontends.cli import main; main()"
 
 
 @dataclass(kw_only=True)
@@ -84,7 +82,7 @@ class LoginActions:
     async def _start_with(self, choice: str) -> bool:
         """Does what was chosen on the welcome screen, and says whether there is a model now."""
         if choice == "demo":
-            await self.terminal.run_program(sys.executable, "-P", "-c", _RUN_INSPAN, "demo")
+            await self.terminal.run_program(*inspan_command("demo"))
             return False
         if choice in SIGN_INS:
             return await self._sign_in(choice)

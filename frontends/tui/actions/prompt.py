@@ -12,12 +12,12 @@ from inspan.bus.model.inputs import Lane
 from inspan.common.errors import InspanError
 from inspan.frontends.client import actions, extensions
 from inspan.frontends.client.session import prompt_action, user_message
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.slash_commands import init_prompt
 from inspan.frontends.shared.view.draft_meaning import BuiltInCommand, read_draft
 from inspan.frontends.shared.view.prompt_history import earlier_prompts
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.actions import ActionRunner
-from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.input.keymap import KeyHistory
 from inspan.frontends.tui.notices import Notices
@@ -51,9 +51,9 @@ class PromptActions:
                 if self.editor.extend_history(prompts):
                     return
 
-    def write_instructions(self, wishes: str) -> None:
+    def write_instructions(self, instructions: str) -> None:
         """`/init`."""
-        message = user_message(init_prompt(wishes))
+        message = user_message(init_prompt(instructions))
         self.background.spawn(self.view.session.send(prompt_action(message, detach=self.view.detach)))
 
     def steer(self) -> None:

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from inspan.bus.model.snapshots import FileChange, Restoration, Selection
 from inspan.common.errors import InspanError
+from inspan.common.fuzzy import has_words
 from inspan.common.text import one_line, pluralise
 from inspan.frontends.client import actions
 from inspan.frontends.client import rewind as rewinding
 from inspan.frontends.shared.typed_prompt import collapse_skill
 from inspan.frontends.shared.view.session_view import SessionView
-from inspan.frontends.tui.dialogs.base import CONFIRM, Option, Picker, has_words
+from inspan.frontends.tui.dialogs.base import CONFIRM, Option, Picker
 from inspan.frontends.tui.dialogs.manager import DialogManager
-from inspan.frontends.tui.dialogs.review import Review
+from inspan.frontends.tui.dialogs.preview_picker import PreviewPicker
 from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.render.lines import MARGIN, Line, Span, indent, wrap
 from inspan.frontends.tui.transcript.diffs import draw_patch
@@ -88,7 +89,7 @@ class RewindActions:
                 Option("Conversation and all files", "Restores the uncertain ones too; can be undone", "all")
             )
         options.append(Option("Conversation only", "The files stay as they are"))
-        while chosen := await self._review("Rewind", planned, options):
+        while chosen := await self._choose_after_preview("Rewind", planned, options):
             if chosen.value != "choose":
                 return FileChoice(files=bool(chosen.value), include=Selection(all=chosen.value == "all"))
             paths = await self._choose_uncertain(planned.uncertain)
@@ -127,13 +128,13 @@ class RewindActions:
         session = self.view.session
         planned = await rewinding.preview_undo(session)
         options = [Option("Undo it", "The conversation and the files go back to before it")]
-        if chosen := await self._review("Undo the last rewind", planned, options):
+        if chosen := await self._choose_after_preview("Undo the last rewind", planned, options):
             await rewinding.undo(session)
             self.editor.suggest("")
         return bool(chosen)
 
-    async def _review(self, title: str, planned: Restoration, options: Sequence[Option]) -> Option | None:
-        return await self.dialogs.pick(Review(title, lambda width: _draw_restoration(planned, width), options))
+    async def _choose_after_preview(self, title: str, planned: Restoration, options: Sequence[Option]) -> Option | None:
+        return await self.dialogs.pick(PreviewPicker(title, lambda width: _draw_restoration(planned, width), options))
 
 
 def _draw_restoration(planned: Restoration, width: int) -> list[Line]:

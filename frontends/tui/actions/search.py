@@ -6,8 +6,8 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.view.session_view import SessionView
-from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import CANCEL, CONFIRM, Dialog
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.render.lines import Line

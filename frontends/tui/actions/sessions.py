@@ -4,26 +4,27 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from inspan.bus.messages.commands import AppendEntry, Command
 from inspan.bus.messages.store import ListSessions
 from inspan.bus.messages.store_admin import Delete, Hit, Search
-from inspan.bus.model.entries import SessionInfoEntry
 from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
+from inspan.common.fuzzy import has_words
 from inspan.common.ids import short_id
 from inspan.common.text import one_line
 from inspan.frontends.client import actions, transfer
-from inspan.frontends.client.session import Session, new_id
+from inspan.frontends.client.session import Session
+from inspan.frontends.client.tasks import control
 from inspan.frontends.export.formats import export_session
-from inspan.frontends.export.parts import facts_of, title_of
 from inspan.frontends.shared.formatting import ago, short_path
 from inspan.frontends.shared.reports.context import session_context
 from inspan.frontends.shared.reports.cost import cost_tables, session_spending
 from inspan.frontends.shared.reports.table import as_view
+from inspan.frontends.shared.search import query_while_typing
+from inspan.frontends.shared.session_summary import facts_of, title_of
 from inspan.frontends.shared.task_text import describe_deletion
 from inspan.frontends.shared.view.session_facts import status_facts
 from inspan.frontends.shared.view.session_view import SessionView
-from inspan.frontends.tui.dialogs.base import CONFIRM, Dialog, Option, Picker, has_words, option_picker
+from inspan.frontends.tui.dialogs.base import CONFIRM, Dialog, Option, Picker, option_picker
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.notices import Notices
 from inspan.frontends.tui.render.lines import Line, Span, fit, marked
@@ -67,9 +68,7 @@ class SessionActions:
             self.notices.error(problem.message)
 
     async def go_to_parent(self) -> None:
-        if not (origin := self.view.session.state.header.parent_session):
-            raise InspanError("This session is neither a subagent's nor a fork.")
-        await self.switch(origin)
+        await self.switch(actions.parent_of(self.view.session.state))
 
     async def set_name(self, text: str) -> None:
         await self._rename(self.view.session.state, text)
@@ -117,7 +116,7 @@ class SessionActions:
             }
             if typed.strip():
                 with suppress(InspanError):  # what has been typed so far may not be a query yet
-                    for hit in await store.ask(Search(typed + "*" * typed[-1].isalnum(), cwd, limit=_HITS)):
+                    for hit in await store.ask(Search(query_while_typing(typed), cwd, limit=_HITS)):
                         if hit.session in states:
                             found.setdefault(hit.session, SessionMatch(states[hit.session], hit))
             return list(found.values())
@@ -151,9 +150,7 @@ class SessionActions:
 
     async def _rename(self, state: SessionState, text: str) -> None:
         if wanted := text or await self.dialogs.ask_text(Dialog("Name the session", text=state.name or "")):
-            connection = self.view.connection
-            naming = AppendEntry(SessionInfoEntry(" ".join(wanted.split())))
-            await connection.coordinator.ask(Command(state.id, new_id(), connection.caller, naming))
+            await control.rename(self.view.connection, state.id, wanted)
 
     async def _delete(self, state: SessionState) -> None:
         if state.id == self.view.session.id:

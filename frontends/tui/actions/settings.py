@@ -13,8 +13,8 @@ from inspan.bus.model.conversation import THINKING_LEVELS
 from inspan.bus.model.settings import DrainMode
 from inspan.common.fuzzy import best_first
 from inspan.frontends.client import actions, extensions
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.view.session_view import SessionView
-from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import CANCEL, CONFIRM, Option, Picker, option_picker
 from inspan.frontends.tui.dialogs.manager import DialogManager
 from inspan.frontends.tui.input.keymap import Keymap
@@ -132,7 +132,7 @@ class SettingsActions:
         shared = read_settings(self.view.connection.agent_dir)
         own = read_preferences(self.view.connection.agent_dir)
         values: dict[str, object] = {
-            _EXTENSION + name: extensions.standing(self.view.session, name) for name in BUNDLED
+            _EXTENSION + name: extensions.switch_state(self.view.session, name) for name in BUNDLED
         }
         for path in (each.path for each in SETTINGS if each.path not in values):
             parts = sub("([A-Z])", r"_\1", path).lower().split(".")

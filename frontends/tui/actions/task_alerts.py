@@ -4,10 +4,10 @@ import asyncio
 from dataclasses import dataclass
 
 from inspan.bus.model.tasks import Task
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.board.labels import announcement, count_label
 from inspan.frontends.shared.board.monitor import TaskMonitor
 from inspan.frontends.shared.view.session_view import SessionView
-from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.notices import Notices
 from inspan.frontends.tui.screens.base import ScreenStack
 from inspan.frontends.tui.terminal.frame_scheduler import FrameScheduler

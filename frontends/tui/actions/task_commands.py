@@ -6,8 +6,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from inspan.bus.model.changes import Applied, MergeConflict
 from inspan.bus.model.conversation import Image
 from inspan.bus.model.tasks import Task
@@ -19,11 +17,12 @@ from inspan.frontends.client.tasks import best_of, control
 from inspan.frontends.shared.board.monitor import TaskMonitor
 from inspan.frontends.shared.board.new_task import OPTIONS_HINT, parse_new_task, start_new_task
 from inspan.frontends.shared.formatting import short_path
+from inspan.frontends.shared.question_message import choice_labels
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.dialogs.base import CONFIRM, Dialog, Option, option_picker
 from inspan.frontends.tui.dialogs.manager import DialogManager
+from inspan.frontends.tui.dialogs.preview_picker import PreviewPicker
 from inspan.frontends.tui.dialogs.question_text import draw_message
-from inspan.frontends.tui.dialogs.review import Review
 from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.notices import Notices
 from inspan.frontends.tui.preferences import UiSettings
@@ -33,7 +32,7 @@ _TITLE_WIDTH = 50
 
 @dataclass(kw_only=True)
 class TaskCommands:
-    """Each says how it went in a notice, and returns whether the user is done with the task for now."""
+    """The actions on a task. Each says how it went, and returns whether the user is done with the task for now."""
 
     view: SessionView
     settings: UiSettings
@@ -47,7 +46,7 @@ class TaskCommands:
         self._checkout = asyncio.Lock()  # keys come faster than the checkout can take their changes
         self._drafts: dict[str, str] = {}  # what was typed but not sent, by what it was for
 
-    def rivals(self, task: Task) -> list[Task]:
+    def alternatives(self, task: Task) -> list[Task]:
         """The other open tasks of its best-of."""
         group = best_of.candidates(self.monitor.tasks.values(), task.group) if task.group and task.is_open else []
         return [each for each in group if each.id != task.id]
@@ -99,12 +98,15 @@ class TaskCommands:
             await control.answer(self.view.connection, task.id, question, value)
 
         if question.method in ("input", "editor"):
-            is_editor = question.method == "editor"
-            dialog = Dialog(question.title, text=question.text * is_editor, placeholder=question.text * (not is_editor))
+            dialog = Dialog(question.title)
+            if question.method == "editor":
+                dialog.text = question.text
+            else:
+                dialog.placeholder = question.text
             return await self.write(question.id, dialog, send)
-        options = [Option(label) for label in (("Yes", "No") if question.method == "confirm" else question.options)]
-        review = Review(question.title, lambda width: draw_message(question, task.folder, width), options)
-        if chosen := await self.dialogs.pick(review):
+        options = [Option(label) for label in choice_labels(question)]
+        picker = PreviewPicker(question.title, lambda width: draw_message(question, task.folder, width), options)
+        if chosen := await self.dialogs.pick(picker):
             await send(chosen.label)
         return bool(chosen)
 
@@ -129,15 +131,17 @@ class TaskCommands:
 
         It always asks, as its keys are letters, which someone may have meant as part of a comment or a prompt.
         """
-        rivals = self.rivals(task)
+        alternatives = self.alternatives(task)
         doubts = [f"{task.state.capitalize()}: {task.reason}"] if task.state in ("failed", "paused") else []
-        doubts += [f"That discards the {pluralise(len(rivals), 'other task')} of its best-of."] if rivals else []
+        doubts += (
+            [f"That discards the {pluralise(len(alternatives), 'other task')} of its best-of."] if alternatives else []
+        )
         verb = "Commit" if commit else "Apply"
         question = f"{verb} {_quoted(task)}?"
         if not await self.confirm(question, "\n".join(doubts), f"{verb} it", yes_first=not doubts):
             return False
         async with self._changing_files(task, "committing" if commit else "applying"):
-            land = best_of.pick if rivals else changes.apply
+            land = best_of.pick if alternatives else changes.apply
             outcome = await land(self.view.connection, task.id, commit=commit)
         if isinstance(outcome, MergeConflict):
             key = self.settings.keymap.name("app.task.resolve")
@@ -203,7 +207,7 @@ def _quoted(task: Task) -> str:
 
 def _describe_applied(task: Task, applied: Applied) -> str:
     if applied.commit:
-        return changes.summary(replace(applied, files=(), notes=()))[0]
+        return changes.describe_commit(applied.commit)
     if not applied.files:
         return f"Your files already had all of {_quoted(task)}."
     return f"Applied {_quoted(task)} to {pluralise(len(applied.files), 'file')}, uncommitted."

@@ -11,7 +11,7 @@ from inspan.bus.model.entries import LabelEntry, read_entry
 from inspan.common.errors import InspanError
 from inspan.frontends.client import actions
 from inspan.frontends.client.transfer import read_entries
-from inspan.frontends.export.tree_rows import leaves_content, row_text, searched_text, shown_entries
+from inspan.frontends.shared.tree_rows import leaves_content, row_text, searched_text, shown_entries
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.tui.actions.rewind import RewindActions
 from inspan.frontends.tui.actions.sessions import SessionActions

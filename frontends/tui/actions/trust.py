@@ -4,9 +4,9 @@ import asyncio
 from dataclasses import dataclass
 
 from inspan.frontends.client.extensions import decide_trust
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.view.session_view import SessionView
 from inspan.frontends.shared.view.trust import trust_question
-from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.questions import Questions
 from inspan.frontends.tui.notices import Notices
 

@@ -176,12 +176,6 @@ def option_picker(
     )
 
 
-def has_words(text: str, typed: str) -> bool:
-    """Whether the text has every typed word: a search for lists that must keep their order."""
-    lowered = text.lower()
-    return all(word in lowered for word in typed.lower().split())
-
-
 def draw_option(options: Sequence[Option]) -> Draw[Option]:
     size = min(44, max((len(option.label) for option in options), default=0)) + 2
     return lambda option, _: [(f"{option.label} ".ljust(size), ""), (option.help, "muted")]

@@ -16,12 +16,13 @@ from inspan.common.errors import InspanError
 from inspan.common.ids import now_ms
 from inspan.frontends.client import extensions
 from inspan.frontends.client.session import Session
-from inspan.frontends.shared.formatting import duration
+from inspan.frontends.shared.background import BackgroundWork
+from inspan.frontends.shared.formatting import time_left
+from inspan.frontends.shared.question_message import NO, YES, choice_labels, chosen_value
 from inspan.frontends.shared.view.session_view import SessionView
-from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import CANCEL, CONFIRM, Option
+from inspan.frontends.tui.dialogs.preview_picker import PreviewPicker
 from inspan.frontends.tui.dialogs.question_text import draw_message
-from inspan.frontends.tui.dialogs.review import Review
 from inspan.frontends.tui.input.completion import Completion
 from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.layout import status
@@ -33,8 +34,6 @@ from inspan.frontends.tui.terminal.notifier import Notifier
 
 PAUSE_SECONDS = 0.5
 _FOCUS = "app.question.focus"
-_YES = "Yes"
-_NO = "No"
 
 
 @dataclass(kw_only=True)
@@ -53,7 +52,7 @@ class Questions:
 
     def __post_init__(self) -> None:
         self.current: Question | None = None
-        self.review: Review | None = None
+        self.picker: PreviewPicker | None = None
         self.has_keys = False
         self._session = self.view.session
         self._own: dict[Question, asyncio.Future[str | bool | None]] = {}
@@ -94,7 +93,7 @@ class Questions:
     def press(self, actions: list[str]) -> bool:
         """Handles a key, given as its actions, and says whether it is used up."""
         question = self.current
-        if not question or not self.review:
+        if not question or not self.picker:
             return False
         self._release_keys()
         if not self.has_keys:
@@ -104,7 +103,7 @@ class Questions:
                 self._start_pause()
             return _FOCUS in actions
         editor = self.editor
-        wants_text = not self.review.items
+        wants_text = not self.picker.items
         if wants_text and (self.completion.suggestions or ("tui.input.submit" in actions and editor.continues)):
             return False
         if _FOCUS in actions and not wants_text and editor.text:
@@ -115,16 +114,16 @@ class Questions:
             self._answer(question, None)
         elif wants_text and not {"tui.input.submit", "app.message.followUp"}.isdisjoint(actions):
             self._answer(question, editor.attachments.with_pastes(editor.text))
-        elif CONFIRM in actions and (chosen := self.review.item):
-            self._answer(question, chosen.label == _YES if question.method == "confirm" else chosen.label)
+        elif CONFIRM in actions and (chosen := self.picker.item):
+            self._answer(question, chosen_value(question, chosen.label))
         else:
-            return any(self.review.act(each) for each in actions if "page" in each or not wants_text)
+            return any(self.picker.act(each) for each in actions if "page" in each or not wants_text)
         return True
 
     def note_answer(self, answered: Answered) -> None:
         """Says why a question has gone, unless it was answered here."""
         if self.current and self.current.id == answered.question and answered.question not in self._answered:
-            value = {True: _YES, False: _NO}[answered.value] if isinstance(answered.value, bool) else answered.value
+            value = {True: YES, False: NO}[answered.value] if isinstance(answered.value, bool) else answered.value
             may_be_message = self.current.free_text and value not in self.current.options  # and so from this editor
             said = "Answered" if may_be_message else "Answered elsewhere"
             self.notices.flash("The question was closed" if value is None else f"{said}: {value}")
@@ -139,19 +138,19 @@ class Questions:
         return question.text if question.method == "input" and question.text else "Your answer"
 
     def lines(self, width: int, height: int) -> list[Line]:
-        if not (self.current and self.review):
+        if not (self.current and self.picker):
             return []
         title = self.current.title
         expires = self.current.expires
         waiting = len(self._open())
         facts: list[list[Span]] = [[(f"1 of {waiting}", "muted")]] if waiting > 1 else []
         if expires:
-            facts.append([(f"{duration(expires - now_ms() + 999)} left", "warning")])
+            facts.append([(f"{time_left(expires, now_ms())} left", "warning")])
         fits = len(title) < width - 30 and "\n" not in title
         heading = [status.rule(width, "warning", [(f"◆ {title if fits else 'Question'}", "bold")], joined(facts))]
         heading += [] if fits else indent(wrap([(title, "bold")], width - 3), MARGIN)[: height // 2]
-        self.review.active = self.has_keys
-        return [*heading, *self.review.lines(width, height - len(heading))]
+        self.picker.active = self.has_keys
+        return [*heading, *self.picker.lines(width, height - len(heading))]
 
     def hints(self) -> list[Span]:
         keymap = self.settings.keymap
@@ -170,14 +169,13 @@ class Questions:
         self.has_keys = False
         self._takes_keys_at = 0
         self.editor.end_answer()
-        self.review = None
+        self.picker = None
         if question:
             folder = self._session.state.folder
-            labels = (_YES, _NO) if question.method == "confirm" else question.options
-            self.review = Review(
+            self.picker = PreviewPicker(
                 question.title,
                 lambda width: draw_message(question, folder, width),
-                [Option(label) for label in labels],
+                [Option(label) for label in choice_labels(question)],
             )
             if question not in self._own:
                 self.notifier.alert(question.title)

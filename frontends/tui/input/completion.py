@@ -4,6 +4,7 @@ import asyncio
 import re
 from itertools import count
 
+from inspan.frontends.shared.background import BackgroundWork
 from inspan.frontends.shared.slash_commands import available_commands
 from inspan.frontends.shared.view.completion import (
     ARGUMENT,
@@ -15,7 +16,6 @@ from inspan.frontends.shared.view.completion import (
     suggest_paths,
 )
 from inspan.frontends.shared.view.session_view import SessionView
-from inspan.frontends.tui.background import BackgroundWork
 from inspan.frontends.tui.dialogs.base import draw_list
 from inspan.frontends.tui.input.editor import Editor
 from inspan.frontends.tui.render.lines import Line

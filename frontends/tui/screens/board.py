@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from inspan.bus.model.tasks import Task
+from inspan.common.fuzzy import has_words
 from inspan.common.ids import short_id
 from inspan.frontends.shared.board.labels import MARKS, count_label, headline, size_label
 from inspan.frontends.shared.board.monitor import TaskMonitor
@@ -11,7 +12,6 @@ from inspan.frontends.shared.formatting import ago, dollars, short_path
 from inspan.frontends.shared.spans import Span, joined
 from inspan.frontends.shared.transcript.timeline import Timeline
 from inspan.frontends.shared.view.session_view import SessionView
-from inspan.frontends.tui.dialogs.base import has_words
 from inspan.frontends.tui.layout.status import rule
 from inspan.frontends.tui.render.lines import BLANK, MARGIN, Line, fit, indent, width_of
 from inspan.frontends.tui.screens.base import FullScreen

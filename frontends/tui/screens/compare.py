@@ -5,7 +5,7 @@ from collections.abc import Callable
 from inspan.bus.model.tasks import Task
 from inspan.common.text import pluralise
 from inspan.frontends.shared.board.labels import check_label, headline, size_label, state_label
-from inspan.frontends.shared.board.review import Outcome, file_label, file_size, rows_of
+from inspan.frontends.shared.board.review import ReviewContent, file_label, file_size, rows_of
 from inspan.frontends.shared.formatting import dollars
 from inspan.frontends.tui.layout.status import rule
 from inspan.frontends.tui.render.lines import BLANK, MARGIN, Line, fit, indent
@@ -24,13 +24,13 @@ class CompareScreen(FullScreen):
 
     def __init__(self, candidates: Callable[[], list[Task]]) -> None:
         super().__init__()
-        self.outcomes: dict[str, Outcome] = {}  # by id, as they are read
+        self.outcomes: dict[str, ReviewContent] = {}  # by id, as they are read
         self._candidates = candidates
         self._selected_id = ""
         self._scrolled = 0
         self._in_view: list[Task] = []
         self._column_cells = 1
-        self._drawn: dict[str, tuple[Outcome, int, list[Line]]] = {}
+        self._drawn: dict[str, tuple[ReviewContent, int, list[Line]]] = {}
 
     @property
     def selected(self) -> Task | None:
@@ -92,7 +92,7 @@ def _draw_facts(task: Task, width: int, *, is_selected: bool) -> list[Line]:
     return [name, *(fit([MARGIN, *row], width) for row in rows), rule(width, "rule")]
 
 
-def _draw_outcome(outcome: Outcome, width: int) -> list[Line]:
+def _draw_outcome(outcome: ReviewContent, width: int) -> list[Line]:
     lines = indent(markdown(outcome.answer, width - 3), MARGIN)
     room = _ROWS_A_COLUMN
     for number, file in enumerate(outcome.diff.files):

@@ -13,7 +13,7 @@ from inspan.bus.model.changes import Diff, FileDiff
 from inspan.bus.model.tasks import Task
 from inspan.common.text import pluralise
 from inspan.frontends.shared.board.labels import size_label
-from inspan.frontends.shared.board.review import Outcome, Place, file_label, file_size, rows_of
+from inspan.frontends.shared.board.review import CommentPlace, ReviewContent, file_label, file_size, rows_of
 from inspan.frontends.shared.diff import DiffRow
 from inspan.frontends.shared.spans import joined
 from inspan.frontends.tui.dialogs.base import WHEEL_LINES, draw_list
@@ -42,7 +42,7 @@ class ReviewScreen(FullScreen):
     def __init__(self, title: str, task: Callable[[], Task | None]) -> None:
         """`task` gives the task as it is now, or None for an ordinary session."""
         super().__init__()
-        self.comments: dict[Place, str] = {}
+        self.comments: dict[CommentPlace, str] = {}
         self._title = title
         self._task = task
         self._width = 80
@@ -50,9 +50,9 @@ class ReviewScreen(FullScreen):
         self._in_view: list[int] = []  # the item of each line
         self._is_loaded = False
         self._cursor = self._top = 0
-        self._index(Outcome(Diff(), ""))
+        self._index(ReviewContent(Diff(), ""))
 
-    def load(self, outcome: Outcome) -> None:
+    def load(self, outcome: ReviewContent) -> None:
         """Shows the outcome, or a newer one. Comments stay, as each has its code with it."""
         if not self._is_loaded:
             self._cursor = self._top = -sys.maxsize  # at the start, however long the summary is
@@ -60,7 +60,7 @@ class ReviewScreen(FullScreen):
         self._index(outcome)
 
     @property
-    def place(self) -> Place | None:
+    def place(self) -> CommentPlace | None:
         """The line of code at the cursor."""
         return self._place_of(self._clamped(self._cursor))
 
@@ -93,7 +93,7 @@ class ReviewScreen(FullScreen):
             page = side_by_side([self._draw_file_list(height - 1), page], (_FILE_LIST_CELLS, self._width))
         return [self._heading(width), *page]
 
-    def _index(self, outcome: Outcome) -> None:
+    def _index(self, outcome: ReviewContent) -> None:
         self._outcome = outcome
         self._files = outcome.diff.files
         self._rows = [rows_of(file) for file in self._files]
@@ -120,12 +120,12 @@ class ReviewScreen(FullScreen):
         self._top = self._starts[number]
         self._cursor = self._top + next(changed, 0)
 
-    def _place_of(self, index: int) -> Place | None:
+    def _place_of(self, index: int) -> CommentPlace | None:
         number = self._file_at(index)
         if number < 0 or index == self._starts[number]:
             return None
         row = self._rows[number][index - self._starts[number] - 1]
-        return Place(self._files[number].path, row) if row.sign else None
+        return CommentPlace(self._files[number].path, row) if row.sign else None
 
     def _heading(self, width: int) -> Line:
         number = self._file_at(self._cursor)

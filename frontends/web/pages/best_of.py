@@ -10,7 +10,7 @@ from inspan.common.text import printable
 from inspan.frontends.client.tasks.best_of import candidates
 from inspan.frontends.shared.board.actions import allowed_actions
 from inspan.frontends.shared.board.labels import headline, size_label
-from inspan.frontends.shared.board.review import Outcome, file_size, read_outcome, rows_of
+from inspan.frontends.shared.board.review import ReviewContent, file_size, read_review, rows_of
 from inspan.frontends.shared.formatting import dollars
 from inspan.frontends.shared.spans import joined
 from inspan.frontends.web.frames import Part, part
@@ -32,7 +32,7 @@ class BestOfPage(TaskActions):
     kind = "best-of"
 
     async def enter(self, cursor: Cursor) -> None:
-        self._outcomes: dict[Task, Outcome | None] = {}
+        self._outcomes: dict[Task, ReviewContent | None] = {}
         if not (tasks := self._tasks):
             raise InspanError("This best-of has no open tasks left.")
         self.name = f"Best of {len(tasks)}"
@@ -56,7 +56,7 @@ class BestOfPage(TaskActions):
 
     async def _read(self, task: Task) -> None:
         try:
-            self._outcomes[task] = await read_outcome(self.connection, task.id, unapplied=True)
+            self._outcomes[task] = await read_review(self.connection, task.id, unapplied=True)
         except InspanError as error:
             self.push(Reply(error=str(error)))
         self.redraw()

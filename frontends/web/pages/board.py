@@ -57,6 +57,6 @@ class BoardPage(TaskActions):
 
 
 @lru_cache(maxsize=_CACHED_ROWS)
-def _row(task: Task, has_rivals: bool, can_act: bool, _age: str) -> Part:
+def _row(task: Task, has_alternatives: bool, can_act: bool, _age: str) -> Part:
     """A row is rendered again only when its task has changed, or the age that it shows."""
-    return part(task.id, task_row(task, has_rivals=has_rivals, can_act=can_act))
+    return part(task.id, task_row(task, has_alternatives=has_alternatives, can_act=can_act))

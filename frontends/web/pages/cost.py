@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from htpy import Element
 
 from inspan.frontends.client.follower import read_records
-from inspan.frontends.shared.formatting import duration
+from inspan.frontends.shared.formatting import precise_duration
 from inspan.frontends.shared.reports.context import context_tables, session_context
 from inspan.frontends.shared.reports.cost import cost_tables
 from inspan.frontends.web.frames import Part
@@ -58,8 +58,4 @@ def _time_chart(turns: list[TurnTiming]) -> Element:
         times = [(turn.model, turn.tools, turn.waiting, turn.harness) for turn in turns[start : start + size]]
         label = f"Turn {start + 1}" if size == 1 else f"Turns {start + 1}–{start + len(times)}"
         columns.append(Column(label, [sum(each) for each in zip(*times, strict=True)]))
-    return stacked_bars("Time by turn", _SERIES, columns, _show_time)
-
-
-def _show_time(ms: float) -> str:
-    return f"{ms / 1000:.1f}s" if ms < 10_000 else duration(round(ms))
+    return stacked_bars("Time by turn", _SERIES, columns, precise_duration)

@@ -6,7 +6,7 @@ from htpy import Element, button, div, form, h2, input, section
 
 from inspan.bus.messages.store import ListSessions
 from inspan.bus.messages.store_admin import Delete
-from inspan.frontends.export.parts import facts_of
+from inspan.frontends.shared.session_summary import facts_of
 from inspan.frontends.shared.task_text import describe_deletion
 from inspan.frontends.shared.view.draft_meaning import BuiltInCommand
 from inspan.frontends.shared.view.session_facts import status_facts

@@ -32,9 +32,9 @@ class ModePage(SessionPage):
             rows[f"mode {mode}"] = _row(info.label.capitalize(), badge, info.description, "choose", {"mode": mode})
         rows["extensions"] = div(".section")[h2["Bundled extensions"], span(".muted")["for every session"]]
         for name, bundled in BUNDLED.items():
-            standing = extensions.standing(self.session, name)
-            badge = None if standing == "off" else standing.capitalize()
-            fields = {"name": name, "to": "off" if standing == "on" else "on"}
+            state = extensions.switch_state(self.session, name)
+            badge = None if state == "off" else state.capitalize()
+            fields = {"name": name, "to": "off" if state == "on" else "on"}
             rows[name] = _row(name, badge, bundled.summary, "switch", fields)
         return [part(key, row) for key, row in rows.items()]
 

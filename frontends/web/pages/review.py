@@ -17,7 +17,14 @@ from inspan.common.text import pluralise, printable
 from inspan.frontends.client.tasks.review import send_comments
 from inspan.frontends.shared.board.actions import TaskAction, allowed_actions
 from inspan.frontends.shared.board.labels import size_label
-from inspan.frontends.shared.board.review import Place, file_label, file_size, line_comments, read_outcome, rows_of
+from inspan.frontends.shared.board.review import (
+    CommentPlace,
+    file_label,
+    file_size,
+    line_comments,
+    read_review,
+    rows_of,
+)
 from inspan.frontends.web.frames import Part, part
 from inspan.frontends.web.pages.base import Form, action, parts, reading_action
 from inspan.frontends.web.pages.live import LivePage
@@ -49,14 +56,14 @@ class ReviewPage(LivePage):
     async def load(self, cursor: Cursor) -> None:
         self._toggled = {name.removeprefix(_TOGGLED) for name in cursor.opened if name.startswith(_TOGGLED)}
         self._comments = list(filter(None, map(_parse_place, cursor.opened)))
-        self._newest_comment: Place | None = None
+        self._newest_comment: CommentPlace | None = None
         self._in_view = set(cursor.loaded)  # paths
         self._rendering = asyncio.Lock()
 
     async def read(self) -> None:
         async with self._rendering:
             task = self._task
-            outcome = await read_outcome(self.connection, task.id, unapplied=task.own_workspace and task.is_open)
+            outcome = await read_review(self.connection, task.id, unapplied=task.own_workspace and task.is_open)
             lines = 0
             for file in outcome.diff.files:
                 if lines < _LINES_AT_FIRST:
@@ -125,7 +132,7 @@ class ReviewPage(LivePage):
         """Comments on lines that have since changed. They can still be sent, with the code that they were about."""
         paths = {place.path for place in self._comments}
         files = (file for file in self._outcome.diff.files if file.path in paths)
-        current = {Place(file.path, row) for file in files for row in rows_of(file)}
+        current = {CommentPlace(file.path, row) for file in files for row in rows_of(file)}
         stale = [place for place in self._comments if place not in current]
         shown = [(p(".path")[printable(each.path)], unified([each.row], each.path), self._box(each)) for each in stale]
         return section(".card")[h2["Comments on lines that have changed"], shown] if stale else None
@@ -164,12 +171,12 @@ class ReviewPage(LivePage):
 
         rows = rows_of(file)
         old_numbers = {line.new: line.old for hunk in file.hunks for line in hunk.lines if line.new and line.old}
-        places = (Place(file.path, row) for row in rows)
+        places = (CommentPlace(file.path, row) for row in rows)
         boxes = {index: self._box(place) for index, place in enumerate(places) if place in self._comments}
         gutter = comment_button if self._takes_comments else None
         return side_by_side(rows, file.path, old_numbers=old_numbers, number=gutter, below=boxes)
 
-    def _box(self, place: Place) -> Element:
+    def _box(self, place: CommentPlace) -> Element:
         name = _place_name(place)
         digest = hashlib.blake2b(name.encode(), digest_size=8).hexdigest()
         field = textarea(
@@ -225,7 +232,7 @@ class ReviewPage(LivePage):
     async def comment(self, form: Form) -> None:
         try:
             file = self._outcome.diff.files[form.number("file")]
-            place = Place(file.path, rows_of(file)[form.number("row")])
+            place = CommentPlace(file.path, rows_of(file)[form.number("row")])
         except IndexError:
             raise InspanError("The diff has changed; choose the line again.") from None
         self._comments += [] if place in self._comments else [place]
@@ -273,12 +280,12 @@ def _screen_lines(file: FileDiff) -> int:
     return sum(1 + len(line.text) // _WRAPPED_AT for hunk in file.hunks for line in hunk.lines)
 
 
-def _place_name(place: Place) -> str:
+def _place_name(place: CommentPlace) -> str:
     """A place with its code, as text that the tab can keep."""
     return encode(place).decode()
 
 
-def _parse_place(name: str) -> Place | None:
+def _parse_place(name: str) -> CommentPlace | None:
     with suppress(msgspec.DecodeError):
-        return msgspec.json.decode(name, type=Place)
+        return msgspec.json.decode(name, type=CommentPlace)
     return None

@@ -7,6 +7,7 @@ from htpy import Element, a, div, form, h2, input, mark, span
 
 from inspan.bus.messages.store_admin import Hit, Search
 from inspan.common.errors import InspanError
+from inspan.common.fuzzy import has_words
 from inspan.common.text import printable
 from inspan.frontends.shared.board.sections import search_text
 from inspan.frontends.shared.formatting import ago
@@ -38,10 +39,8 @@ class SearchPage(Page):
     async def enter(self, cursor: Cursor) -> None:
         self._words = self.query.get("q", "").strip()
         self._session = self.query.get("session")
-        words = self._words.lower().split()
-        titled = [
-            task for task in self.services.feed.latest if all(word in search_text(task).lower() for word in words)
-        ]
+        words = self._words
+        titled = [task for task in self.services.feed.latest if has_words(search_text(task), words)]
         listed = [] if self._session else titled[: _TITLES if words else _LATEST]
         self._content = _section("Sessions", [part(task.id, task_row(task)) for task in listed])
         problem = "Try other words, or fewer." if words else "Type to search what was said, run and changed."

@@ -4,6 +4,7 @@ from inspan.bus.model.changes import Applied, MergeConflict
 from inspan.common.text import pluralise
 from inspan.frontends.client import changes
 from inspan.frontends.client.tasks import best_of, control
+from inspan.frontends.shared.question_message import YES
 from inspan.frontends.web.pages.base import Form, Page, action
 from inspan.frontends.web.protocol import Reply
 
@@ -15,7 +16,7 @@ class TaskActions(Page):
 
     @action
     async def answer(self, form: Form) -> None:
-        value = form["agrees"] == "Yes" if form["agrees"] else form.fields.get("value")
+        value = form["agrees"] == YES if form["agrees"] else form.fields.get("value")
         await control.answer_verbatim(self.connection, form["task"], form["question"], value)
 
     @action
@@ -53,5 +54,7 @@ class TaskActions(Page):
 def _landed(outcome: Applied | MergeConflict) -> Reply:
     if isinstance(outcome, MergeConflict):
         return Reply(error=f"Nothing was applied: {changes.describe_conflict(outcome)}.")
-    said = [f"Applied {pluralise(len(outcome.files), 'file')}.", *changes.summary(outcome)[len(outcome.files) :]]
-    return Reply(notice=" ".join(said), go="/")
+    said = [f"Applied {pluralise(len(outcome.files), 'file')}." if outcome.files else "Your files already had it all."]
+    if outcome.commit:
+        said.append(changes.describe_commit(outcome.commit))
+    return Reply(notice=" ".join((*said, *outcome.notes)), go="/")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from htpy import Element, a, form, mark, span
 
 from inspan.common.text import printable
-from inspan.frontends.export.tree_rows import row_text, searched_text, shown_entries
+from inspan.frontends.shared.tree_rows import row_text, searched_text, shown_entries
 from inspan.frontends.web.frames import Part, part
 from inspan.frontends.web.pages.base import Form, reading_action
 from inspan.frontends.web.pages.live import LivePage

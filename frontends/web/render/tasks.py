@@ -57,7 +57,7 @@ def task_buttons(task: Task, wanted: Collection[TaskAction], *, primary: TaskAct
     return buttons
 
 
-def task_row(task: Task, *, has_rivals: bool = False, can_act: bool = False) -> Element:
+def task_row(task: Task, *, has_alternatives: bool = False, can_act: bool = False) -> Element:
     place = PurePath(task.cwd).name + (f" on {task.host}" if task.host else "")
     cost = [(dollars(task.cost), "muted")] if task.cost else []
     model = [(task.model or "", "muted")] if task.group else []
@@ -71,14 +71,14 @@ def task_row(task: Task, *, has_rivals: bool = False, can_act: bool = False) -> 
             not task.question and div(".headline")[spans([(text, role)]) if is_command else one_liner(text, role)],
         ],
         div(".about")[spans(joined([*about, [(ago(task.updated), "muted")]]))],
-        div(".buttons")[_next_steps(task, has_rivals, can_act)],
+        div(".buttons")[_next_steps(task, has_alternatives, can_act)],
         question_form(task.question, task.id, task.folder, can_act=can_act) if task.question else None,
     ]
 
 
-def _next_steps(task: Task, has_rivals: bool, can_act: bool) -> list[Element]:
+def _next_steps(task: Task, has_alternatives: bool, can_act: bool) -> list[Element]:
     """The one thing that a row offers, besides opening its session. A task with nothing to review may have two."""
-    match main_action(task, has_rivals=has_rivals):
+    match main_action(task, has_alternatives=has_alternatives):
         case "compare":
             return [link_button("Compare", f"/best-of/{task.group}")]
         case "review":

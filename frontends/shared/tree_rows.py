@@ -2,20 +2,28 @@
 
 from collections.abc import Callable
 
-from inspan.bus.model.conversation import ToolResultMessage, text_of
-from inspan.bus.model.entries import Entry, reply_in
+from inspan.bus.model.conversation import AssistantMessage, SystemMessage, ToolResultMessage, text_of
+from inspan.bus.model.entries import CompactionEntry, Entry, reply_in
 from inspan.common.text import one_line
-from inspan.frontends.export.parts import Calls, headline, landmarks, subject_of
+from inspan.frontends.shared.entry_summary import Calls, headline, subject_of
 from inspan.store.projections.messages import message_in
 from inspan.store.projections.tree import Tree, lineage, prompt_in
 from inspan.store.search.entry_text import EntryText, entry_text
 
 _SEARCHED_WIDTH = 200
+
+
+def outline_entries(tree: Tree, leaf: str | None) -> set[str]:
+    """The entries worth a line in a tree: what was said, what is labelled, and the leaf."""
+    kept = {entry.id for entry in tree.entries.values() if _is_said(entry)} | (tree.labels.keys() & tree.entries)
+    return kept | {leaf} if leaf else kept
+
+
 _FILTERS: dict[str, Callable[[Tree, str | None], set[str]]] = {
     "default": lambda tree, _: (
         {entry_id for entry_id, entry in tree.entries.items() if _has_own_row(entry)} | set(tree.labels)
     ),
-    "no-tools": landmarks,
+    "no-tools": outline_entries,
     "user-only": lambda tree, _: {entry_id for entry_id, entry in tree.entries.items() if prompt_in(entry) is not None},
     "labeled-only": lambda tree, _: set(tree.labels),
     "all": lambda tree, _: set(tree.entries),
@@ -51,6 +59,13 @@ def leaves_content(whole: Tree, leaf: str | None, target: str | None) -> bool:
     """Whether going from the leaf to `target` leaves anything behind that a summary could tell of."""
     kept = set(lineage(whole.parents, target))
     return any(_is_content(whole.entries[each]) for each in lineage(whole.parents, leaf) if each not in kept)
+
+
+def _is_said(entry: Entry) -> bool:
+    message = message_in(entry)
+    if isinstance(message, AssistantMessage):
+        return message.failed or bool(text_of(message.content).strip())
+    return isinstance(entry, CompactionEntry) or not isinstance(message, SystemMessage | ToolResultMessage | None)
 
 
 def _has_own_row(entry: Entry) -> bool:

@@ -11,7 +11,7 @@ Body = Callable[[int], list[Line]]  # for a width
 _PAGES = {"tui.select.pageUp": -1, "tui.select.pageDown": 1}
 
 
-class Review(Picker[Option]):
+class PreviewPicker(Picker[Option]):
     """A text that scrolls, above a list of options."""
 
     wraps = False  # Up, pressed to scroll or for an earlier prompt, must not land on the option that allows most

@@ -1,14 +1,12 @@
-"""What a document or a listing says about a session, apart from how it is marked up."""
+"""An entry or a tool call in a line of plain text, for an export or a drawing of the tree."""
 
-import time
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from inspan.bus.codec import encode
-from inspan.bus.model.conversation import AssistantMessage, SystemMessage, ToolCall, ToolResultMessage, text_of
+from inspan.bus.model.conversation import ToolCall, ToolResultMessage
 from inspan.bus.model.entries import (
-    CompactionEntry,
     ContextEditEntry,
     Entry,
     ModelChangeEntry,
@@ -17,7 +15,6 @@ from inspan.bus.model.entries import (
     ThinkingLevelEntry,
     reply_in,
 )
-from inspan.bus.model.state import SessionState
 from inspan.common.text import one_line
 from inspan.store.projections.activity import describe_call
 from inspan.store.projections.messages import message_in
@@ -47,27 +44,6 @@ class Calls:
         return (entry_id, call.id) not in self._answered
 
 
-def title_of(state: SessionState) -> str:
-    return one_line(state.title or f"Session {state.id}", _WIDTH)
-
-
-def facts_of(state: SessionState) -> Iterator[tuple[str, str]]:
-    totals = state.totals
-    yield "Folder", state.config.cwd
-    if state.model:
-        yield "Model", str(state.model)
-    yield "Updated", local_time(state.updated)
-    yield "Messages", f"{totals.user_messages + totals.assistant_messages:,}"
-    yield "Tool calls", f"{totals.tool_calls:,}"
-    yield "Tokens", f"{totals.usage.prompt_tokens:,} in, {totals.usage.output:,} out"
-    yield "Cost", f"${totals.usage.cost.total:,.2f}"
-    yield "Session", state.id
-
-
-def local_time(ms: int) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(ms / 1000))
-
-
 def subject_of(call: ToolCall) -> str:
     """What a call is about, on one line."""
     return describe_call(call.arguments, _WIDTH)
@@ -80,11 +56,6 @@ def arguments_of(call: ToolCall) -> Iterator[tuple[str, str]]:
         text = value if isinstance(value, str) else msgspec.json.format(encode(value)).decode()
         if text != subject:
             yield name, text
-
-
-def diff_of(result: ToolResultMessage) -> str | None:
-    diff = result.details.get("diff") if isinstance(result.details, dict) else None
-    return diff if isinstance(diff, str) else None
 
 
 def note_on(entry: Entry) -> str | None:
@@ -107,16 +78,3 @@ def headline(entry: Entry, width: int = _WIDTH) -> EntryText:
         return EntryText(one_line(passage.kind, 40), one_line(passage.text, width))
     kind = entry.type if isinstance(entry, OpaqueEntry) else str(entry.__struct_config__.tag)
     return EntryText("system" if message_in(entry) else one_line(kind, 40), one_line(note_on(entry) or "", width))
-
-
-def landmarks(tree: Tree, leaf: str | None) -> set[str]:
-    """The entries worth a line in a tree: what was said, what is labelled, and the leaf."""
-    kept = {entry.id for entry in tree.entries.values() if _is_said(entry)} | (tree.labels.keys() & tree.entries)
-    return kept | {leaf} if leaf else kept
-
-
-def _is_said(entry: Entry) -> bool:
-    message = message_in(entry)
-    if isinstance(message, AssistantMessage):
-        return message.failed or bool(text_of(message.content).strip())
-    return isinstance(entry, CompactionEntry) or not isinstance(message, SystemMessage | ToolResultMessage | None)
