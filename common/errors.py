@@ -10,6 +10,7 @@ Code = Literal[
     "no_model",  # nothing was asked for and no provider has credentials
     "unsaved",  # the database could not be written
     "unknown_option",  # a flag that no extension declares
+    "flag_clash",  # a built-in flag that an extension declares too
 ]
 
 

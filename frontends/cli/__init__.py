@@ -2,6 +2,7 @@
 
 arguments      prepares the command line for click, and `runner` runs a command
 main_command   `inspan` itself, with its `flags`; it calls `open_session`, then `interactive` or `print_mode`
+flag_clashes   tells whether a usage error is due to an extension's flag with a built-in one's name
 best_of        what it does instead with --best-of
 subcommands    the table of subcommands, which are in commands/
 """

@@ -31,6 +31,15 @@ _PI_COMMANDS: dict[tuple[str, ...], str] = {
 class _MainCommand(click.Command):
     """A command that accepts extensions' flags, and lists the subcommands in its help."""
 
+    def main(self, *given: Any, **named: Any) -> Any:
+        try:
+            return super().main(*given, **named)
+        except click.UsageError:
+            from inspan.frontends.cli.flag_clashes import refuse_flag_clash
+
+            refuse_flag_clash(self, arguments=given[0])
+            raise
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         given = sort_arguments(args, self.get_params(ctx), with_extension_flags=True)
         rest = super().parse_args(ctx, given.for_click)

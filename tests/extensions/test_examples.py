@@ -106,3 +106,10 @@ def test_the_skill_template_and_rules_in_the_manual(harness, put):
 def test_a_trial_says_why_an_extension_does_not_load(extension):
     with pytest.raises(InspanError, match=r"ext\.py:3: NameError"), Trial(extension("oops")):
         pass
+
+
+@pytest.mark.parametrize("given", [("--check", "go"), ("go", "--check"), ("--best-of", "go"), ("--sandbox=x", "go")])
+def test_a_usage_error_that_such_a_flag_causes_names_it(harness, extension, given):
+    name = next(each for each in given if each != "go").partition("=")[0]
+    assert f"{name} is a built-in flag" in harness.refused("-e", extension(f"ext.flag({name!r})"), "-p", *given)
+    assert "--help" in harness.refused("-e", extension("ext.flag('other')"), "-p", *given)

@@ -301,7 +301,8 @@ def refuse_ambiguous(built_in_flags: Sequence[str], manifest: ExtensionManifest)
         if name in manifest.flags:
             raise InspanError(
                 f"--{name} is a built-in flag, and an extension declares it too; "
-                f'rename it in the extension\'s `ext.flag("{name}")`, or use --no-extensions.'
+                f'rename it in the extension\'s `ext.flag("{name}")`, or use --no-extensions.',
+                "flag_clash",
             )
 
 
