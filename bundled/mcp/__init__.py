@@ -36,6 +36,7 @@ _servers: dict[str, McpServer] = {}
 _unused: list[str] = []  # what /mcp says of the rest of the files
 _tools = ToolOffer(ext, _servers)
 _prompts = PromptCommands(ext, _servers)
+_awaited: list[McpServer] = []  # those that the first prompt waits for
 _ready = asyncio.Event()  # the servers have connected, or were waited for long enough
 
 
@@ -54,7 +55,12 @@ async def start(ctx: Context) -> None:
 
 @ext.on("before_agent_start")
 async def wait_for_tools(ctx: Context) -> None:
-    await _ready.wait()
+    if names := ", ".join(server.name for server in _awaited if server.is_connecting and not _ready.is_set()):
+        ctx.set_status("mcp", f"Waiting for MCP: {names} (/mcp skip to go on)")
+    try:
+        await _ready.wait()
+    finally:
+        ctx.set_status("mcp", None)
     signed_in = [server for server in _servers.values() if await server.has_new_login()]
     for server in signed_in:
         server.connect()
@@ -70,15 +76,21 @@ async def expand_early_prompt(typed: events.Input) -> str | Block | None:
         return Block(str(error))
 
 
-@ext.command("mcp", argument_hint="[reconnect NAME]")
+@ext.command("mcp", argument_hint="[reconnect NAME|skip]")
 async def show(arguments: str) -> str:
     """Show the status of the MCP servers, or reconnect to one."""
     action, _, name = arguments.partition(" ")
     if action in ("login", "logout"):
         raise ToolError(f"Run `inspan mcp {action} {name or 'NAME'}` in a terminal. It applies from the next prompt.")
+    if action == "skip":
+        _ready.set()
+        _on_change()
+        return "No prompt waits for an MCP server now. A server's tools will come when it answers."
     if action:
         if action != "reconnect" or name not in _servers:
-            raise ToolError(f"Use /mcp, or /mcp reconnect with one of: {', '.join(_servers) or 'no servers'}.")
+            raise ToolError(
+                f"Use /mcp, /mcp skip, or /mcp reconnect with one of: {', '.join(_servers) or 'no servers'}."
+            )
         _servers[name].connect()
     await _ready.wait()
     await asyncio.gather(*(server.wait(_WAIT_SECONDS["auto"]) for server in _servers.values()))
@@ -96,14 +108,14 @@ async def _connect(earlier_tools: list[str], ctx: Context) -> None:
         was_used = any(name.startswith(qualified_name(server.name, "")) for name in earlier_tools)
         return max(_WAIT_SECONDS[each] for each in (("direct",) if was_used else server.config.exposures))
 
-    awaited = [server for server in _servers.values() if server.is_worth_waiting_for and seconds_for(server)]
+    _awaited.extend(server for server in _servers.values() if server.is_worth_waiting_for and seconds_for(server))
     try:
         for server in _servers.values():
             server.connect()
-        if awaited:
+        if _awaited:
             await import_sdk()
-            await asyncio.gather(*(server.wait(seconds_for(server)) for server in awaited))
-        for server in (server for server in awaited if server.is_connecting):
+            await asyncio.gather(*(server.wait(seconds_for(server)) for server in _awaited))
+        for server in (server for server in _awaited if server.is_connecting):
             server.note_slow()
             server.warn(f"Still connecting to the MCP server {server.name}; its tools will come when it answers.")
     finally:

@@ -35,3 +35,14 @@ def test_a_server_that_hangs_is_waited_for_once_and_used_when_it_is_back(harness
     wait_for(lambda: not list((harness.agent_dir.path / "mcp-cache").glob("*.slow")), "the server to answer")
     harness.run("-p", "go")
     assert declared(harness.model.requests[-1]) == ["mcp__s__a"]
+
+
+def test_a_prompt_says_which_server_it_waits_for_and_can_go_on_without_it(harness, tmp_path):
+    configure(harness, entry(tmp_path, delay=600) | {"exposure": "direct"})
+    client = harness.rpc()
+    client.ask("prompt", message="go")
+    assert client.until("extension_ui_request", statusKey="mcp")["statusText"].startswith("Waiting for MCP: s ")
+    client.ask("prompt", message="/mcp skip")
+    client.until("agent_settled")
+    assert "statusText" not in client.until("extension_ui_request", statusKey="mcp")
+    assert not any("Still connecting" in str(record) for record in client.seen)
