@@ -11,18 +11,25 @@ _LAUNCHERS = re.compile(
     r"(\w+=\S*|(uv|poetry|pdm|pipenv|hatch) run|(bundle|npm|pnpm) exec|npx|bunx|uvx"
     r"|(\S*/)?python[\d.]* -m) "
 )
-_HAS_SUBCOMMANDS = re.compile(
-    r"git|gh|npm|pnpm|yarn|bun|deno|cargo|rustup|go|uv|pip[\d.]*|poetry|pdm|hatch|conda|docker|podman|kubectl|helm|"
-    r"terraform|aws|gcloud|az|brew|apt|apt-get|systemctl|dotnet|swift|mvnw?|gradlew?|make|just|bundle|gem|rake|mix|inspan"
+# The commands for which a pattern is offered: those that check or build a project, and everyday ones that destroy
+# nothing. Whatever is not listed might, with other arguments, run any command or change any file.
+_ROUTINE = re.compile(
+    r"""( pytest | unittest | tox | nox | mypy | pyright | ruff | black | isort | flake8 | pylint | pre-commit\ run
+        | jest | vitest | mocha | tsc | eslint | prettier | biome | playwright\ test
+        | rspec | rubocop | phpunit | phpstan | mkdir | touch | sleep
+        | ctest | ninja | clang-format | clang-tidy | rustfmt | gofmt | golangci-lint | shellcheck
+        | git\ (add|cherry-pick|commit|merge|mv|revert|switch)
+        | gh\ (issue|pr|run)\ (checks|diff|list|status|view)
+        | (npm|pnpm|yarn|bun)\ (run\ \w\S*|build|ci|lint|test|typecheck)
+        | (cargo|go|deno|dotnet|swift|zig)\ (bench|build|check|clippy|doc|fmt|lint|nextest|test|vet)
+        | (make|just|rake|mvnw?|gradlew?)\ \w[^\s=]*
+        | mix\ (compile|format|test) | uv\ (lock|sync) | pip[\d.]*\ (freeze|list|show) | terraform\ (fmt|plan|validate)
+        | docker\ (images|logs|ps) | kubectl\ (describe|get|logs)
+        )(?=\ )""",
+    re.VERBOSE,
 )
-_RUNS_A_SCRIPT = re.compile(r"(npm|pnpm|yarn|bun) run")  # whose name comes next
-# With any arguments, these would run any command or change any file
-_UNBOUNDED = re.compile(
-    r"(ba|z|da|k|fi|c|tc)?sh|(python|pypy|perl|ruby|php|lua)[\d.]*|node|tsx|ts-node|[gm]?awk|sed|find|xargs|env|sudo|su|"
-    r"doas|eval|exec|command|builtin|source|\.|time|timeout|nice|nohup|setsid|stdbuf|watch|ssh|scp|rsync|curl|wget|nc|"
-    r"rm|rmdir|mv|cp|dd|ln|tee|tar|chmod|chown|truncate|shred|kill|pkill|killall|cd|printf|test|sort|uniq|rg|trap|"
-    r"npx|bunx|uvx"
-)
+_PROJECTS_SCRIPT = re.compile(r"(\./|(\./)?(\w[\w.-]*/)+)\w[\w.-]*")
+_INSTALLED = re.compile(r".+/\.?bin/[^/]+")  # as in a virtual environment
 
 
 def possible_commands(script: str) -> Iterator[str]:
@@ -44,11 +51,10 @@ def pattern_for(words: Sequence[str]) -> str | None:
     count = launchers.count(" ")
     if count >= len(words):
         return None
-    program = os.path.basename(words[count])
-    count += 2 if _HAS_SUBCOMMANDS.fullmatch(program) else 1
-    count += _RUNS_A_SCRIPT.fullmatch(" ".join(words[count - 2 : count])) is not None
-    prefix = words[:count]
-    if len(prefix) < count or not all(map(_PLAIN_WORD.fullmatch, prefix)):
+    program, *arguments = words[count:]
+    if routine := _ROUTINE.match(" ".join((os.path.basename(program), *arguments, ""))):
+        count += routine[0].count(" ")
+    elif not _PROJECTS_SCRIPT.fullmatch(program) or _INSTALLED.fullmatch(program.removeprefix("./")):
         return None
-    is_vague = prefix[-1].startswith("-") or (len(prefix) > 1 and prefix[-1] in ("run", "exec", "config", "api"))
-    return None if is_vague or _UNBOUNDED.fullmatch(program) else f"{' '.join(prefix)} *"
+    prefix = words[: count + 1]
+    return f"{' '.join(prefix)} *" if all(map(_PLAIN_WORD.fullmatch, prefix)) else None

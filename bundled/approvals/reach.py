@@ -42,18 +42,19 @@ async def with_readings(subject: Subject, call: ToolUse, rules: Rules, ctx: Cont
     """The subject with its harmless commands, and the files that they name."""
     commands = commands_of(call, ctx) or []
     found = {index: reading for index, reading in enumerate(readings(commands)) if reading}
-    if not await run_nothing_else(list(found.values()), ctx):
-        harmless = {index for index, reading in found.items() if not reading.uses_git}
-    else:
-        harmless = set(found)
-    if 0 in found and len(found) < len(commands) and await _leaves(commands[0], subject.root, ctx):
+    is_git_safe = await run_nothing_else(list(found.values()), ctx)
+    harmless = {index for index, reading in found.items() if is_git_safe or not reading.uses_git}
+    may_change_files = len(found) < len(commands)
+    if 0 in found and may_change_files and await _leaves(commands[0], subject.root, ctx):
         harmless.discard(0)  # a rule allows a command in this project, not in another
     reads: list[Subject] = []
     if patterns := rules.limits_on("read"):
         for index, reading in found.items():
             named = await _named(reading, ctx) if index in harmless else []
             reads += [Subject("read", True, subject.root, None, each.real, each.given) for each in named or ()]
-            if named is None or await _may_reach(reading, named, patterns, subject.root, ctx):
+            # What it will show is not known yet if another command may link or move a file first.
+            is_unknown = named is None or (may_change_files and reading.depth != "names" and reading.paths)
+            if is_unknown or await _may_reach(reading, named or (), patterns, subject.root, ctx):
                 harmless.discard(index)
     return replace(subject, harmless=frozenset(harmless), reads=tuple(reads))
 

@@ -33,7 +33,16 @@ def _operands(arguments: Sequence[str]) -> list[str]:
 
 def _lists(arguments: Sequence[str]) -> bool:
     """Whether `git branch` or `git tag` lists, since with a name alone it would make one."""
-    return arguments[:1] in (["--list"], ["--contains"], ["--merged"], ["--no-merged"]) or not _operands(arguments)
+    first = next((argument for argument in arguments if argument not in ("-a", "-r", "-v", "-vv")), None)
+    return first in ("-l", "--list", "--contains", "--merged", "--no-merged") or not _operands(arguments)
+
+
+def _lists_remotes(arguments: Sequence[str]) -> bool:
+    return list(arguments[:1]) == ["get-url"] or not _operands(arguments)
+
+
+def _is_list(arguments: Sequence[str]) -> bool:
+    return list(arguments) == ["list"]
 
 
 def _names_no_output(arguments: Sequence[str]) -> bool:
@@ -80,6 +89,7 @@ PROGRAMS = {
     "cd": Program("names", accepts=lambda arguments: len(arguments) == 1 and arguments[0] not in ("-", "--")),
     "cmp": Program("files", "ls"),
     "comm": Program("files"),
+    "command": Program("nothing", "v", accepts=lambda arguments: list(arguments[:1]) == ["-v"]),
     "cut": Program("files", "s", "bcdf"),
     "date": Program("nothing", "u", accepts=lambda arguments: all(each[:1] == "+" for each in _operands(arguments))),
     "df": Program("names", "hikT"),
@@ -141,8 +151,9 @@ _REFS = "--contains --format --list --merged --no-merged --sort "
 
 GIT_COMMANDS = {
     "blame": Program("history", "CelMsw", "L", "--date --line-porcelain --porcelain"),
-    "branch": Program("names", "arv", long=_REFS + "--all --remotes --show-current", accepts=_lists),
+    "branch": Program("names", "alrv", long=_REFS + "--all --remotes --show-current", accepts=_lists),
     "cat-file": Program("history", "epst"),
+    "check-ignore": Program("names", "nqv"),
     "describe": Program("names", long="--abbrev --all --always --long --tags"),
     "diff": _HISTORY,
     "grep": Program("history", "cEFHhIiLlnoPpqvWw", "ABCe", _GREP_LONG + "--cached --name-only", searches=True),
@@ -150,15 +161,18 @@ GIT_COMMANDS = {
     "ls-files": Program("names", "cdmosz", long="--cached --deleted --exclude-standard --modified --others --stage"),
     "ls-tree": Program("names", "dlrtz", long="--name-only"),
     "merge-base": Program("names", long="--all --is-ancestor"),
-    "remote": Program("names", "v", accepts=lambda arguments: not _operands(arguments)),
+    "reflog": Program("names", long="--date --oneline", accepts=lambda arguments: not _operands(arguments)),
+    "remote": Program("names", "v", accepts=_lists_remotes),
     "rev-list": Program("names", valued="n", long=_REVISIONS),
     "rev-parse": Program(
         "names", "q", long="--abbrev-ref --git-dir --is-inside-work-tree --short --show-toplevel --verify"
     ),
     "shortlog": Program("names", "ens", long=_REVISIONS),
     "show": _HISTORY,
-    "stash": Program("names", accepts=lambda arguments: list(arguments) == ["list"]),
+    "show-ref": Program("names", long="--head --heads --tags --verify"),
+    "stash": Program("names", accepts=_is_list),
     "status": Program("names", "bsz", "u", "--branch --ignored --porcelain --short --untracked-files"),
     "tag": Program("names", "l", "n", _REFS, accepts=_lists),
+    "worktree": Program("names", accepts=_is_list),
 }
 GIT_OPTIONS = ("--no-pager", "-P", "--no-optional-locks")  # before the command

@@ -29,6 +29,9 @@ find . -type f \( -name '*.py' -o -name "*.md" \) ! -path './.git/*' -mtime -3 |
 sed -n '10,20p;/^def /p' a.py
 sed 's/a/b/g' a.py 2>&1 # a comment
 ls -la ~/größe
+git tag -l 'v*' && git branch -a --contains HEAD~2 && git branch -r --list 'origin/*'
+git remote get-url origin; git worktree list; git reflog -5; git show-ref --tags; git check-ignore -v build
+command -v ruff
 ls *.md && wc -l *.py && grep -n a *
 """.strip().split("\n")
 NOT_READING = r"""
@@ -69,6 +72,14 @@ git grep --open-files-in-pager=x a
 git branch x
 git branch -D x
 git tag x
+git branch -l --no-list x
+git branch --format --list x
+git branch -v x
+git remote set-url a b
+git worktree add x
+git reflog expire --all
+command ls
+command touch -v x
 git stash
 git remote add a b
 git config a.b c
@@ -292,7 +303,7 @@ def test_commands_that_reach_what_a_rule_protects_do_not_pass_as_reading(harness
     (harness.project / "out").symlink_to(harness.root)
     (harness.project / "odd").mkdir()
     (harness.project / "odd/-f.env").touch()
-    rules = {"deny": ["read(.env)", "read(./keys)"], "allow": ["bash(touch *)"]}
+    rules = {"deny": ["read(.env)", "read(./keys)"], "allow": ["bash(touch *)", "bash(ln *)"]}
     harness.configure(approvals=rules)
     passing = [
         "cat src/*.py a",
@@ -316,6 +327,7 @@ def test_commands_that_reach_what_a_rule_protects_do_not_pass_as_reading(harness
         "diff -rN deep src",
     ]
     expected |= dict.fromkeys([*searching, "cd .. && touch b", "cd out && touch b", "cd odd && grep HUSH *"], "ask")
+    expected |= {"ln -s keys/k new && cat new": "ask"}
     expected |= {"cat /proc/self/cwd/keys/k": "ask"} if os.path.exists("/proc/self") else {}
     assert outcomes(harness, list(expected)) == expected
     assert outcomes(harness, ["cat link", "rm a"], "--permission-mode", "allow-all") == {
@@ -361,7 +373,13 @@ def test_the_pattern_that_is_offered_is_narrow_or_there_is_none():
         "CI=1 uv run python -m pytest -q": "CI=1 uv run python -m pytest *",
         "npm run test -- a": "npm run test *",
         ".venv/bin/ruff check": ".venv/bin/ruff *",
+        "./scripts/check.sh --fast": "./scripts/check.sh *",
+        "gh pr view 3": "gh pr view *",
+        "make test V=1": "make test *",
     }
     too_wide = ["rm a", "sudo ls", "python3 a.py", "uv run python", "uv run", "git -c a b", "git", "/bin/sh a", "a* b"]
+    too_wide += ["strace ls", "flock a ls", "sqlite3 a.db", "pnpm dlx a", "uv tool run a", "python -m timeit a"]
+    too_wide += ["git diff --output=a", "git bisect run a", "git clean -n", "gh repo view", "aws s3 ls", "grep -r a"]
+    too_wide += ["inspan answer a yes", "venv/bin/python a.py", "../a.sh", "make V=1", "make -f a", "pytests", "npx a"]
     expected = offered | dict.fromkeys(too_wide)
     assert {command: pattern_for(command.split()) for command in expected} == expected
