@@ -93,8 +93,11 @@ async def submit_plan(plan: str, ctx: Context) -> str:
     if answer.value == ACCEPT or answer.value in _ACCEPT_IN:
         await _end_planning(ctx, _ACCEPT_IN.get(str(answer.value)))
         return "The plan is accepted, and you can change things again. Carry it out."
-    feedback = await ctx.input("What should change?") if answer.value == REVISE else answer.value
-    return f"Not accepted. The user says: {feedback}" if feedback else "Not accepted. Stop, and wait for the user."
+    if answer.value == REVISE:
+        answer = await ctx.ask("input", "What should change?", free_text=True)
+    return (
+        f"Not accepted. The user says: {answer.value}" if answer.value else "Not accepted. Stop, and wait for the user."
+    )
 
 
 @ext.command("plan", argument_hint="[on|off|accept]")

@@ -34,10 +34,11 @@ async def ask_user(
     )
     if answer.unheard:
         return ToolResult.text("Nobody is there to answer. Choose for yourself, and say what you chose.")
-    value = await ctx.input(question) if answer.value == OTHER else answer.value
-    if not value:
+    if answer.value == OTHER:
+        answer = await ctx.ask("input", question, free_text=True)
+    if not answer.value:
         return ToolResult.text("The user gave no answer. Put the question in your reply, and stop.")
-    text = f"The user {'chose' if value in labels else 'answered'}: {value}"
+    text = f"The user {'chose' if answer.value in labels else 'answered'}: {answer.value}"
     return ToolResult((Text(text),), quotes_user=True)
 
 

@@ -14,7 +14,9 @@ _slots = asyncio.Semaphore(8)
 _working: dict[str, str] = {}  # a child's id, to what it is doing
 
 
-@ext.tool(guidelines=["Give independent tasks to subagents in one reply, so that they run side by side."])
+@ext.tool(
+    parallel=True, guidelines=["Give independent tasks to subagents in one reply, so that they run side by side."]
+)
 async def subagent(
     task: Annotated[str, Meta(description="All that it needs to know: it sees nothing of this conversation")],
     ctx: Context,

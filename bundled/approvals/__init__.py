@@ -20,8 +20,9 @@ from inspan.extension import Block, Context, Extension, ToolError, ToolUse
 ext = Extension()
 _grants = Grants()
 _rules: list[Rules] = []  # empty if the settings are wrong
-# The calls of the latest reply that were allowed once. A change of mode has those that wait checked again.
-_allowed: list[tuple[str, ToolUse]] = []
+# The calls of the latest reply that were allowed once, each with its request and its real path.
+# A change of mode has those that wait checked again.
+_allowed: list[tuple[str, ToolUse, str | None]] = []
 
 
 @ext.on("session_start")
@@ -39,7 +40,7 @@ async def check_call(call: ToolUse, ctx: Context) -> Block | None:
     if only_reads and not _rules[0].limits_on(call.name):
         return None
     rules = Rules(allow=(*_grants.rules, *saved_rules(ctx))) + _rules[0]
-    subject = await subject_of(call, ctx)
+    subject = named = await subject_of(call, ctx)
     decision, rule = rules.decide(subject, call.mode)
     if subject.command and not (decision == "deny" and rule) and (decision != "allow" or rules.limits_on("read")):
         subject = await with_readings(subject, call, rules, ctx)
@@ -51,7 +52,10 @@ async def check_call(call: ToolUse, ctx: Context) -> Block | None:
     # Where a rule asks, neither another rule nor a mode would keep it from asking again.
     may_accept_edits = subject.is_ordinary_edit and call.mode != "accept-edits"
     offers = asking.Offers([], False) if rule else asking.Offers(rules.suggest(subject), may_accept_edits)
-    return await _ask_once(call, subject, offers, ctx)
+    if refusal := await _ask_once(call, subject, offers, ctx):
+        return refusal
+    # While the question was open, a job or another session may have made the path lead elsewhere.
+    return None if await subject_of(call, ctx) == named else await check_call(call, ctx)
 
 
 @ext.command("approvals", argument_hint="[forget RULE]")
@@ -77,7 +81,7 @@ async def _ask_once(call: ToolUse, subject: Subject, offers: asking.Offers, ctx:
     run = (await ctx.snapshot()).state.run
     request = run.request if run else ""
     _allowed[:] = [each for each in _allowed if each[0] == request]
-    this_call = request, msgspec.structs.replace(call, mode=None)
+    this_call = request, msgspec.structs.replace(call, mode=None), subject.path
     if this_call in _allowed:
         return None
     chosen = await asking.ask(call, subject, offers, _grants, ctx)

@@ -49,8 +49,9 @@ async def ask(call: ToolUse, subject: Subject, offers: Offers, grants: Grants, c
     elif chosen == DENY:
         return Block(_REFUSED)
     elif chosen == EXPLAIN:
-        reason = await ctx.input(f"Why not? What should be done instead of this {call.name}?")
-        return _refusal(reason) if reason else Block(f"{_REFUSED} They will say why.", terminate=True)
+        why = f"Why not? What should be done instead of this {call.name}?"
+        reason = (await ctx.ask("input", why, free_text=True)).value
+        return _refusal(str(reason)) if reason else Block(f"{_REFUSED} They will say why.", terminate=True)
     return chosen
 
 

@@ -19,6 +19,6 @@ class Question(JsonStruct, frozen=True):
     expires: int | None = None  # Unix milliseconds
     call_id: str | None = None  # the tool call that waits for it
     format: MessageFormat = "text"  # of the message
-    free_text: bool = False  # a selection also takes the user's own words, such as a message that is sent meanwhile
+    free_text: bool = False  # it takes the user's own words for the model, such as a message that is sent meanwhile
     yes: str | None = None  # the options of a selection that these answers stand for
     no: str | None = None

@@ -11,6 +11,7 @@ from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import ToolCall, Usage, text_of
 from inspan.bus.model.inputs import Input
 from inspan.bus.model.models import ModelRef
+from inspan.bus.model.modes import Mode
 from inspan.bus.model.placement import PinnedFolder, SharedCopy, SyncedCopy, is_remote
 from inspan.bus.model.records import (
     Asked,
@@ -48,6 +49,15 @@ Stage = Literal["start", "turn", "asking", "tools", "backoff", "closing"]
 Status = Literal["working", "paused", "idle"]
 
 
+class UserAnswer(JsonStruct, frozen=True):
+    """What the user said to a question about a call. It is kept until the call ends, in case its asker fails."""
+
+    title: str  # of the question
+    text: str
+    asker: str  # an incarnation
+    mode: Mode | None = None  # the session's, at the time
+
+
 class Call(JsonStruct, frozen=True):
     """One tool call of the latest reply, and how far it has got."""
 
@@ -57,6 +67,7 @@ class Call(JsonStruct, frozen=True):
     wakes_at: int | None = None  # of a call of `sleep`
     finished: CallFinished | None = None
     asked_user: bool = False  # its tool put a question while it ran
+    answer: UserAnswer | None = None  # to its latest question, if that takes free text
 
     @property
     def arguments(self) -> JsonObject:

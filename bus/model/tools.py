@@ -13,6 +13,7 @@ class Tool(JsonStruct, frozen=True):
     guidelines: tuple[str, ...] = ()
     read_only: bool = False  # changes nothing, so it may start before its dispatch is on disk
     sequential: bool = False  # a batch that calls it runs one call at a time
+    parallel: bool = False  # its calls run side by side even where a gate has other changes run alone
     checks_stamps: bool = False  # needs `RunTool.seen`
     on_by_default: bool = True
     loaded_by: str | None = None  # defers it: it is declared only once a result of that tool has loaded it

@@ -29,6 +29,7 @@ from inspan.bus.model.state import (
     SessionState,
     Spent,
     Totals,
+    UserAnswer,
     UserShell,
 )
 from inspan.common.ids import short_entry_id
@@ -93,7 +94,7 @@ def fold(state: SessionState | None, record: Record) -> SessionState:
         case facts.Asked():
             return replace(state, questions=(*state.questions, fact))
         case facts.Answered():
-            return replace(state, questions=tuple(q for q in state.questions if q.question.id != fact.question))
+            return _with_answer(state, fact)
         case facts.Invoked():
             return replace(state, invocations=(*state.invocations, fact))
         case facts.InvocationEnded():
@@ -117,6 +118,23 @@ def fold(state: SessionState | None, record: Record) -> SessionState:
             shells = (UserShell(s.started, fact) if s.started.work == fact.work else s for s in state.shells)
             return replace(state, shells=tuple(shells))
     return state
+
+
+def _with_answer(state: SessionState, answered: facts.Answered) -> SessionState:
+    """Closes a question. If it was about a call, the call keeps the answer."""
+    asked = next((each for each in state.questions if each.question.id == answered.question), None)
+    state = replace(state, questions=tuple(each for each in state.questions if each is not asked))
+    if not (state.run and asked and asked.question.free_text and isinstance(answered.value, str)):
+        return state
+    question = asked.question
+    # Before a call starts, only a refusal counts. If an approval is lost, the user is asked again.
+    is_refusal = answered.value == question.no or answered.value not in question.options
+    answer = UserAnswer(question.title, answered.value, asked.asker, state.config.mode)
+    calls = (
+        replace(call, answer=answer) if _may_be_about(asked, call) and (call.dispatched or is_refusal) else call
+        for call in state.run.calls
+    )
+    return replace(state, run=replace(state.run, calls=tuple(calls)))
 
 
 def _is_refresh(fact: Fact) -> bool:
@@ -218,11 +236,11 @@ def _fold_run(run: Run, fact: Fact, at: int) -> Run:
         case facts.CallOpened():
             return _with_call(run, fact.index, opened=True)
         case facts.CallDispatched():
-            return _with_call(run, fact.index, dispatched=fact)
+            return _with_call(run, fact.index, dispatched=fact, answer=None)
         case facts.TimerStarted():
             return _with_call(run, fact.index, wakes_at=fact.until)
         case facts.Asked():
-            calls = (replace(call, asked_user=True) if _may_be_asking(call, fact) else call for call in run.calls)
+            calls = (_with_question(call) if _may_be_about(fact, call) else call for call in run.calls)
             return replace(run, calls=tuple(calls))
         case facts.CallFinished():
             return _with_call(run, fact.index, finished=fact)
@@ -279,10 +297,15 @@ def _run_with_entry(run: Run, entry: Entry) -> Run:
     return run
 
 
-def _may_be_asking(call: Call, asked: facts.Asked) -> bool:
-    """A question need not name its call, so it may be from any that its asker is running."""
-    is_running_there = call.dispatched is not None and call.dispatched.worker == asked.asker and not call.finished
-    return is_running_there and asked.question.call_id in (None, call.asked.id)
+def _may_be_about(asked: facts.Asked, call: Call) -> bool:
+    """A hook's question names its call. A tool's does not, so it may be from any that its asker is running."""
+    is_there = call.dispatched.worker == asked.asker if call.dispatched else asked.question.call_id is not None
+    return is_there and not call.finished and asked.question.call_id in (None, call.asked.id)
+
+
+def _with_question(call: Call) -> Call:
+    """The call once there is a new question about it, which shows that any earlier answer has been dealt with."""
+    return replace(call, answer=None, asked_user=bool(call.dispatched))
 
 
 def _with_call(run: Run, index: int, **changes: object) -> Run:

@@ -2,6 +2,11 @@
 
 import asyncio
 import json
+import os
+import signal
+from contextlib import suppress
+
+import pytest
 
 from inspan.bus.model.bundled import BUNDLED
 from inspan.frontends.testing.scripted_model import call, say
@@ -146,6 +151,73 @@ def test_accept_edits_covers_only_the_projects_ordinary_files(harness):
     harness.model.play(call(*map(write, paths), bash("touch b")), say("ok"))
     harness.run("--permission-mode", "accept-edits", "-p", "go")
     assert ["approval" in result for result in results(harness)] == [False, *[True] * 6]
+
+
+def test_a_call_is_judged_by_the_files_as_the_earlier_calls_of_its_reply_leave_them(harness, put):
+    put(harness.root / "keys/k", "HUSH")
+    harness.configure(approvals={"allow": ["bash(ln *)"], "deny": [f"read({harness.root}/keys)"]})
+    calls = [bash("ln -s ../keys x"), ("read", {"path": "x/k"}), bash("cat x/k"), write("x/new"), write("inside")]
+    harness.model.play(call(*calls), say("ok"))
+    harness.run("--permission-mode", "accept-edits", "-p", "go")
+    _, read, cat, outside, inside = results(harness)
+    assert "rules do not allow" in read and "rules do not allow" in cat
+    assert "approval" in outside and not (harness.root / "keys/new").exists() and inside.startswith("Wrote")
+
+
+def test_a_path_that_leads_elsewhere_by_the_time_of_the_answer_is_asked_about_again(harness):
+    harness.model.play(call(write("x/moved")), say("ok"))
+    client = harness.rpc("--permission-mode", "ask")
+    client.ask("prompt", message="go")
+    asked = question(client)
+    (harness.project / "x").symlink_to(harness.root)
+    answer(client, asked, "Allow once")
+    assert question(client)["message"].startswith(f"{harness.root}/moved")
+    assert not (harness.root / "moved").exists()
+
+
+def test_behind_a_gate_reads_and_parallel_tools_still_run_side_by_side(harness, extension):
+    meeting = extension("""
+        import asyncio
+        both = asyncio.Barrier(2)
+        ext.on("tool_call")(lambda: None)
+        @ext.tool(read_only=True)
+        async def look():
+            return f"met {await both.wait()}"
+        @ext.tool(parallel=True)
+        async def work():
+            return f"met {await both.wait()}"
+    """)
+    harness.model.play(call(("look", {}), ("look", {}), ("work", {}), ("work", {})), say("ok"))
+    harness.run("-e", meeting, "-p", "go")
+    assert [result[:3] for result in results(harness)] == ["met"] * 4
+
+
+@pytest.mark.parametrize(
+    ("tool", "first_choice", "victim"),
+    [
+        (bash("touch made"), None, "extensions"),
+        (bash("touch made"), "Deny and say why", "coordinator"),
+        (("ask_user", {"question": "Which?", "choices": ["Red", "Blue"]}), None, "extensions"),
+    ],
+)
+def test_words_at_a_question_reach_the_model_though_a_process_dies_just_then(own_harness, tool, first_choice, victim):
+    harness = own_harness
+    harness.model.play(call(tool), say("ok"))
+    client = harness.rpc("--permission-mode", "ask", "--questions")
+    client.ask("prompt", message="go")
+    asked = question(client)
+    if first_choice:
+        answer(client, asked, first_choice)
+        client.until("extension_ui_request", method="input")
+    harness.kill("extensions", signal.SIGSTOP)
+    client.ask("steer", message="use make instead")
+    frozen = harness.pids("inspan extensions")
+    harness.kill(victim)
+    for pid in frozen:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    client.until("agent_settled")
+    assert results(harness)[0].endswith("the user answered: use make instead") and not files(harness)
 
 
 def test_accept_edits_covers_no_settings_under_another_name(harness):

@@ -28,23 +28,23 @@ def test_the_invariants_hold_under_any_schedule(chance):
     simulate(chance, steps=80)
 
 
-def schedules(at_least, until, *arguments, **options):
-    """The facts of seeded schedules. More are run until a rare fact has come, as any new step reshuffles them all."""
+def schedules(at_least, rare, *arguments, **options):
+    """The facts of seeded schedules. More are run until each rare fact has come, as any new step reshuffles them all."""
     seen = []
-    has_come = False
     for seed in range(10 * at_least):
         more = [record.fact for record in simulate(random.Random(seed), *arguments, **options)]
         seen += more
-        has_come |= any(map(until, more))
-        if has_come and seed + 1 >= at_least:
+        rare = [matches for matches in rare if not any(map(matches, more))]
+        if not rare and seed + 1 >= at_least:
             break
     return seen
 
 
 def test_seeded_schedules_reach_the_hard_cases():
-    seen = schedules(
-        200, lambda fact: bool(isinstance(fact, facts.JobEnded) and fact.result and fact.job.reason == "manual")
-    )
+    def compacts_by_hand(fact):
+        return isinstance(fact, facts.JobEnded) and fact.result and fact.job.reason == "manual"
+
+    seen = schedules(200, [compacts_by_hand, lambda fact: fact == facts.RunStarted(True, continues=True)])
     installed = {fact.job.reason for fact in seen if isinstance(fact, facts.JobEnded) and fact.result}
     assert installed == {"manual", "threshold", "overflow"}
     assert any(isinstance(fact, facts.BackgroundSummaryEnded) and fact.summary for fact in seen)
@@ -68,7 +68,7 @@ def costly_schedules():
             isinstance(fact, facts.Added) and bool(getattr(fact.entry, "pruned", None)) and not fact.entry.replacement
         )
 
-    return schedules(15, removes_a_call, 300, is_costly=True)
+    return schedules(15, [removes_a_call], 300, is_costly=True)
 
 
 def test_schedules_with_a_costly_model_reach_pruning_and_refreshes():
@@ -102,7 +102,8 @@ BUGS = {
     "blocked": (tool_calls, "if decision.block is not None:", "if False:"),
     "between a call and its result": (user_shell, "elif not (state.run or state.job):", "elif not state.job:"),
     "a cut parted": (cut_points, "if not _answers_calls(item.message)]", "]"),
-    "after an abort": (tool_calls, "    if machine.run.aborted_at:\n        return ToolResult.aborted(_ABORTED)\n", ""),
+    "after an abort": (tool_calls, "if machine.run.aborted_at:", "if False:"),
+    "did not run alone": (tool_calls, 'if not registrants_of(machine, "tool_call"):', "if True:"),
     "two summaries": (compaction, '    elif job and job.reason != "move":', '    if job and job.reason != "move":'),
     "waits for nothing": (loop, "elif machine.wait_until(machine.run.retry_at):", "elif machine.world.now < 0:"),
     "before its record was on the disk": (tool_calls, "sent.index, durable)", "sent.index, False)"),

@@ -260,7 +260,7 @@ class Simulation:
     def ask(self):
         method = self.chance.choice(("confirm", "select", "input"))
         expires = self.chance.choice((None, self.now + 1000))
-        free_text = method == "select" and self.chance.random() < 0.5
+        free_text = method != "confirm" and self.chance.random() < 0.5
         name = self.new_name("question")
         question = Question(name, method, "", options=("listed",), expires=expires, free_text=free_text)
         self.report(events.QuestionAsked(question))
@@ -477,6 +477,10 @@ class Simulation:
                 if isinstance(fact, facts.CallDispatched) and any(each.hooks for each in before.registrations):
                     checked = before.run.calls[fact.index].asked.id, before.config.mode
                     assert checked in self.gated, "a call started in a mode that no gate had checked it in"
+                    running = [call.dispatched for call in before.run.calls if call.dispatched and not call.finished]
+                    assert not (running and any(each.changes for each in (fact, *running))), (
+                        "a change did not run alone"
+                    )
                 if self.is_synced_copy and getattr(fact, "worker", effects.TIMER) != effects.TIMER:
                     assert before.run.leased and fact.worker == before.lease.worker, "a call went out without a lease"
             case facts.Settled():

@@ -72,6 +72,7 @@ class Dialogs:
         """Asks any kind of question. `unheard` tells a script, where nobody can answer, from a dismissal.
 
         With `free_text`, a selection also takes the user's own words, for which `text` is the placeholder.
+        It marks the answer, an input's too, as meant for the model, which gets it even if the extension then fails.
         `yes` and `no` are the options that those answers stand for.
         """
         host = self._host
@@ -93,7 +94,7 @@ class Dialogs:
             expires=expires,
             call_id=self._call_id,
             format=format,
-            free_text=free_text and method == "select",
+            free_text=free_text and method in ("select", "input"),
             yes=yes and _clean(yes),
             no=no and _clean(no),
         )

@@ -92,6 +92,7 @@ class Extension:
         name: str | None = None,
         read_only: bool = False,
         sequential: bool = False,
+        parallel: bool = False,
         active: bool = True,
         guidelines: Sequence[str] = (),
         timeout: float | None = None,
@@ -105,6 +106,7 @@ class Extension:
         name: str | None = None,
         read_only: bool = False,
         sequential: bool = False,
+        parallel: bool = False,
         active: bool = True,
         guidelines: Sequence[str] = (),
         timeout: float | None = None,
@@ -119,7 +121,7 @@ class Extension:
             typed = FunctionTool(
                 function, read_only=read_only, sequential=sequential, name=name, hidden=context_parameter(function)
             )
-            tool = replace(typed.tool, guidelines=tuple(guidelines), on_by_default=active)
+            tool = replace(typed.tool, guidelines=tuple(guidelines), parallel=parallel, on_by_default=active)
             self.tools[tool.name] = RegisteredTool(tool, function, typed.values, timeout, render)
 
         return self._registering(register)(function) if function else self._registering(register)

@@ -144,7 +144,7 @@ def answer(session: str, words: tuple[str, ...]) -> None:
             show("\n".join(question_lines(question)))
             return
         given = await control.answer(connection, found, question, " ".join(words))
-        if question.free_text and given not in question.options:
+        if question.options and question.free_text and given not in question.options:
             warn("That is none of the options, so it was passed on as your own words.")
 
     connected(reply)

@@ -31,7 +31,7 @@ def question_form(
         answers = [_text_field(question), div(".buttons")[button(".button.primary")["Answer"]]]
     else:
         answers = [div(".buttons")[_option_buttons(question, action, names)]]
-    if question.free_text and not above_editor:
+    if question.options and question.free_text and not above_editor:
         answers.append(_own_words(question))
     return form(id=f"question-{question.id}", class_="question", data_action=action, aria_label="Question")[
         div(".heading")[h2[printable(question.title)], left or None, can_act and dismiss],

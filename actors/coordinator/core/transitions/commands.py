@@ -76,6 +76,7 @@ def apply(machine: SessionMachine, received: CommandReceived) -> Disposition:
             setup.log_model_choice(machine)
         case commands.SetMode() if action.mode != machine.state.config.mode:
             machine.log(Configured(with_mode(machine.state.config, action.mode)))
+            extension_commands.withdraw_questions_of_gates(machine)
         case commands.AppendEntry():
             _append_entry(machine, action.entry)
         case commands.Compact():

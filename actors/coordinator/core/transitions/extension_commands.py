@@ -70,6 +70,15 @@ def answer_in(state: SessionState, submit: Submit) -> Answered | None:
     return Answered(state.questions[0].question.id, text_of(submit.message.content))
 
 
+def withdraw_questions_of_gates(machine: SessionMachine) -> None:
+    """Close the questions about calls that are to be checked again, so that no answer goes to the earlier check."""
+    run = machine.state.run
+    unstarted = {call.asked.id for call in run.calls if not call.dispatched} if run else set()
+    for asked in machine.state.questions:
+        if asked.question.call_id in unstarted:
+            machine.log(Answered(asked.question.id))
+
+
 def abort(machine: SessionMachine) -> None:
     for asked in machine.state.questions:
         machine.log(Answered(asked.question.id))

@@ -3,7 +3,12 @@
 A dispatch names its worker and is logged before the call is sent. From then on the call is only ever
 sent to that worker, which runs it at most once. If the worker is gone, the model is told that the
 outcome is unknown.
+
+A gate judges a call by the files as they are. So where there is one, a call that can change something runs alone, and
+no call is checked before the earlier ones have ended.
 """
+
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -16,17 +21,19 @@ from inspan.actors.coordinator.core.transitions.hooks import registrants_of
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.codec import encode
 from inspan.bus.messages.hooks import AfterTool, BeforeTool
-from inspan.bus.model.conversation import CallFailure, ToolCall, ToolResultMessage
+from inspan.bus.model.conversation import CallFailure, Text, ToolResultMessage
 from inspan.bus.model.limits import MAX_CALLS, MAX_LOGGED_BYTES
 from inspan.bus.model.records import CallDispatched, CallFinished, CallOpened
 from inspan.bus.model.registrants import EXTENSION_HOST
-from inspan.bus.model.tools import ToolResult
+from inspan.bus.model.state import Call
+from inspan.bus.model.tools import Tool, ToolResult
 from inspan.common.json_values import JsonObject
 
 _CUT_SHORT = (
     "Not run: your reply hit the output limit, so this call may be incomplete. Send it again, in smaller pieces."
 )
 _ABORTED = "Not run: the user aborted the run."
+_INTERRUPTED = "Not run: the check on this call was interrupted."
 _UNKNOWN = (
     "Outcome unknown: the process running this call was lost. It may have run in part, in full or not at all. "
     "Check its effects before you repeat it."
@@ -62,13 +69,11 @@ def _start(machine: SessionMachine, one_by_one: bool, cut_short: bool) -> None:
     """Dispatch the calls that may start now, once every one of them has been through the hooks."""
     run = machine.run
     passed = []
-    for index in range(run.written, len(run.calls))[: 1 if one_by_one else None]:
+    for index in _due(machine, one_by_one):
         call = run.calls[index]
-        if call.dispatched or call.finished:
-            continue
         if not call.opened:
             machine.log(CallOpened(index))
-        checked = ToolResult.error(_CUT_SHORT) if cut_short else _check(machine, index, call.asked)
+        checked = ToolResult.error(_CUT_SHORT) if cut_short else _check(machine, index, call)
         if checked is None:
             return
         if isinstance(checked, ToolResult):
@@ -86,15 +91,46 @@ def _start(machine: SessionMachine, one_by_one: bool, cut_short: bool) -> None:
             machine.log(CallDispatched(index, f"{run.request}/{index}", worker, changed, changes[index]))
 
 
+def _due(machine: SessionMachine, one_by_one: bool) -> list[int]:
+    """The calls whose turn has come, which are checked and started together."""
+
+    def may_overlap(index: int) -> bool:
+        tool = tools[index]
+        return _only_reads(tool) if _only_reads(first) else bool(tool and tool.parallel and tool == first)
+
+    calls = machine.run.calls
+    waiting = [index for index, call in enumerate(calls) if not call.finished]
+    if not waiting or any(calls[index].dispatched for index in waiting):
+        return []
+    if one_by_one:
+        return waiting[:1] if waiting[0] == machine.run.written else []
+    if not registrants_of(machine, "tool_call"):
+        return waiting
+    active = machine.active_tools.active
+    tools = [active[call.asked.name].tool if call.asked.name in active else None for call in calls]
+    first = tools[waiting[0]]
+    return [waiting[0], *takewhile(may_overlap, waiting[1:])]
+
+
+def _only_reads(tool: Tool | None) -> bool:
+    """None stands for a tool that does not exist, whose call is refused."""
+    return tool is None or tool.read_only
+
+
 def _worker_of(machine: SessionMachine, tool: str) -> str | None:
     registrant = machine.active_tools.active[tool].worker
     return machine.world.extension_host if registrant == EXTENSION_HOST else registrant or machine.executor
 
 
-def _check(machine: SessionMachine, index: int, asked: ToolCall) -> JsonObject | ToolResult | None:
+def _check(machine: SessionMachine, index: int, call: Call) -> JsonObject | ToolResult | None:
     """The arguments to run the call with, or its refusal, or None while a hook is deciding."""
+    asked = call.asked
+    mode = machine.state.config.mode
     if machine.run.aborted_at:
-        return ToolResult.aborted(_ABORTED)
+        return _with_answer(ToolResult.aborted(_ABORTED), call)
+    if call.answer and (call.answer.asker, call.answer.mode) != (machine.world.extension_host, mode):
+        # The check that was given this answer is gone, and a new one might let the call through.
+        return _with_answer(ToolResult.error(_INTERRUPTED), call)
     if refusal := placement.refusal(machine):
         return ToolResult.error(refusal)
     active = machine.active_tools.active
@@ -107,7 +143,6 @@ def _check(machine: SessionMachine, index: int, asked: ToolCall) -> JsonObject |
         return ToolResult.error(arguments)
     if not tool.read_only and holds_mask(arguments, machine.run_context.secrets):
         return ToolResult.error(_MASKED)
-    mode = machine.state.config.mode
     work = f"{machine.run.request}/{index}/before/{mode}"  # a change of mode withdraws the check, and makes another
     for registrant in registrants_of(machine, "tool_call"):
         question = BeforeTool(machine.state.id, asked.id, asked.name, arguments, tool.read_only, mode)
@@ -115,7 +150,8 @@ def _check(machine: SessionMachine, index: int, asked: ToolCall) -> JsonObject |
         if decision is None:
             return None
         if isinstance(decision, Failed):
-            return ToolResult.error(f"Blocked, because a check on tool calls failed: {decision.message}")
+            blocked = ToolResult.error(f"Blocked, because a check on tool calls failed: {decision.message}")
+            return _with_answer(blocked, call)
         if decision.block is not None:
             refused = ToolResult.error(decision.block or "The call was blocked.")
             return replace(refused, terminate=decision.terminate, quotes_user=True)  # a gate speaks for the user
@@ -134,7 +170,7 @@ def _result(machine: SessionMachine, sent: CallDispatched, durable: bool) -> Too
     if result is None:
         return None
     if isinstance(result, Failed):
-        result = _result_of_failure(result, aborted=bool(run.aborted_at))
+        result = _with_answer(_result_of_failure(result, aborted=bool(run.aborted_at)), call)
     for registrant in registrants_of(machine, "tool_result"):
         question = AfterTool(machine.state.id, call.asked.id, call.asked.name, call.arguments, result)
         reviewed: ToolResult | Failed | None
@@ -142,7 +178,8 @@ def _result(machine: SessionMachine, sent: CallDispatched, durable: bool) -> Too
         if reviewed is None:
             return None
         if isinstance(reviewed, Failed):  # the hook may be there to redact, so its input must not get past it
-            return ToolResult.error(f"The call ran, but a hook on its result failed: {reviewed.message}")
+            withheld = ToolResult.error(f"The call ran, but a hook on its result failed: {reviewed.message}")
+            return _with_answer(withheld, call)
         result = reviewed
     return result
 
@@ -151,6 +188,14 @@ def _result_of_failure(failed: Failed, *, aborted: bool) -> ToolResult:
     if failed.lost:
         return ToolResult.error(_UNKNOWN, CallFailure("lost"))
     return ToolResult.aborted(failed.message) if aborted else ToolResult.error(failed.message)
+
+
+def _with_answer(failure: ToolResult, call: Call) -> ToolResult:
+    """The failure with the user's answer, which the extension that asked for it can no longer pass on."""
+    if not call.answer:
+        return failure
+    said = Text(f'Asked "{call.answer.title}", the user answered: {call.answer.text}')
+    return replace(failure, content=(*failure.content, said), quotes_user=True)
 
 
 def _finish(machine: SessionMachine, index: int, result: ToolResult, one_by_one: bool) -> None:
