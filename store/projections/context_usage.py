@@ -1,6 +1,7 @@
 """The projection from a branch to what fills the model's window."""
 
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -48,7 +49,9 @@ def context_parts(branch: Branch) -> list[ContextPart]:
             calls = {call.id: call for call in message.tool_calls}
         parts += _message_parts(message, calls)
     scale = branch.tokens / (sum(part.tokens for part in parts) or 1)
-    return [part._replace(tokens=round(part.tokens * scale)) for part in parts if part.tokens]
+    totals = [round(total * scale) for total in accumulate((part.tokens for part in parts), initial=0)]
+    sizes = (after - before for before, after in pairwise(totals))  # rounding each by itself would change the sum
+    return [part._replace(tokens=size) for part, size in zip(parts, sizes, strict=True) if part.tokens]
 
 
 def _prompt_parts(prompt: SystemPrompt) -> Iterator[ContextPart]:

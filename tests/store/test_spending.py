@@ -174,5 +174,5 @@ def test_any_history_has_parts_that_add_up_to_its_size(seed):
     story.user("last")
     branch = Branch(entries(story))
     parts = context_parts(branch)
-    assert sum(part.tokens for part in parts) == pytest.approx(branch.tokens, abs=len(parts))
+    assert sum(part.tokens for part in parts) == branch.tokens
     assert len(spending_of(entries(story))) == sum("usage" in entry.get("message", {}) for entry in story.entries)
