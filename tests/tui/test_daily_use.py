@@ -227,3 +227,8 @@ def test_a_patch_is_read_file_by_file():
     text, binary = parse_patch(patch)
     assert text == ("a b", "modified", [(" ", "same", 7), ("-", "-- dashes", 8), ("+", "diff --git a/x b/x", 8)])
     assert binary == ('é\t"b', "added", [("", "Binary files differ", None)])
+
+
+def test_a_dunder_name_in_prose_keeps_its_underscores():
+    (line,) = render("See src/__init__.py, __two words__ and **bold**.", 80)
+    assert line.text == "See src/__init__.py, two words and bold."

@@ -35,12 +35,22 @@ def _inline(node: Node, role: str = "") -> Iterator[Span]:
             yield child.content, f"{role} code"
         elif child.type == "text":
             yield child.content, role
+        elif _is_dunder_name(child):
+            yield f"__{child.children[0].content}__", role
         else:
             spans = list(_inline(child, f"{role} {_EMPHASIS.get(child.type, '')}"))
             yield from spans
             address = str(child.attrs.get("href") or child.attrs.get("src") or "")
             if address and address.removeprefix("mailto:") != "".join(text for text, _ in spans):
                 yield f" ({address})", "muted"
+
+
+def _is_dunder_name(node: Node) -> bool:
+    """Whether it is a name such as `__init__`, which Markdown takes for bold text."""
+    is_one_word = (
+        len(node.children) == 1 and node.children[0].type == "text" and node.children[0].content.isidentifier()
+    )
+    return is_one_word and node.markup == "__"
 
 
 def _code(node: Node, width: int) -> list[Line]:
