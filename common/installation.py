@@ -6,12 +6,20 @@ Modules are imported on first use, so from then on the process would fail, or mi
 import os
 import sys
 
+# A clone is upgraded by `git pull` or `git checkout`, which leave most files alone but always add a line to this one.
+_CLONE_HEAD_LOG = os.path.join(os.path.dirname(__file__), "../.git/logs/HEAD")
 
-def _identify() -> list[tuple[int, int]] | None:
+
+def _identify() -> list[tuple[int, int] | None]:
+    return [_stamp(path) for path in (sys.executable, __file__, _CLONE_HEAD_LOG)]
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
     try:
-        return [(found.st_ino, found.st_mtime_ns) for found in map(os.stat, (sys.executable, __file__))]
+        found = os.stat(path)
     except OSError:
         return None
+    return found.st_ino, found.st_mtime_ns
 
 
 _AT_START = _identify()

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from inspan.bus.model.conversation import View, lines_of
 from inspan.common.errors import InspanError
+from inspan.common.installation import is_outdated
 from inspan.frontends.shared.spans import Span
 from inspan.frontends.shared.transcript.blocks import Block, ExtensionEntry, Note
 from inspan.frontends.shared.view.session_view import SessionView
@@ -64,3 +65,7 @@ class Notices:
             yield
         except InspanError as error:
             self.error(str(error))
+        except Exception:
+            if not is_outdated():
+                raise
+            self.error("That needs a restart, as inspan has been upgraded. Quit, and run `inspan attach`.")

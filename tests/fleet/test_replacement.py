@@ -50,15 +50,27 @@ def test_workers_whose_environment_was_removed_are_replaced(own_harness):
     wait_for(lambda: not is_alive(old))
 
 
-def test_a_run_goes_on_through_an_upgrade_in_place(own_harness):
+def reinstall(package):
+    shutil.rmtree(package)
+    shutil.copytree(inspan.__path__[0], package, copy_function=shutil.copy)
+
+
+def move_head(package):
+    git = ["git", "-C", package, "-c", "user.name=t", "-c", "user.email=t@example.org"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    subprocess.run([*git, "commit", "-qm", "Newer", "--allow-empty", "--no-gpg-sign", "--no-verify"], check=True)
+
+
+@pytest.mark.parametrize("upgrade", [reinstall, move_head])
+def test_a_run_goes_on_through_an_upgrade_in_place(own_harness, upgrade):
     harness = own_harness
     package = harness.root / "installed/inspan"
     shutil.copytree(inspan.__path__[0], package)
+    move_head(package)
     harness.env["PYTHONPATH"] = str(package.parent)
     start_gated_run(harness, say("ok"))
     (old,) = harness.pids("inspan store")
-    shutil.rmtree(package)
-    shutil.copytree(inspan.__path__[0], package, copy_function=shutil.copy)
+    upgrade(package)
     assert len(harness.json("ps")) == 1 and not is_alive(old)
     harness.release()
     wait_for(lambda: not harness.json("ps"))

@@ -1,5 +1,7 @@
 """What people use all day: history, completion, selecting, searching, and the commands that they expect."""
 
+import sys
+
 import pytest
 
 from inspan.bus.model.records import Notified
@@ -232,3 +234,13 @@ def test_a_patch_is_read_file_by_file():
 def test_a_dunder_name_in_prose_keeps_its_underscores():
     (line,) = render("See src/__init__.py, __two words__ and **bold**.", 80)
     assert line.text == "See src/__init__.py, two words and bold."
+
+
+def test_an_upgrade_under_the_open_app_asks_for_a_restart(harness, monkeypatch):
+    @drive(harness)
+    async def _(me):
+        monkeypatch.setattr("inspan.frontends.tui.notices.is_outdated", lambda: True)
+        monkeypatch.setitem(sys.modules, "inspan.frontends.tui.actions.tree", None)  # its import now fails
+        me.send("/tree")
+        await me.see("inspan has been upgraded")
+        await me.turn("still there?", "ok")
