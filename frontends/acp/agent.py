@@ -186,15 +186,14 @@ class AcpAgent:
                 )
             else:
                 state = await connection.store.ask(ReadState(await connection.store.ask(FindSession(handle))))
-                change = (
-                    ConfigChange() if state.busy else self._change_with(servers)
-                )  # attaching to a run changes nothing
+                # Attaching to a run changes nothing.
+                change = ConfigChange() if state.busy else self._change_with(servers)
                 session = await Session.open(connection, state.id, change)
         except BaseException:
             connection.close()
             raise
-        self._sessions[session.id] = opened = AcpSession(self._editor, session, has_forms=self._has_forms)
-        return opened
+        self._sessions[session.id] = AcpSession(self._editor, session, has_forms=self._has_forms)
+        return self._sessions[session.id]
 
     def _change_with(self, servers: Sequence[Any]) -> ConfigChange:
         """Adds the editor's MCP servers. They may come with keys, so the log gets only the name of a private file."""

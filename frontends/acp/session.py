@@ -20,11 +20,13 @@ from inspan.frontends.client.follower import FeedItem
 from inspan.frontends.client.outcome import Outcome
 from inspan.frontends.client.projector import Projector
 from inspan.frontends.client.session import Session, new_id
+from inspan.frontends.shared.question_message import choice_labels, chosen_value
 from inspan.runtime.templates import split_command
 from inspan.store.projections.messages import message_in
 
 _REPLAYED_ENTRIES = 5000
 _FIRST_UPDATE_SECONDS = 0.25  # an editor may take a moment to act on the response that opens a session
+_FRONTENDS_WITH_FORMS = {"tui", "web", "rpc"}
 _TRUST = "Always trust this folder"
 _DISTRUST = "Never trust it"
 
@@ -44,7 +46,8 @@ class AcpSession:
         self._sending: asyncio.Task[None] | None = None
         self._editor_is_ready = asyncio.Event()
         self._unechoed = 0  # prompts that the editor shows already
-        self._cancelled = self._asked_for_trust = False
+        self._cancelled = False
+        self._asked_for_trust = False
         for notification in session.opened.warnings:
             self._outbox.put_nowait(updates.notice(notification.message))
 
@@ -173,14 +176,12 @@ class AcpSession:
         If the editor has no forms, a question that wants text is left to another frontend, if there is one.
         """
         value: str | bool | None = None
-        if question.method == "select":
-            value = await self._choose(question, question.options)
-        elif question.method == "confirm":
-            chosen = await self._choose(question, ("Yes", "No"))
-            value = None if chosen is None else chosen == "Yes"
+        if question.method in ("select", "confirm"):
+            chosen = await self._choose(question, choice_labels(question))
+            value = None if chosen is None else chosen_value(question, chosen)
         elif self._has_forms:
             value = await self._ask_for_text(question)
-        elif {"tui", "rpc"} & set(self.session.presence.frontends):
+        elif _FRONTENDS_WITH_FORMS.intersection(self.session.presence.frontends):
             return
         with suppress(InspanError):  # another frontend was quicker
             await extensions.answer(self.session, question.id, value)

@@ -15,6 +15,7 @@ from inspan.bus.model.questions import Question
 from inspan.frontends.acp import permissions
 from inspan.frontends.testing.scripted_model import call, fail, say
 from support.fleet import GATED, INSPAN, Lines, bash, wait_for
+from support.web import Client, WebServer
 
 
 class Editor:
@@ -199,6 +200,31 @@ def test_a_question_that_wants_text_is_a_form(harness, extension):
 
     asyncio.run(story())
     assert editor.asked == ["Who are you?"] and "Hello, Ada." in editor.text()
+
+
+def test_without_forms_a_question_that_wants_text_is_left_to_a_browser(harness, extension):
+    asking = extension("""
+        import asyncio
+
+        @ext.command
+        async def greet(ctx):
+            name, _ = await asyncio.gather(ctx.input("Who are you?"), ctx.confirm("Ready?"))
+            return f"Hello, {name}."
+    """)
+    editor = Editor("allow_once")
+
+    async def story():
+        async with connected(harness, editor, "-e", str(asking)) as agent:
+            session = (await agent.new_session(str(harness.project))).session_id
+            with WebServer(harness) as server, Client(server.first_link).tab(f"/sessions/{session}") as tab:
+                tab.until("with acp")
+                prompting = asyncio.create_task(agent.prompt(session, text("/greet")))
+                await asyncio.to_thread(wait_for, lambda: editor.asked)  # so it has passed over the first
+                harness.run("answer", session, "Ada")
+                await prompting
+
+    asyncio.run(story())
+    assert "Hello, Ada." in editor.text()
 
 
 def test_modes_the_todo_list_and_a_question_with_choices(harness):
