@@ -2,7 +2,7 @@
 
 command       the steps, in order
 pi_folder     where Pi keeps its files
-move          the two folders, and the report of what was brought and what was left
+migration     the two folders, and the report of what was brought and what was left
 config_files  models.json, auth.json, mcp.json, keybindings.json and trust.json
 settings      settings.json, with the paths that it lists
 packages      what Pi's packages have besides code

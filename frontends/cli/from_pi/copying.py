@@ -9,31 +9,31 @@ from pathlib import Path
 
 from inspan.common.broken_links import broken_link
 from inspan.common.errors import InspanError
-from inspan.frontends.cli.from_pi.move import Move
+from inspan.frontends.cli.from_pi.migration import Migration
 from inspan.runtime.packages import children
 
 _LOGIN_FILES = ("auth.json", "mcp-auth.json", "oauth.json")
 
 
-def bring(move: Move, source: Path, target: Path, *, without: Collection[str] = ()) -> list[Path]:
+def bring(migration: Migration, source: Path, target: Path, *, without: Collection[str] = ()) -> list[Path]:
     """Copies `source`, less the names in `without`, and returns what is new. A folder that we have gains its files.
 
     A skill is never mixed with ours of the same name.
     """
-    if not os.path.lexists(source) or _report_if_broken(move, source):
+    if not os.path.lexists(source) or _report_if_broken(migration, source):
         return []
-    if source.parent == move.source and source.name in _LOGIN_FILES:
+    if source.parent == migration.source and source.name in _LOGIN_FILES:
         raise InspanError("It holds Pi's logins, so it is never copied whole.")
-    move.require_readable(source.parent)
+    migration.require_readable(source.parent)
     if not os.path.lexists(target):
-        _place(move, source, target, without)
+        _place(migration, source, target, without)
         return [target]
     if is_same(source, target, without):
         return []
     if source.is_dir() and target.is_dir() and not (without or _is_skill(source) or _is_skill(target)):
         names = sorted(os.listdir(source))
-        return [new for name in names for new in bring(move, source / name, target / name)]
-    move.report.kept.append(os.path.relpath(target, move.target))
+        return [new for name in names for new in bring(migration, source / name, target / name)]
+    migration.report.kept.append(os.path.relpath(target, migration.target))
     return []
 
 
@@ -51,16 +51,16 @@ def is_same(source: Path, target: Path, without: Collection[str] = ()) -> bool:
     return not source.is_file() or filecmp.cmp(source, target, shallow=False)
 
 
-def _place(move: Move, source: Path, target: Path, without: Collection[str]) -> None:
-    move.require_writable(target.parent)
+def _place(migration: Migration, source: Path, target: Path, without: Collection[str]) -> None:
+    migration.require_writable(target.parent)
     target.parent.mkdir(parents=True, exist_ok=True)
     real = source.parent.resolve() / source.name
     with tempfile.TemporaryDirectory(prefix=".import-", dir=target.parent) as scratch:
         new = Path(scratch, "new")
-        if real.is_relative_to(move.source.resolve()):
-            _Copy(move, real, target).copy(real, new, without)
+        if real.is_relative_to(migration.source.resolve()):
+            _Copy(migration, real, target).copy(real, new, without)
         else:  # it is in a folder that Pi's only links to
-            new.symlink_to(_link_text(move, real, target))
+            new.symlink_to(_link_text(migration, real, target))
         if os.path.lexists(new):
             new.rename(target)
 
@@ -68,8 +68,8 @@ def _place(move: Move, source: Path, target: Path, without: Collection[str]) -> 
 class _Copy:
     """The copy of one file or folder, `top`, which will be at `target`."""
 
-    def __init__(self, move: Move, top: Path, target: Path) -> None:
-        self._move = move
+    def __init__(self, migration: Migration, top: Path, target: Path) -> None:
+        self._move = migration
         self._top = top
         self._target = target
 
@@ -97,14 +97,14 @@ class _Copy:
         return _link_text(self._move, destination, self._target / link.relative_to(self._top))
 
 
-def _link_text(move: Move, destination: Path, link: Path) -> Path:
+def _link_text(migration: Migration, destination: Path, link: Path) -> Path:
     """A project's links are relative, so that they hold in every checkout."""
-    return Path(os.path.relpath(destination, link.parent)) if move.project else destination
+    return Path(os.path.relpath(destination, link.parent)) if migration.project else destination
 
 
-def _report_if_broken(move: Move, path: Path) -> bool:
+def _report_if_broken(migration: Migration, path: Path) -> bool:
     if problem := broken_link(path):
-        move.report.left.append(f"{path}: {problem}")
+        migration.report.left.append(f"{path}: {problem}")
     return bool(problem)
 
 

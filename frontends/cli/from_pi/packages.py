@@ -12,7 +12,7 @@ from inspan.bus.model.settings import Package
 from inspan.common.config_file import read_config
 from inspan.common.json_values import JsonObject
 from inspan.frontends.cli.from_pi.copying import bring
-from inspan.frontends.cli.from_pi.move import Move
+from inspan.frontends.cli.from_pi.migration import Migration
 from inspan.runtime.packages import ResourceRoot, package_paths
 
 _KINDS: tuple[Kind, ...] = ("skills", "prompts", "themes")
@@ -31,21 +31,21 @@ _BUILT_IN = {  # by a word in the name of an extension or a package
 }
 
 
-def bring_packages(move: Move, root: ResourceRoot) -> tuple[list[JsonObject], list[str]]:
+def bring_packages(migration: Migration, root: ResourceRoot) -> tuple[list[JsonObject], list[str]]:
     """The entries for our `packages`, and the names of the packages whose code is left behind."""
     entries = []
     with_code = []
     for package in root.packages:
-        installed = _installed_folder(move, package.source)
+        installed = _installed_folder(migration, package.source)
         folder = installed or root.absolute(package.source)
-        if folder == move.source:  # all that it has is brought anyway
+        if folder == migration.source:  # all that it has is brought anyway
             continue
         has_resources = False
-        with move.step(_short(package.source)):
-            move.require_readable(folder)
+        with migration.step(_short(package.source)):
+            migration.require_readable(folder)
             has_resources = folder.is_dir() and _has_resources(package, folder)
             if has_resources:
-                source = _bring_package(move, folder)
+                source = _bring_package(migration, folder)
                 entries.append(msgspec.json.decode(msgspec.json.encode(replace(package, source=source, extensions=()))))
             if has_resources and package.extensions != () and _has_code(folder):
                 with_code.append(f"the code of {_short(package.source)}")
@@ -54,7 +54,7 @@ def bring_packages(move: Move, root: ResourceRoot) -> tuple[list[JsonObject], li
     return entries, with_code
 
 
-def name_code(move: Move, names: Iterable[str]) -> None:
+def name_code(migration: Migration, names: Iterable[str]) -> None:
     """Reports the extensions and packages that are left, each with what inspan has of its kind."""
 
     def described(name: str) -> str:
@@ -62,34 +62,34 @@ def name_code(move: Move, names: Iterable[str]) -> None:
         return f"{name} ({instead})" if instead else name
 
     if listed := ", ".join(map(described, dict.fromkeys(names))):
-        move.report.left.append(f"Extensions, since inspan's are Python (see `inspan docs extensions`): {listed}.")
+        migration.report.left.append(f"Extensions, since inspan's are Python (see `inspan docs extensions`): {listed}.")
 
 
-def _installed_folder(move: Move, source: str) -> Path | None:
+def _installed_folder(migration: Migration, source: str) -> Path | None:
     """Where Pi installs a package from npm or git."""
     if npm := re.fullmatch(_NPM, source):
-        return move.source / "npm/node_modules" / npm[1]
+        return migration.source / "npm/node_modules" / npm[1]
     git = re.fullmatch(_GIT, source)
-    return move.source / "git" / git[1] / git[2] if git and ".." not in git[2].split("/") else None
+    return migration.source / "git" / git[1] / git[2] if git and ".." not in git[2].split("/") else None
 
 
-def _bring_package(move: Move, folder: Path) -> str:
+def _bring_package(migration: Migration, folder: Path) -> str:
     """Returns its source for our settings. One in Pi's folder is copied, and any other is used where it is."""
-    if not folder.is_relative_to(move.source):
-        return listed_path(move, folder)
+    if not folder.is_relative_to(migration.source):
+        return listed_path(migration, folder)
     name = "-".join(
-        part for part in folder.relative_to(move.source).parts if part not in ("npm", "node_modules", "git")
+        part for part in folder.relative_to(migration.source).parts if part not in ("npm", "node_modules", "git")
     )
     path = f"./packages/from-pi/{name.lstrip('@.')}"
-    new = bring(move, folder, move.target / path, without=(".git", "node_modules"))
-    move.report.count("package", len(new))
+    new = bring(migration, folder, migration.target / path, without=(".git", "node_modules"))
+    migration.report.count("package", len(new))
     return path
 
 
-def listed_path(move: Move, path: Path) -> str:
+def listed_path(migration: Migration, path: Path) -> str:
     """How our settings name a path outside Pi's folder: from the project or the home folder, if it is in one."""
-    if move.project and path.is_relative_to(move.project):
-        return f"../{path.relative_to(move.project)}"
+    if migration.project and path.is_relative_to(migration.project):
+        return f"../{path.relative_to(migration.project)}"
     return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
 
 

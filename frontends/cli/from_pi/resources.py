@@ -5,60 +5,64 @@ from pathlib import Path
 
 from inspan.common.instruction_files import INSTRUCTION_NAMES, imports_in
 from inspan.frontends.cli.from_pi.copying import bring
-from inspan.frontends.cli.from_pi.move import Move
+from inspan.frontends.cli.from_pi.migration import Migration
 from inspan.runtime.packages import children
 
 NOUNS = {"skills": "skill", "prompts": "template", "themes": "theme"}
 _OF_NO_USE = ("bin", "git", "npm", "tmp", "node_modules", "models-store.json", "package.json", "package-lock.json")
 
 
-def bring_resources(move: Move) -> None:
-    present = [] if move.project else [name for name in INSTRUCTION_NAMES if os.path.lexists(move.source / name)]
+def bring_resources(migration: Migration) -> None:
+    present = (
+        [] if migration.project else [name for name in INSTRUCTION_NAMES if os.path.lexists(migration.source / name)]
+    )
     if present:
-        name = next((name for name in present if (move.source / name).is_file()), present[0])
-        with move.step(name):
-            _bring_instructions(move, name)
+        name = next((name for name in present if (migration.source / name).is_file()), present[0])
+        with migration.step(name):
+            _bring_instructions(migration, name)
     for name in ("SYSTEM.md", "APPEND_SYSTEM.md"):
-        with move.step(name):
-            move.report.count("instruction file", len(bring(move, move.source / name, move.target / name)))
+        with migration.step(name):
+            migration.report.count(
+                "instruction file", len(bring(migration, migration.source / name, migration.target / name))
+            )
     for kind in NOUNS:
-        bring_folder(move, kind, kind)
+        bring_folder(migration, kind, kind)
 
 
-def bring_folder(move: Move, path: str, kind: str) -> None:
+def bring_folder(migration: Migration, path: str, kind: str) -> None:
     """Brings a folder or file of resources, whose `path` starts from Pi's folder."""
-    with move.step(path):
-        new = bring(move, move.source / path, move.target / path)
-        move.report.count(NOUNS[kind], sum(_count(each, kind) for each in new))
+    with migration.step(path):
+        new = bring(migration, migration.source / path, migration.target / path)
+        migration.report.count(NOUNS[kind], sum(_count(each, kind) for each in new))
 
 
-def name_the_rest(move: Move) -> None:
-    unhandled = [path for path in children(move.source) if path.name not in (*move.handled, *_OF_NO_USE)]
+def name_the_rest(migration: Migration) -> None:
+    unhandled = [path for path in children(migration.source) if path.name not in (*migration.handled, *_OF_NO_USE)]
     if names := [path.name + "/" * path.is_dir() for path in unhandled if path.suffix not in (".log", ".lock")]:
-        move.report.left.append(f"Files that inspan does not read: {', '.join(names)}.")
+        migration.report.left.append(f"Files that inspan does not read: {', '.join(names)}.")
 
 
-def _bring_instructions(move: Move, name: str) -> None:
+def _bring_instructions(migration: Migration, name: str) -> None:
     """Only one instruction file of a folder is read, so Pi's is not put beside ours under another name."""
-    ours = next((each for each in INSTRUCTION_NAMES if os.path.lexists(move.target / each)), name)
-    if bring(move, move.source / name, move.target / ours):
-        move.report.count("instruction file", 1)
-        _bring_imports(move, move.source / name)
+    ours = next((each for each in INSTRUCTION_NAMES if os.path.lexists(migration.target / each)), name)
+    if bring(migration, migration.source / name, migration.target / ours):
+        migration.report.count("instruction file", 1)
+        _bring_imports(migration, migration.source / name)
 
 
-def _bring_imports(move: Move, file: Path) -> None:
+def _bring_imports(migration: Migration, file: Path) -> None:
     """Brings the files in Pi's folder that `file` imports with `@path`, so that the copy finds them too."""
     for written, _ in imports_in(file.read_text(errors="replace")):
         imported = Path(os.path.normpath(file.parent / written))
         if os.path.isabs(written) or not os.path.isfile(imported):
             continue
-        path = os.path.relpath(imported, move.source)
+        path = os.path.relpath(imported, migration.source)
         if path.startswith(".."):
-            move.report.left.append(f"@{written} in {file.name} does not lead there from here; write @{imported}.")
+            migration.report.left.append(f"@{written} in {file.name} does not lead there from here; write @{imported}.")
         else:
-            with move.step(path):
-                if bring(move, imported, move.target / path):
-                    _bring_imports(move, imported)
+            with migration.step(path):
+                if bring(migration, imported, migration.target / path):
+                    _bring_imports(migration, imported)
 
 
 def _count(path: Path, kind: str, depth: int = 0) -> int:

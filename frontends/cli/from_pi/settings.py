@@ -9,7 +9,7 @@ from msgspec import convert
 from inspan.bus.model.settings import Settings
 from inspan.common.json_values import JsonObject
 from inspan.frontends.cli.from_pi.config_files import leave_provider, merge_into
-from inspan.frontends.cli.from_pi.move import Move
+from inspan.frontends.cli.from_pi.migration import Migration
 from inspan.frontends.cli.from_pi.packages import bring_packages, listed_path, name_code
 from inspan.frontends.cli.from_pi.resources import NOUNS, bring_folder
 from inspan.frontends.cli.unused_settings import describe_unused, unused_keys
@@ -23,26 +23,26 @@ _DEFAULT_MODEL = ("defaultProvider", "defaultModel")  # one is no use with anoth
 _LISTS = ("packages", "extensions", *NOUNS)  # these gain Pi's entries
 
 
-def bring_settings(move: Move, given: JsonObject) -> None:
+def bring_settings(migration: Migration, given: JsonObject) -> None:
     content = given
     for shape in (Settings, Preferences):
         content, mistakes = repaired_settings(content, shape)
-        move.report.left += [f"settings.json: {mistake}" for mistake in mistakes]
+        migration.report.left += [f"settings.json: {mistake}" for mistake in mistakes]
     if unused := describe_unused(content):
-        move.report.left.append(f"Settings that inspan does not have: {unused}.")
+        migration.report.left.append(f"Settings that inspan does not have: {unused}.")
     for *sections, key in unused_keys(content):
         _remove(content, sections, key)
     provider = content.get("defaultProvider")
     if provider in UNSUPPORTED_PROVIDERS and provider not in CHATGPT_NAMES:  # those lead to the ChatGPT sign-in
-        leave_provider(move, provider, UNSUPPORTED_PROVIDERS[provider])
-        move.report.left.append(f"The default model, which is {provider}'s: choose another with /model.")
+        leave_provider(migration, provider, UNSUPPORTED_PROVIDERS[provider])
+        migration.report.left.append(f"The default model, which is {provider}'s: choose another with /model.")
         content = {key: value for key, value in content.items() if key not in _DEFAULT_MODEL}
-    root = ResourceRoot(move.source, convert(content, Settings), "user", move.source, str(Path.home()))
-    lists = _bring_lists(move, root)
+    root = ResourceRoot(migration.source, convert(content, Settings), "user", migration.source, str(Path.home()))
+    lists = _bring_lists(migration, root)
     content = {key: value for key, value in content.items() if key not in _LISTS}
     content |= {key: entries for key, entries in lists.items() if entries}
-    added = merge_into(move, "settings.json", lambda ours, differing: _add_settings(ours, content, differing))
-    move.report.count("setting", added)
+    added = merge_into(migration, "settings.json", lambda ours, differing: _add_settings(ours, content, differing))
+    migration.report.count("setting", added)
 
 
 def _remove(content: JsonObject, sections: list[str], key: str) -> None:
@@ -53,36 +53,38 @@ def _remove(content: JsonObject, sections: list[str], key: str) -> None:
         del section[key]
 
 
-def _bring_lists(move: Move, root: ResourceRoot) -> dict[str, list[Any]]:
+def _bring_lists(migration: Migration, root: ResourceRoot) -> dict[str, list[Any]]:
     """Our lists of resources. What they name in Pi's folder is copied."""
-    packages, code = bring_packages(move, root)
+    packages, code = bring_packages(migration, root)
     listed = root.settings.extensions
     code += [entry for entry in listed if not (is_pattern(entry) or entry.startswith(BUILT_IN))]
-    move.handled.add("extensions")
-    found = [path for path in children(move.source / "extensions") if path.is_dir() or path.suffix in (".ts", ".js")]
-    name_code(move, [*(path.name for path in found if path.name != "node_modules"), *code])
+    migration.handled.add("extensions")
+    found = [
+        path for path in children(migration.source / "extensions") if path.is_dir() or path.suffix in (".ts", ".js")
+    ]
+    name_code(migration, [*(path.name for path in found if path.name != "node_modules"), *code])
     lists: dict[str, list[Any]] = {"packages": packages}
     lists["extensions"] = [entry for entry in listed if entry.endswith(f"{BUILT_IN}mcp")]
     for kind in NOUNS:
-        entries = (_bring_entry(move, root, kind, entry) for entry in getattr(root.settings, kind))
+        entries = (_bring_entry(migration, root, kind, entry) for entry in getattr(root.settings, kind))
         lists[kind] = list(filter(None, entries))
     return lists
 
 
-def _bring_entry(move: Move, root: ResourceRoot, kind: str, entry: str) -> str | None:
+def _bring_entry(migration: Migration, root: ResourceRoot, kind: str, entry: str) -> str | None:
     """An entry of a list of resources, as it must read in our settings."""
     sign = entry[0] if entry.startswith(SIGNS) else ""
     written = entry.removeprefix(sign)
     path = root.absolute(written)
-    if not is_pattern(entry) and (not os.path.exists(path) or path == move.source):
+    if not is_pattern(entry) and (not os.path.exists(path) or path == migration.source):
         why = "is all of Pi's folder" if os.path.exists(path) else "does not exist"
-        move.report.left.append(f'{entry} in "{kind}" of settings.json: it {why}.')
+        migration.report.left.append(f'{entry} in "{kind}" of settings.json: it {why}.')
         return None
-    if not path.is_relative_to(move.source):
-        return entry if written.startswith(("/", "~")) else sign + listed_path(move, path)
-    inside = str(path.relative_to(move.source))
+    if not path.is_relative_to(migration.source):
+        return entry if written.startswith(("/", "~")) else sign + listed_path(migration, path)
+    inside = str(path.relative_to(migration.source))
     if not is_pattern(entry):
-        bring_folder(move, inside, kind)
+        bring_folder(migration, inside, kind)
     return sign + inside
 
 
