@@ -33,7 +33,8 @@ from inspan.bus.model.changes import Applied  # noqa: E402
 from inspan.bus.model.records import Record  # noqa: E402
 from inspan.common.errors import InspanError  # noqa: E402
 from inspan.frontends.client.follower import Follower  # noqa: E402
-from inspan.frontends.sdk.agent import Agent, connect  # noqa: E402
+from inspan.frontends.sdk.agent import Agent  # noqa: E402
+from inspan.frontends.sdk.options import connect  # noqa: E402
 from inspan.frontends.sdk.tasks import Tasks  # noqa: E402
 from inspan.runtime.fleet_control import ROLES  # noqa: E402
 from support.fleet import Harness, wait_for  # noqa: E402

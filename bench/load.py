@@ -20,7 +20,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from inspan.bus.messages.commands import DescribeFleet
 from inspan.frontends.client.events import AgentSettled, MessageUpdate
-from inspan.frontends.sdk.agent import Agent, connect
+from inspan.frontends.sdk.agent import Agent
+from inspan.frontends.sdk.options import connect
 from inspan.frontends.testing.scripted_model import Response, call, chunk, ending, say
 from inspan.runtime.fleet_control import ROLES
 from support.fleet import Harness, Lines

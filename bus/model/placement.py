@@ -32,6 +32,11 @@ class Sandbox(JsonStruct, frozen=True):
 
     network: bool = False
 
+    @classmethod
+    def from_flags(cls, sandbox: bool, allow_network: bool) -> "Sandbox | None":
+        """The sandbox that `--sandbox` and `--allow-network` ask for. Either is enough."""
+        return cls(allow_network) if sandbox or allow_network else None
+
 
 class PinnedFolder(JsonStruct, frozen=True, tag="pinned"):
     """The placement of a workspace that is a folder on one remote machine."""

@@ -9,7 +9,6 @@ if TYPE_CHECKING:  # every command imports this module, so all else is imported 
     from click.shell_completion import CompletionItem
 
 _SESSIONS_READ = 200
-
 _TIMEOUT_SECONDS = 0.5
 
 
@@ -46,8 +45,6 @@ def _recent_sessions(typed: str, agent_dir: str | None) -> "list[CompletionItem]
 
 
 def complete_session(ctx: click.Context, param: click.Parameter, typed: str) -> "list[CompletionItem]":
-    from inspan.frontends.cli.completers import _recent_sessions
-
     return complete_path(ctx, param, typed) if "/" in typed else _recent_sessions(typed, ctx.params.get("agent_dir"))
 
 

@@ -138,7 +138,7 @@ class Flags(Struct, frozen=True):
 
     @property
     def change(self) -> ConfigChange:
-        sandbox = Sandbox(self.allow_network) if self.sandbox or self.allow_network else None
+        sandbox = Sandbox.from_flags(bool(self.sandbox), self.allow_network)
         return ConfigChange(
             tools=() if self.no_tools and self.tools is None else _split_commas(self.tools),
             exclude_tools=_split_commas(self.exclude_tools),

@@ -1,44 +1,36 @@
 """A session for a Python program. It is one more frontend: others can attach to it, and it to theirs."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
+
+from msgspec.structs import replace
 
 from inspan.bus.messages import commands
-from inspan.bus.messages.commands import ConfigChange, ModelSelector, PlacementOptions
+from inspan.bus.messages.commands import ModelSelector
 from inspan.bus.messages.store_admin import Hit, Search
 from inspan.bus.model.conversation import BashMessage, Image, Message, ThinkingLevel
 from inspan.bus.model.entries import LabelEntry, read_entry
 from inspan.bus.model.inputs import Input
 from inspan.bus.model.modes import Mode, parse_mode
-from inspan.bus.model.placement import Sandbox
 from inspan.bus.model.questions import Question
 from inspan.bus.model.records import Asked, Record, Settled
-from inspan.bus.model.resources import Resources
 from inspan.bus.model.snapshots import Restoration, Selection
 from inspan.bus.model.state import SessionState
 from inspan.bus.model.tree_jobs import Compacted
-from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
-from inspan.common.json_values import JsonObject
-from inspan.common.system import utf8_path
 from inspan.frontends.client import actions, rewind
-from inspan.frontends.client.connect import open_connection
-from inspan.frontends.client.connection import Connection, own_caller
 from inspan.frontends.client.events import Event
 from inspan.frontends.client.follower import FeedItem, Follower, start_of_run
-from inspan.frontends.client.locate import SessionTarget, locate, resource_path
+from inspan.frontends.client.locate import SessionTarget, locate
 from inspan.frontends.client.outcome import Outcome, read_outcome
 from inspan.frontends.client.projector import Projector
 from inspan.frontends.client.session import Session, user_message
 from inspan.frontends.client.transfer import read_entries
+from inspan.frontends.sdk.options import SessionOptions, connect, read_options
 from inspan.frontends.sdk.tool_server import Gate, ToolServer
-from inspan.frontends.shared.schema_file import read_schema
 from inspan.runtime.function_tool import call_either
 from inspan.store.projections.tree import Tree
-
-StrPath = str | os.PathLike[str]
 
 
 class RunError(InspanError):
@@ -47,21 +39,6 @@ class RunError(InspanError):
     def __init__(self, outcome: Outcome) -> None:
         super().__init__(outcome.problem or "")
         self.outcome = outcome
-
-
-async def connect(agent_dir: StrPath | None, api_key: str | None) -> Connection:
-    return await open_connection(asyncio.get_running_loop(), AgentDir(agent_dir), own_caller(api_key))
-
-
-def named_resources(
-    extensions: Sequence[StrPath], flags: dict[str, str | bool] | None, trust: bool | None
-) -> Resources:
-    paths = tuple(resource_path(os.fspath(path), bundled=True) for path in extensions)
-    return Resources(paths, flags=flags or {}, trust=trust)
-
-
-def named_schema(schema: JsonObject | StrPath | None) -> JsonObject | None:
-    return schema if schema is None or isinstance(schema, dict) else read_schema(os.fspath(schema))
 
 
 class Agent:
@@ -76,61 +53,35 @@ class Agent:
         self,
         session: str | None = None,
         *,
-        cwd: StrPath | None = None,
-        model: str | None = None,
-        thinking: ThinkingLevel | None = None,
         tools: Sequence[Callable[..., Any]] = (),
         builtin_tools: Sequence[str] | None = None,
         gate: Gate | None = None,
-        permission_mode: Mode | None = None,
-        extensions: Sequence[StrPath] = (),
-        flags: dict[str, str | bool] | None = None,
-        trust: bool | None = None,
         on_question: Callable[[Question], Any] | None = None,
         system_prompt: str | None = None,
-        max_turns: int | None = None,
-        max_cost: float | None = None,
-        check: str | None = None,
-        check_rounds: int | None = None,
-        output_schema: JsonObject | StrPath | None = None,
-        on: str | None = None,
         worktree: bool = False,
-        sandbox: bool = False,
-        allow_network: bool = False,
         ephemeral: bool = False,
-        api_key: str | None = None,
-        agent_dir: StrPath | None = None,
+        **options: Unpack[SessionOptions],
     ) -> None:
         """With `session` (an id, a name or a file) it attaches to that one; otherwise it starts one in `cwd`."""
+        self._setup = read_options(options)
         self._tool_server = ToolServer(tools, gate)
         self._own_tools = tuple(tool.name for tool in self._tool_server.tools)
-        self._target = SessionTarget(utf8_path(os.path.realpath(cwd or ".")), session=session, ephemeral=ephemeral)
-        chosen = None if builtin_tools is None else (*builtin_tools, *self._own_tools)
-        self._change = ConfigChange(
-            tools=chosen,
+        self._target = SessionTarget(self._setup.cwd, session=session, ephemeral=ephemeral)
+        self._change = replace(
+            self._setup.change,
+            tools=None if builtin_tools is None else (*builtin_tools, *self._own_tools),
             system_prompt=system_prompt,
-            max_turns=max_turns,
-            max_cost=max_cost,
-            check=check,
-            check_rounds=check_rounds,
-            output_schema=named_schema(output_schema),
-            mode=permission_mode and parse_mode(permission_mode),
-            resources=named_resources(extensions, flags, trust),
-            placement=PlacementOptions(on, worktree, Sandbox(allow_network) if sandbox or allow_network else None),
+            placement=replace(self._setup.change.placement, worktree=worktree),
         )
         self._on_question = on_question
         self._answering = set[asyncio.Task[None]]()
-        self._selector = ModelSelector(model, thinking=thinking)
-        self._api_key = api_key
-        self._agent_dir = agent_dir
 
     async def __aenter__(self) -> Self:
-        connection = await connect(self._agent_dir, self._api_key)
+        connection = await connect(self._setup.agent_dir, self._setup.api_key)
         try:
             which = await locate(connection, self._target)
-            self._session = session = await Session.open(
-                connection, which, self._change, self._selector, self._own_tools
-            )
+            session = await Session.open(connection, which, self._change, self._setup.selector, self._own_tools)
+            self._session = session
             self._tool_server.serve(connection, session.frontend)
             tools = self._tool_server.tools
             hooks = self._tool_server.hooks

@@ -26,7 +26,8 @@ class _Blocking(Generic[Wrapped]):
         self._wrapped = wrapped
 
     def __enter__(self) -> Self:
-        self._loop = loop = asyncio.new_event_loop()
+        loop = asyncio.new_event_loop()
+        self._loop = loop
         thread = threading.Thread(target=loop.run_forever, name="inspan", daemon=True)
         thread.start()
         with ExitStack() as undo:

@@ -11,7 +11,7 @@ from inspan.bus.transport.sockets import Peer
 from inspan.common.errors import InspanError
 from inspan.common.ids import now_ms
 from inspan.frontends.client.session import new_id, user_message
-from inspan.frontends.sdk.agent import StrPath, connect
+from inspan.frontends.sdk.options import StrPath, connect
 from inspan.runtime.settings_files import read_settings
 from inspan.store.projections.messages import estimate_tokens
 

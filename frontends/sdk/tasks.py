@@ -1,28 +1,22 @@
 """Tasks for a Python program: starting them, following them, and taking their work. It attaches to none."""
 
-import os
 from collections.abc import AsyncIterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from msgspec.structs import replace
 
-from inspan.bus.messages.commands import ConfigChange, ModelSelector, PlacementOptions
 from inspan.bus.messages.store import FindSession, ReadState
 from inspan.bus.model.changes import Applied, Diff, MergeConflict
 from inspan.bus.model.config import Config
-from inspan.bus.model.conversation import ThinkingLevel
-from inspan.bus.model.modes import Mode, parse_mode
-from inspan.bus.model.placement import Sandbox
 from inspan.bus.model.tasks import Task
 from inspan.common.errors import InspanError
-from inspan.common.json_values import JsonObject
-from inspan.common.system import utf8_path
 from inspan.frontends.client import changes
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.outcome import read_outcome
 from inspan.frontends.client.session import user_message
 from inspan.frontends.client.tasks import best_of, control, listing, review, starting
-from inspan.frontends.sdk.agent import RunError, StrPath, connect, named_resources, named_schema
+from inspan.frontends.sdk.agent import RunError
+from inspan.frontends.sdk.options import SessionOptions, connect, read_options
 
 
 class Tasks:
@@ -33,44 +27,12 @@ class Tasks:
 
     _connection: Connection
 
-    def __init__(
-        self,
-        *,
-        cwd: StrPath | None = None,
-        model: str | None = None,
-        thinking: ThinkingLevel | None = None,
-        extensions: Sequence[StrPath] = (),
-        flags: dict[str, str | bool] | None = None,
-        trust: bool | None = None,
-        max_turns: int | None = None,
-        max_cost: float | None = None,
-        check: str | None = None,
-        check_rounds: int | None = None,
-        output_schema: JsonObject | StrPath | None = None,
-        permission_mode: Mode | None = None,
-        on: str | None = None,
-        sandbox: bool = False,
-        allow_network: bool = False,
-        api_key: str | None = None,
-        agent_dir: StrPath | None = None,
-    ) -> None:
-        change = ConfigChange(
-            max_turns=max_turns,
-            max_cost=max_cost,
-            check=check,
-            check_rounds=check_rounds,
-            output_schema=named_schema(output_schema),
-            mode=permission_mode and parse_mode(permission_mode),
-            resources=named_resources(extensions, flags, trust),
-            placement=PlacementOptions(on, sandbox=Sandbox(allow_network) if sandbox or allow_network else None),
-        )
-        config = Config(utf8_path(os.path.realpath(cwd or ".")))
-        self._options = starting.TaskOptions(config, change, ModelSelector(model, thinking=thinking))
-        self._api_key = api_key
-        self._agent_dir = agent_dir
+    def __init__(self, **options: Unpack[SessionOptions]) -> None:
+        self._setup = read_options(options)
+        self._options = starting.TaskOptions(Config(self._setup.cwd), self._setup.change, self._setup.selector)
 
     async def __aenter__(self) -> Self:
-        self._connection = await connect(self._agent_dir, self._api_key)
+        self._connection = await connect(self._setup.agent_dir, self._setup.api_key)
         return self
 
     async def __aexit__(self, *_: object) -> None:

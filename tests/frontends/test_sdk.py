@@ -11,7 +11,7 @@ import pytest
 from inspan.common.errors import InspanError
 from inspan.frontends.testing.scripted_model import call, fail, say
 from inspan.runtime.function_tool import FunctionTool
-from inspan.sdk import Agent, RunError, SyncAgent, complete_sync, events, text_of
+from inspan.sdk import Agent, RunError, SyncAgent, Tasks, complete_sync, events, text_of
 from support.fleet import GATED, bash, wait_for
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -29,6 +29,12 @@ def harness(harness, monkeypatch):
 class Point:
     x: int
     y: int
+
+
+@pytest.mark.parametrize("kind", [Agent, Tasks])
+def test_a_mistyped_option_is_refused(kind):
+    with pytest.raises(TypeError, match="max_costs"):
+        kind(max_costs=1)
 
 
 def test_functions_are_tools(harness):

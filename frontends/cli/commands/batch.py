@@ -88,7 +88,7 @@ def batch(
 
     parsed = parse_tasks(read_text(tasks), tasks)
     at_once = jobs or (_REMOTE_JOBS if label else _LOCAL_JOBS)
-    placement = PlacementOptions(sandbox=Sandbox(allow_network) if sandbox or allow_network else None)
+    placement = PlacementOptions(sandbox=Sandbox.from_flags(sandbox, allow_network))
     change = ConfigChange(
         max_turns=max_turns,
         max_cost=max_cost,

@@ -140,6 +140,5 @@ async def _commit_when_ready(connection: Connection, task_id: str) -> None:
 async def _settled(connection: Connection, task_id: str) -> Task:
     follower = TaskFollower(connection, everything=True)
     await follower.load()
-    while follower.tasks[task_id].is_active:
-        await follower.next()
+    await follower.until_done([task_id])
     return follower.tasks[task_id]

@@ -28,7 +28,7 @@ _NAME = r"\w[\w.=+-]{0,63}"
 @click.option("--allow-network", is_flag=True, help="Let that sandbox reach the network.")
 @click.option("--ssh-command", metavar="COMMAND", default="ssh", help="As in 'ssh -p 2222'.")
 @click.option("--remote-command", metavar="COMMAND", default="inspan", help="How to run inspan there.")
-@click.option("--door", "tunnel", nargs=2, hidden=True)  # for --ssh: the forwarded socket, and the key's id
+@click.option("--tunnel", nargs=2, hidden=True)  # for --ssh: the forwarded socket, and the key's id
 def executor(
     token: str | None,
     ssh: str | None,
@@ -64,7 +64,7 @@ def executor(
         options += [f"--capacity={capacity}"] * bool(capacity) + ["--sandbox"] * sandbox
         return run_over_ssh(ssh, ssh_command, remote_command, options + ["--allow-network"] * allow_network)
     machine = RemoteMachine(name or "", labels, capacity or (1 if ray else os.cpu_count() or 1))
-    confinement = Sandbox(allow_network) if sandbox else None
+    confinement = Sandbox.from_flags(sandbox, allow_network)
     if tunnel:
         config = JoinConfig(machine, confinement, socket=tunnel[0], key_id=tunnel[1], watch_stdin=True)
     else:

@@ -63,11 +63,10 @@ def run_over_ssh(machine: str, ssh: str, inspan: str, options: list[str]) -> int
 def _start(ssh: str, machine: str, local_socket: str, command: str, key_id: str) -> subprocess.Popen[bytes]:
     remote_socket = f"/tmp/inspan-{os.urandom(8).hex()}.sock"  # sshd makes it for its user alone
     options = ["-T", "-x", "-R", f"{remote_socket}:{local_socket}", *(f"-o{option}" for option in _OPTIONS)]
-    previous_handler = signal.signal(
-        signal.SIGINT, signal.SIG_IGN
-    )  # ssh inherits this, so that Ctrl+C drains through us
+    # ssh inherits this, so that Ctrl+C drains through us
+    previous_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        argv = [*shlex.split(ssh), *options, "--", machine, f"{command} --door {remote_socket} {key_id}"]
+        argv = [*shlex.split(ssh), *options, "--", machine, f"{command} --tunnel {remote_socket} {key_id}"]
         return subprocess.Popen(argv, stdin=subprocess.PIPE, bufsize=0)
     except (OSError, ValueError) as error:
         raise InspanError(f"Cannot run {ssh!r} ({error}); install OpenSSH, or correct --ssh-command.") from error

@@ -137,8 +137,6 @@ def tail(session: str | None, follow: bool, records: int, as_json: bool) -> None
       inspan tail -f
       inspan tail 3f9c1a2b -n 50 --json
     """
-    from inspan.frontends.cli.commands.tail import Tail
-
     connected(
         lambda connection: Tail(connection, as_json=as_json, follow=follow).run(session, records), any_version=True
     )
