@@ -14,6 +14,7 @@ _NOT_CONTENT = (
     "script, style, template, svg, iframe, dialog, button, select, nav, [hidden], [role=navigation], [role=search], "
     "[role=banner], [role=contentinfo], body > footer, img[src^='data:']"
 )
+_HEADING_BUTTONS = ":is(h1, h2, h3, h4, h5, h6, dt) button"  # as in a list of questions that unfold
 _OPTIONS = ConversionOptions(
     extract_metadata=False,
     compact_tables=True,
@@ -28,11 +29,14 @@ def markdown_of(html: str | bytes, url: str) -> str:
     content = mains[0] if len(mains) == 1 else page.body
     if content is None:
         return ""
+    for node in content.css(_HEADING_BUTTONS):
+        node.unwrap()
     for node in reversed(content.css(_NOT_CONTENT)):  # children go before their parents
         if node != content:
             node.decompose()
     if base := page.css_first("base[href]"):
-        url = urljoin(url, base.attributes["href"])
+        with suppress(ValueError):
+            url = urljoin(url, base.attributes["href"])
     _tidy_links(content, url)
     converted = convert(content.html or "", _OPTIONS)
     heading = f"Title: {' '.join(title.text().split())}" if title else ""
@@ -59,4 +63,5 @@ def _tidy_links(content: LexborNode, url: str) -> None:
 if __name__ == "__main__":
     page_url, charset = sys.argv[1:]
     data = sys.stdin.buffer.read()
-    sys.stdout.buffer.write(markdown_of(data.decode(charset, "replace") if charset else data, page_url).encode())
+    source = data.decode(charset, "replace").removeprefix("\ufeff") if charset else data
+    sys.stdout.buffer.write(markdown_of(source, page_url).encode())

@@ -16,7 +16,7 @@ _ERROR_CHARACTERS = 300
 
 
 class _Result(Struct, frozen=True):
-    url: str
+    url: str | None = None
     title: str | None = None
     content: str | None = None  # Tavily's and SearXNG's snippet
     description: str | None = None  # Brave's, as HTML
@@ -50,7 +50,7 @@ async def search(query: str, count: int, settings: SearchSettings, ctx: Context)
             found = msgspec.json.decode(answer.body, type=_Results)
     except msgspec.DecodeError as error:
         raise ToolError(f"{request.url.host} does not answer as {settings.engine} does: {error}.") from error
-    results = found.results[:count] if found else []
+    results = [result for result in found.results if result.url][:count] if found else []
     return "\n\n".join(f"{number}. {_describe(result)}" for number, result in enumerate(results, 1)) or "No results."
 
 

@@ -113,6 +113,8 @@ def test_a_page_loses_what_surrounds_its_content():
     assert "```python\nif a < b:\n    go()\n```" in markdown and "| -v | Says more |" in markdown
     assert not any(word in markdown for word in ("Home", "track", "Cookies"))
     assert markdown_of("<form><p>All of it</p></form>", "https://example.com") == "All of it"
+    folded = "<base href='http://['><h3><button>Why?</button></h3><p>So.<button>Copy</button>"
+    assert markdown_of(folded, "https://example.com") == "### Why?\n\nSo."
 
 
 def test_a_private_address_is_refused_in_every_form(harness, site):
@@ -144,6 +146,7 @@ def test_kinds_of_content_and_limits(harness, site):
         (page(gzip.compress(b'{"a": 1}'), "application/json", **zipped), '\n{"a": 1}'),
         (page("<p>café".encode("latin-1"), "text/html; charset=iso-8859-1"), "café"),
         (page('<meta charset="shift_jis"><p>日本語'.encode("shift_jis"), "text/html"), "日本語"),
+        (page("\ufeff<title>T</title><p>a", "text/html; charset=utf-8"), "\nTitle: T"),
         (page("<script>draw()</script>", "text/html"), "has no text"),
         (page(b"%PDF-1.7", "application/pdf"), "not text or an image"),
         (page("No such version", status=404), "404 Not Found\n\nNo such version"),
@@ -294,7 +297,7 @@ SEARCH_KEY = "search-key-0123456789abcdef"
     [
         ("brave", {"web": {"results": [FOUND | {"description": "<strong>Fast</strong> &amp; small"}]}}),
         ("tavily", {"results": [FOUND | {"content": "Fast & small"}]}),
-        ("searxng", {"results": [FOUND | {"content": "Fast &\n small"}, FOUND]}),
+        ("searxng", {"results": [{"title": "No link"}, FOUND | {"content": "Fast &\n small"}, FOUND]}),
     ],
 )
 def test_each_engine(harness, site, engine, body):
