@@ -5,7 +5,7 @@ the same reason `submit_plan` is declared only with the first request in plan mo
 """
 
 from inspan.bundled.shell.reading import only_reads
-from inspan.extension import Block, Context, Extension, Mode, Span, ToolError, ToolUse, events
+from inspan.extension import Block, Context, Extension, Mode, Span, Text, ToolError, ToolResult, ToolUse, events
 
 ext = Extension()
 ext.flag("plan", True)
@@ -22,7 +22,7 @@ _BLOCKED = f"Nothing can be changed until the user accepts a plan; call submit_p
 
 class _Branch:
     endings = 0  # how often planning has ended on it
-    is_read = False  # until then, a session with no mode may be one that is to plan
+    is_restored = False  # until then, a session with no mode may be one that is to plan
 
 
 @ext.on("session_start")
@@ -33,7 +33,7 @@ async def start(ctx: Context) -> None:
     at_first = bool(ctx.flag("plan")) and ctx.settings.get("startInPlanMode", True) is not False
     if await _mode(ctx) is None and [at_first, *logged][-1]:
         await ctx.set_mode("plan")
-    _Branch.is_read = True
+    _Branch.is_restored = True
     await tell_model(ctx)
 
 
@@ -65,12 +65,12 @@ async def tell_model(ctx: Context) -> None:
 
 @ext.on("tool_call")
 async def guard(call: ToolUse, ctx: Context) -> Block | None:
-    is_planning = call.mode == "plan" or (call.mode is None and not _Branch.is_read)
+    is_planning = call.mode == "plan" or (call.mode is None and not _Branch.is_restored)
     return None if not is_planning or await only_reads(call, ctx) else Block(_BLOCKED)
 
 
 @ext.tool(read_only=True, sequential=True, active=False)
-async def submit_plan(plan: str, ctx: Context) -> str:
+async def submit_plan(plan: str, ctx: Context) -> str | ToolResult:
     """While you are planning, show the user your plan, in Markdown, and wait for their decision."""
     config = (await ctx.snapshot()).state.config
     if config.mode != "plan":
@@ -95,9 +95,9 @@ async def submit_plan(plan: str, ctx: Context) -> str:
         return "The plan is accepted, and you can change things again. Carry it out."
     if answer.value == REVISE:
         answer = await ctx.ask("input", "What should change?", free_text=True)
-    return (
-        f"Not accepted. The user says: {answer.value}" if answer.value else "Not accepted. Stop, and wait for the user."
-    )
+    if not answer.value:
+        return ToolResult((Text("Not accepted. The user will say why."),), terminate=True)
+    return f"Not accepted. The user says: {answer.value}"
 
 
 @ext.command("plan", argument_hint="[on|off|accept]")

@@ -37,7 +37,7 @@ async def ask_user(
     if answer.value == OTHER:
         answer = await ctx.ask("input", question, free_text=True)
     if not answer.value:
-        return ToolResult.text("The user gave no answer. Put the question in your reply, and stop.")
+        return ToolResult((Text("The user closed the question without an answer."),), terminate=True)
     text = f"The user {'chose' if answer.value in labels else 'answered'}: {answer.value}"
     return ToolResult((Text(text),), quotes_user=True)
 

@@ -19,28 +19,32 @@ from inspan.extension import Block, Context, Extension, ToolError, ToolUse
 
 ext = Extension()
 _grants = Grants()
-_rules: list[Rules] = []  # empty if the settings are wrong
 # The calls of the latest reply that were allowed once, each with its request and its real path.
 # A change of mode has those that wait checked again.
 _allowed: list[tuple[str, ToolUse, str | None]] = []
 
 
+class _Session:
+    rules: Rules | None = None  # None if the settings are wrong
+
+
 @ext.on("session_start")
 async def start(ctx: Context) -> None:
     """Reads the rules. A project's rules are added to the user's, so it cannot drop one of those by accident."""
-    _rules.append(ctx.setting("approvals", Rules, user_only=True) + ctx.setting("approvals", Rules))
+    _Session.rules = ctx.setting("approvals", Rules, user_only=True) + ctx.setting("approvals", Rules)
     await _grants.restore(ctx)
 
 
 @ext.on("tool_call")
 async def check_call(call: ToolUse, ctx: Context) -> Block | None:
-    if not _rules:
+    if not _Session.rules:
         return Block("Blocked, because the approval rules in settings.json could not be read.")
     only_reads = call.read_only and "command" not in call.arguments and call.name not in WEB_TOOLS
-    if only_reads and not _rules[0].limits_on(call.name):
+    if only_reads and not _Session.rules.limits_on(call.name):
         return None
-    rules = Rules(allow=(*_grants.rules, *saved_rules(ctx))) + _rules[0]
-    subject = named = await subject_of(call, ctx)
+    rules = Rules(allow=(*_grants.rules, *saved_rules(ctx))) + _Session.rules
+    resolved = await subject_of(call, ctx)
+    subject = resolved
     decision, rule = rules.decide(subject, call.mode)
     if subject.command and not (decision == "deny" and rule) and (decision != "allow" or rules.limits_on("read")):
         subject = await with_readings(subject, call, rules, ctx)
@@ -55,7 +59,7 @@ async def check_call(call: ToolUse, ctx: Context) -> Block | None:
     if refusal := await _ask_once(call, subject, offers, ctx):
         return refusal
     # While the question was open, a job or another session may have made the path lead elsewhere.
-    return None if await subject_of(call, ctx) == named else await check_call(call, ctx)
+    return None if await subject_of(call, ctx) == resolved else await check_call(call, ctx)
 
 
 @ext.command("approvals", argument_hint="[forget RULE]")
@@ -66,7 +70,7 @@ async def show(words: str, ctx: Context) -> str:
         return f"No longer allowed: {text.strip()}"
     if action:
         raise ToolError("Use /approvals forget RULE, with a rule for this session or project as /approvals shows it.")
-    rules = msgspec.structs.asdict(_rules[0]) if _rules else {}
+    rules = msgspec.structs.asdict(_Session.rules) if _Session.rules else {}
     lines = [
         f"{name}: {each if isinstance(each, str) else ', '.join(dict.fromkeys(each))}"
         for name, each in rules.items()

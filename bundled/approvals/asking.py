@@ -29,7 +29,7 @@ class Offers(NamedTuple):
 async def ask(call: ToolUse, subject: Subject, offers: Offers, grants: Grants, ctx: Context) -> Block | str:
     """Asks until there is an answer, and records what it allows. Returns the refusal, or the option that allows."""
     patterns = ", ".join(f"`{rule.partition('(')[2].removesuffix(')')}`" for rule in offers.rules)
-    for_session = f"Always allow {patterns} in this session" if offers.rules else THIS_CALL
+    for_session = f"Always allow {patterns} in this session" if offers.rules else f"{THIS_CALL} ({_scope(subject)})"
     for_project = f"Always allow {patterns} in this project"
     # Scripts answer by number, so what allows more comes after the refusals.
     options = [ONCE, for_session, DENY, EXPLAIN]
@@ -38,7 +38,8 @@ async def ask(call: ToolUse, subject: Subject, offers: Offers, grants: Grants, c
     chosen = await _choice(call, subject, options, ctx)
     if isinstance(chosen, Block):
         return chosen
-    if chosen == THIS_CALL:  # a program may give it where a rule is offered in its place
+    # A program may give the short form, even where a rule is offered in its place.
+    if chosen == THIS_CALL or (chosen == for_session and not offers.rules):
         await grants.allow_call(subject, ctx)
     elif chosen not in options:
         return _refusal(chosen)
@@ -79,6 +80,15 @@ async def _choice(call: ToolUse, subject: Subject, options: list[str], ctx: Cont
             return text
         # It may have been typed before the question was there, so it allows nothing. But it is no refusal either.
         ctx.notify(f'A message cannot allow a call. Choose "{ONCE}".')
+
+
+def _scope(subject: Subject) -> str:
+    """What allowing a call for the session covers."""
+    if subject.command:
+        return "this exact command"
+    if subject.path or subject.host:
+        return f"any {subject.tool} of this {'path' if subject.path else 'host'}"
+    return f"any call of {subject.tool}"
 
 
 def _refusal(reason: str) -> Block:

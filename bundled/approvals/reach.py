@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from inspan.bundled.approvals.rules import Rules, anchored, is_bare_name
 from inspan.bundled.approvals.subject import Subject, is_within
-from inspan.bundled.shell.git import output_of
 from inspan.bundled.shell.parsing import Command
+from inspan.bundled.shell.probing import output_of
 from inspan.bundled.shell.reading import Reading, commands_of, readings, run_nothing_else
 from inspan.extension import Context, ToolUse
 

@@ -4,4 +4,5 @@ parsing    a script as simple commands
 programs   the programs that only read, and the options with which they do
 reading    what a script reads, if it does nothing else
 git        whether a repository would have git run a program
+probing    the scripts that look at the files
 """

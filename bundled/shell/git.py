@@ -7,9 +7,9 @@ hook on the index, and through those of its submodules. The user's own config is
 import re
 import shlex
 
+from inspan.bundled.shell.probing import output_of
 from inspan.extension import Context
 
-_SECONDS = 10
 _MAX_REPOSITORIES = 20
 _USERS_SCOPES = ("system", "global", "command", "unknown")  # Apple's git has a file of its own, whose scope is unknown
 _HARMLESS_KEY = re.compile(
@@ -51,9 +51,3 @@ async def _submodules_if_harmless(folder: str, ctx: Context) -> list[str] | None
         return None
     listed = await output_of(f"{folder} || exit 1\n{_HOOK_AND_SUBMODULES}", ctx)
     return None if listed is None or '"' in listed else listed.splitlines()  # git quotes an unusual name
-
-
-async def output_of(script: str, ctx: Context, seconds: float = _SECONDS) -> str | None:
-    """All that a script prints, or None if it fails, takes too long or prints too much."""
-    result = await ctx.shell(script, timeout=seconds)
-    return result.output if result.exit_code == 0 and not result.truncated else None

@@ -16,8 +16,9 @@ _MAX_CHARACTERS = 20_000
 _GROUPS = ("program", "list", "pipeline", "redirected_statement")
 _OPERATORS = ("&&", "||", "|", "|&", ";")
 _HARMLESS_REDIRECT = re.compile(r"[12]?>&[12]|[12&]?> ?/dev/null|< ?/dev/null")
+# Braces with one word in them are not expanded, as in git's `@{u}`.
 _PART = re.compile(
-    r"""(?P<bare>[\w@%+=:,./~*?!^\[\]-])
+    r"""(?P<bare>[@^]\{[\w-]+\} | [\w@%+=:,./~*?!^\[\]-])
     | \\(?P<escaped>[^\n])
     | '(?P<single>[^']*)'
     | "(?P<double>(?:[^"$`\\]|\\[^\n]|\$(?=["|) ]))*+)"

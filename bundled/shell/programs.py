@@ -64,7 +64,7 @@ def _only_prints(arguments: Sequence[str]) -> bool:
 _GREP_LONG = (
     "--after-context --before-context --context --color --count --extended-regexp --fixed-strings --ignore-case "
     "--files-with-matches --files-without-match --invert-match --line-number --max-count --only-matching --quiet "
-    "--word-regexp "
+    "--no-messages --word-regexp "
 )
 _FIND_LONG = (
     "-a -and -o -or -not -depth -empty -iname -ipath -iregex -maxdepth -mindepth -mmin -mtime -name -newer -path "
@@ -81,6 +81,7 @@ _RG = Program(
     "--multiline --no-filename --no-heading --smart-case --sort --stats --type --type-not ",
     searches=True,
 )
+_LS_LONG = "--all --color --group-directories-first --time-style"
 _CHECKSUM = Program("files", "b", "a")
 
 PROGRAMS = {
@@ -105,7 +106,7 @@ PROGRAMS = {
     ),
     "head": Program("files", "qv", "cn", "--bytes --lines", never_writes=True),
     "id": Program("nothing", "gGnu"),
-    "ls": Program("names", "AaCdFGghiklnpRrSstU", long="--all --color --group-directories-first", never_writes=True),
+    "ls": Program("names", "AaCdFGghiklnpRrSstU", long=_LS_LONG, never_writes=True),
     "md5sum": _CHECKSUM,
     "nl": Program("files", valued="bnsvw"),
     "od": Program("files", "bcx", "ANjt"),
@@ -143,8 +144,8 @@ _REVISIONS = (
     "--reverse --since --skip --tags --topo-order --until "
 )
 _PATCHES = (
-    "--cached --check --exit-code --find-renames --ignore-all-space --merge-base --no-ext-diff --no-patch --no-renames "
-    "--no-textconv --patch --quiet --staged --unified --word-diff "
+    "--cached --check --color-words --exit-code --find-renames --ignore-all-space --merge-base --no-ext-diff "
+    "--no-patch --no-renames --no-textconv --patch --quiet --staged --unified --word-diff "
 )
 _HISTORY = Program("history", "bipsuwz", "GLMnSU", _SUMMARIES + _REVISIONS + _PATCHES)
 _REFS = "--contains --format --list --merged --no-merged --sort "

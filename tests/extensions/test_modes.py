@@ -247,10 +247,25 @@ def test_rules_and_accept_edits_follow_a_session_to_another_folder(harness):
 
 def test_no_mode_is_offered_for_an_edit_that_a_rule_asks_about(harness):
     harness.configure(approvals={"default": "allow", "ask": ["write(a)"]})
-    harness.model.play(call(write("a")), say("ok"))
+    harness.model.play(call(write("a"), write("a")), say("ok"))
     client = harness.rpc()
     client.ask("prompt", message="go")
-    assert question(client)["options"] == ["Allow once", "Allow for this session", "Deny", "Deny and say why"]
+    asked = question(client)
+    for_session = "Allow for this session (any write of this path)"
+    assert asked["options"] == ["Allow once", for_session, "Deny", "Deny and say why"]
+    answer(client, asked, for_session)
+    client.until("agent_settled")
+    assert files(harness) == {"a"} and len(client.of_type("extension_ui_request")) == 1
+
+
+@pytest.mark.parametrize("tool", [("submit_plan", {"plan": "P"}), ("ask_user", {"question": "?", "choices": [*"ab"]})])
+def test_dismissing_a_plan_or_a_question_ends_the_run(harness, tool):
+    harness.model.play(call(tool), say("going on"))
+    client = harness.rpc("--plan", "--questions")
+    client.ask("prompt", message="go")
+    answer(client, question(client), None)
+    client.until("agent_settled")
+    assert len(harness.model.requests) == 1
 
 
 def test_a_session_that_is_to_plan_changes_nothing_if_its_mode_could_not_be_set(harness, put):

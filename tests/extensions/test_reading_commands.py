@@ -32,6 +32,7 @@ ls -la ~/größe
 git tag -l 'v*' && git branch -a --contains HEAD~2 && git branch -r --list 'origin/*'
 git remote get-url origin; git worktree list; git reflog -5; git show-ref --tags; git check-ignore -v build
 command -v ruff
+git log @{u}.. HEAD@{1} --color-words && git rev-parse HEAD^{tree}
 ls *.md && wc -l *.py && grep -n a *
 """.strip().split("\n")
 NOT_READING = r"""
@@ -52,6 +53,10 @@ ls & touch x
 (touch x)
 ls; touch x
 ls {a,b}
+sort @{a,-ox}
+sort {@{a},-ox}
+ls @{1..3}
+ls $@{a}
 X=1 ls
 X=1; ls
 export X=1

@@ -29,7 +29,7 @@ def test_the_invariants_hold_under_any_schedule(chance):
 
 
 def schedules(at_least, rare, *arguments, **options):
-    """The facts of seeded schedules. More are run until each rare fact has come, as any new step reshuffles them all."""
+    """The facts of seeded schedules. More are run until each rare fact has come, as a new step reshuffles them."""
     seen = []
     for seed in range(10 * at_least):
         more = [record.fact for record in simulate(random.Random(seed), *arguments, **options)]
