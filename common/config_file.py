@@ -10,7 +10,7 @@ import msgspec
 
 from inspan.common import jsonc
 from inspan.common.errors import InspanError
-from inspan.common.file_lock import lock
+from inspan.common.file_lock import holding_lock
 from inspan.common.json_values import MAX_NESTING, JsonObject, is_too_deep
 from inspan.common.text import saved_text, well_formed
 
@@ -30,18 +30,14 @@ def update_config(path: Path, change: Callable[[JsonObject], object], *, private
     """Applies `change` to the file's current content, so concurrent writers keep each other's keys."""
     from inspan.common.atomic_write import replace_file
 
-    held = None
     try:
-        held = lock(path.with_name(f".{path.name}.lock"), wait=True)
-        text = _text_of(path)
-        content = _parsed(path, text, JsonObject)
-        change(content)
-        replace_file(path, [well_formed(jsonc.rewritten(text, content)).encode()], private=private)
+        with holding_lock(path.with_name(f".{path.name}.lock")):
+            text = _text_of(path)
+            content = _parsed(path, text, JsonObject)
+            change(content)
+            replace_file(path, [well_formed(jsonc.rewritten(text, content)).encode()], private=private)
     except OSError as error:
         raise InspanError(f"Cannot save {path}: {error.strerror}.") from error
-    finally:
-        if held is not None:
-            os.close(held)
 
 
 def converted(given: object, shape: type[T]) -> T:

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from inspan.common.file_lock import lock
+from inspan.common.file_lock import lock, wait_for_lock
 from inspan.common.system import sync_file
 
 JOURNALS = "overwrites"  # the folder's name in the agent directory
@@ -68,8 +68,7 @@ def overwrite(path: bytes, file: BinaryIO, content: bytes) -> None:
         return
     _journals.mkdir(0o700, parents=True, exist_ok=True)
     journal = _journals / os.urandom(8).hex()
-    held = lock(journal, wait=True)
-    assert held is not None
+    held = wait_for_lock(journal)
     try:
         file.seek(0)
         with open(held, "wb", closefd=False) as saved:

@@ -21,7 +21,7 @@ from typing import Literal, get_args
 
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
-from inspan.common.file_lock import lock
+from inspan.common.file_lock import lock, wait_for_lock
 from inspan.common.system import CAN_FORK_WITHOUT_EXEC, namespace, python_command
 
 ROLES = ("gateway", "store", "coordinator", "executor", "compactor")  # the slowest to start comes first
@@ -124,8 +124,7 @@ def register(agent_dir: AgentDir, kind: Kind, context: str) -> int:
     """Lists this process as a supervisor for as long as the descriptor is open."""
     name = ".".join(filter(None, (str(os.getpid()), context)))  # workers in two PID namespaces may have one pid
     unfinished = agent_dir.run / f"{name}.new"
-    held = lock(unfinished, wait=True)
-    assert held is not None
+    held = wait_for_lock(unfinished)
     with suppress(OSError):  # a full disk
         os.write(held, namespace("pid").encode())
     unfinished.rename(agent_dir.run / f"{name}.{kind}")

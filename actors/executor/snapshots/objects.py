@@ -5,13 +5,13 @@ import stat
 import tempfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from inspan.actors.executor.git.command import Git, create_directory, output_of
 from inspan.actors.executor.git.index import add_to_index, list_tree
 from inspan.actors.executor.snapshots.versions import LINK_MODE, Change, Tree, Version, blob_id
-from inspan.common.file_lock import lock
+from inspan.common.file_lock import holding_lock
 
 MAX_DIFF_BYTES = 2 << 20
 _GITLINK_MODE = 0o160000
@@ -123,15 +123,9 @@ class ObjectStore:
         return f"{self.directory}/objects/{blob[:2]}/{blob[2:]}"
 
 
-@contextmanager
-def locked(directory: Path) -> Iterator[None]:
+def locked(directory: Path) -> AbstractContextManager[int]:
     """Holds a directory's lock, against other threads and this machine's other executors."""
-    held = lock(f"{directory}/lock", wait=True)
-    assert held is not None
-    try:
-        yield
-    finally:
-        os.close(held)
+    return holding_lock(f"{directory}/lock")
 
 
 def shortened(diff: bytes) -> str:

@@ -31,7 +31,7 @@ from inspan.actors.executor.sandbox.git_protection.user_config import UserConfig
 from inspan.actors.executor.workspace import explain
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
-from inspan.common.file_lock import lock
+from inspan.common.file_lock import lock, wait_for_lock
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _MAX_REPOSITORIES = 400  # bubblewrap takes 9,000 arguments
@@ -86,7 +86,7 @@ class GitGuard:
     def create(cls, agent_dir: AgentDir, top: Path, search_path: str) -> "GitGuard":
         folder = sandboxes_folder(agent_dir) / f"{_key(top)}-{os.urandom(6).hex()}"
         folder.parent.mkdir(0o700, exist_ok=True)
-        held = lock(folder.with_suffix(".lock"), wait=True)
+        held = wait_for_lock(folder.with_suffix(".lock"))
         folder.mkdir(0o700)
         return cls(agent_dir, folder, _State(top, search_path, time.time_ns(), first_line(_BOOT_ID), [top]), held)
 

@@ -38,7 +38,7 @@ from inspan.bus.messages.workspace_sync import (
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.placement import SyncedCopy
 from inspan.common.errors import InspanError
-from inspan.common.file_lock import lock
+from inspan.common.file_lock import lock, wait_for_lock
 
 _MAX_RELEASED_COPIES = 8
 _REMOVAL_SECONDS = 1
@@ -96,7 +96,7 @@ class CopyRegistry:
         self._numbers = count(1)
         self._may_fill_later = True
         self._cache.mkdir(0o700, parents=True, exist_ok=True)
-        self._held = lock(self.folder.with_suffix(".lock"), wait=True)
+        self._held = wait_for_lock(self.folder.with_suffix(".lock"))
         self.folder.mkdir(0o700)
 
     @property

@@ -21,7 +21,7 @@ from inspan.actors.gateway.response.failures import ProviderFailure, mentions
 from inspan.bus.messages.gateway import SignInAttempt
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
-from inspan.common.file_lock import lock
+from inspan.common.file_lock import wait_for_lock
 from inspan.common.json_values import JsonObject
 from inspan.common.oauth_redirect import query_of
 from inspan.runtime.logins import APP_NAME, Login, key_fields, read_logins, remove_login, update_logins, why_unusable
@@ -158,13 +158,12 @@ async def save_models(agent_dir: AgentDir, access: str) -> None:
 
 @contextmanager
 def _token_lock(agent_dir: AgentDir) -> Iterator[None]:
-    """It lies beside the file itself, so that agent directories which link to one `auth.json` share it."""
+    """Holds the lock on the tokens. It is beside the real `auth.json`, so directories that link to one share it."""
     path = agent_dir.auth.resolve().with_name(".auth.json.tokens.lock")
     try:
-        held = lock(path, wait=True)
+        held = wait_for_lock(path)
     except OSError as error:
         raise InspanError(f"Cannot lock {path}: {error.strerror}.") from error
-    assert held is not None
     try:
         yield
     finally:
