@@ -94,6 +94,21 @@ def _write_and_rename(target: str, pieces: Iterable[bytes], mode: int, old: Bina
         with suppress(OSError):
             os.unlink(temporary)
         raise
+    if sync:
+        with suppress(PermissionError):  # a folder that may be written to, but not listed
+            sync_folder(folder)
+
+
+def sync_folder(folder: str | os.PathLike[str]) -> None:
+    """Returns once the folder's names are on the disk. Until then, a power cut can undo a rename in it."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        sync_file(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # a file system that cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def _open_unnamed(folder: str) -> int | None:

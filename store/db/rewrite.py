@@ -6,14 +6,13 @@ are copied to a new file a few megabytes at a time, and only the last few are co
 A crash at any moment leaves one whole database, the old or the new.
 """
 
-import errno
 import os
 import sqlite3
 from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
-from inspan.common.system import sync_file
+from inspan.common.atomic_write import sync_folder
 
 _STEP_BYTES = 4 << 20  # each step is synced, so that an append's own sync never has much to wait for
 _STEP_ROWS = 20_000
@@ -71,9 +70,9 @@ class Rewrite:
         self._path.chmod(self._database.stat().st_mode & 0o777)
         with open(self._database, "rb") as old:
             # The old write-ahead log must be gone for good first: applied to the new file, it would corrupt it.
-            _sync_folder(self._database.parent)
+            sync_folder(self._database.parent)
             os.replace(self._path, self._database)
-            _sync_folder(self._database.parent)
+            sync_folder(self._database.parent)
             return os.dup(old.fileno())
 
     def discard(self) -> None:
@@ -136,17 +135,6 @@ class Rewrite:
             table = '"' + name.replace('"', '""') + '"'
             self._sql.execute(f"DELETE FROM main.{table}")
             self._sql.execute(f"INSERT INTO main.{table} SELECT * FROM old.{table}")
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        sync_file(descriptor)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # a file system that cannot sync a folder
-            raise
-    finally:
-        os.close(descriptor)
 
 
 def unfinished_path(database: Path) -> Path:
