@@ -14,8 +14,8 @@ import pytest
 from inspan.actors.executor.rewind import history as histories
 from inspan.actors.executor.rewind import restoring, steps
 from inspan.actors.executor.rewind.history import FolderHistory
-from inspan.actors.executor.rewind.pruning import prune_all
 from inspan.actors.executor.rewind.restoring import FileRewind
+from inspan.actors.executor.rewind.retention import prune_all
 from inspan.actors.executor.rewind.session_cleanup import delete_snapshots
 from inspan.actors.executor.snapshots import walk, watcher, writer
 from inspan.bus.model.snapshots import RewindPath, Selection, SnapshotRequest, SnapshotSettings, TurnId
@@ -42,9 +42,9 @@ class Project:
         self.clock += 1
         return TurnId("turn", self.clock - age_days * DAY * 1000)
 
-    def run(self, script, session="session", age_days=0):
+    def run(self, script, session="session", age_days=0, limits=LIMITS):
         turn = self.turn(age_days)
-        command = self.history.begin_command(session, SnapshotRequest(turn, LIMITS))
+        command = self.history.begin_command(session, SnapshotRequest(turn, limits))
         self.sh(script)
         command.began = time.monotonic()  # however busy the machine is
         self.history.end_command(command)
@@ -214,7 +214,7 @@ def test_edits_of_a_large_file_are_compressed_and_then_stored_as_differences(pro
         project.history.record_write("session", recording, str(path), lambda: project.sh("echo x >> data"))
     assert megabytes() < 5
     age(project, 2)
-    prune_all(project.agent_dir / "snapshots", LIMITS, project.variables)
+    prune_all(project.agent_dir, project.variables)
     assert megabytes() < 0.5
 
 
@@ -228,16 +228,36 @@ def test_pruning_deletes_old_changes_and_keeps_the_rest_whole(project):
     old = project.run("echo recent > file", age_days=40)
     new = project.run("echo now > file")
     age(project, 2)
-    prune_all(project.agent_dir / "snapshots", LIMITS, project.variables)
+    prune_all(project.agent_dir, project.variables)
     assert b"ancient" not in project.stored()
     done = project.rewind(old, new)
     assert (project.root / "file").read_text() == "recent\n" and "pruned" in done.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("when_recorded", "users_then", "users_now", "is_kept"),
+    [(365, 30, 30, True), (5, 365, 365, False), (30, 30, 365, True), (365, 365, 30, False)],
+)
+def test_a_folder_is_pruned_by_its_projects_limits_or_else_the_users(
+    project, when_recorded, users_then, users_now, is_kept
+):
+    def set_users(days):
+        project.agent_dir.mkdir(exist_ok=True)
+        (project.agent_dir / "settings.json").write_bytes(msgspec.json.encode({"snapshots": {"keepDays": days}}))
+
+    set_users(users_then)
+    project.sh("echo ancient > file")
+    project.run("echo recent > file", age_days=40, limits=SnapshotSettings(keep_days=when_recorded))
+    set_users(users_now)
+    age(project, 2)
+    prune_all(project.agent_dir, project.variables)
+    assert (b"ancient" in project.stored()) == is_kept
+
+
 def test_a_history_that_nobody_uses_is_emptied_and_can_start_again(project):
     project.run("echo old > file", age_days=40)
     age(project, 40)
-    prune_all(project.agent_dir / "snapshots", LIMITS, project.variables)
+    prune_all(project.agent_dir, project.variables)
     assert not (project.history.directory / "objects").exists()
     project.rewind(project.run("rm file"))
     assert (project.root / "file").read_text() == "old\n"

@@ -12,5 +12,6 @@ Restoring:
     restoring        previews or carries out a rewind, and says what it could not restore
 
 Cleaning up:
-    pruning          deletes old journals, and `session_cleanup` those of deleted sessions
+    retention        deletes old journals, and `session_cleanup` those of deleted sessions
+    folder_limits    the limits that a project has set for its own snapshots
 """

@@ -117,7 +117,7 @@ def keep_copies_of_unrestored(
     """
     restored = {change.after.blob for change in plan.changes.values() if change.after}
     deleted = {step.change.path for step in undone if not (step.change.after and step.change.after.is_file)}
-    stranded = {
+    not_restored = {
         version.blob: path
         for path, version in sorted(plan.wanted.items())
         if version.is_file
@@ -126,7 +126,9 @@ def keep_copies_of_unrestored(
         and path not in plan.changes
         and path not in plan.as_wanted
     }
-    lost = next((path for path in stranded.values() if path in deleted or plan.unrestored.get(path) == MISSING), None)
+    lost = next(
+        (path for path in not_restored.values() if path in deleted or plan.unrestored.get(path) == MISSING), None
+    )
     made = {step.change.path for step in undone if step.source == "command"}
     count = len(plan.changes)
     for path, change in list(plan.changes.items()):
@@ -134,7 +136,7 @@ def keep_copies_of_unrestored(
         if path not in made or path in picked or not (now and now.is_file) or now.blob in restored:
             continue
         is_deletion = not (change.after and change.after.is_file)
-        original = stranded.get(now.blob) or (lost if is_deletion else None)
+        original = not_restored.get(now.blob) or (lost if is_deletion else None)
         if original and _size(path):
             plan.leave(path, f"it may be the last copy of {name(original)}")
     return len(plan.changes) < count

@@ -9,6 +9,7 @@ because several executors may serve a folder and any of them may be killed.
     turns/TURN      a journal
     running/CALL    a command's journal's name; locked for as long as its executor lives
     sessions/HASH   the names of a session's journals
+    limits          the project's own limits, if it has any
     losses          files with no snapshot that were seen to be deleted
 """
 
@@ -27,6 +28,7 @@ from inspan.actors.executor.fs.no_follow import parents, status_of
 from inspan.actors.executor.git.command import Git
 from inspan.actors.executor.git.layout import checkout_top
 from inspan.actors.executor.rewind import journal
+from inspan.actors.executor.rewind.folder_limits import save_limits
 from inspan.actors.executor.rewind.index_file import IndexFile
 from inspan.actors.executor.rewind.journal import CallEnded, Doubt, Record, Step, Unrecorded, Writing, journal_name
 from inspan.actors.executor.snapshots.objects import ObjectStore, locked
@@ -63,6 +65,7 @@ class FolderHistory:
     def __init__(self, agent_dir: Path, root: str, variables: Mapping[str, str], *, watch: bool = True) -> None:
         self.agent_dir = agent_dir
         self.root = root
+        self.prefix = os.fsencode(root).rstrip(b"/") + b"/"  # of every path within it
         self.directory = directory_of(agent_dir, root)
         self._running = f"{self.directory}/running"  # a string, as joining a `Path` costs more than the system call
         self._variables = variables
@@ -71,7 +74,7 @@ class FolderHistory:
         self.scanner = Scanner(root, self.objects, variables, excluded=[str(agent_dir)], watch=watch)
         self._covered: set[bytes] = set()  # ignored files that a sandbox's file tools have written
         self._index_file = IndexFile(self.directory)
-        self._prefix = os.fsencode(root).rstrip(b"/") + b"/"
+        self._saved_limits: SnapshotSettings | None = None
 
     def use(self, variables: Mapping[str, str]) -> None:
         """Has later scans take this caller's git and global ignore file."""
@@ -86,6 +89,7 @@ class FolderHistory:
             self.directory.mkdir(0o700, parents=True, exist_ok=True)
         with locked(self.directory):
             if not os.path.exists(f"{self.directory}/turns"):
+                self._saved_limits = None
                 for folder in ("running", "sessions", "turns"):
                     (self.directory / folder).mkdir(exist_ok=True)
             yield
@@ -245,11 +249,15 @@ class FolderHistory:
         if not os.path.exists(f"{self.directory}/turns/{name}"):
             self.register(session, "" if recording.for_parent else name)
             self.append(name, [])
+        if recording.limits != self._saved_limits:
+            with suppress(InspanError):  # while the settings cannot be read, nothing is pruned by them
+                save_limits(self.agent_dir, self.directory, recording.limits)
+                self._saved_limits = recording.limits
         return name
 
     def _cover(self, path: str, limits: SnapshotSettings) -> None:
         """Takes an ignored file into the snapshots, from now on."""
-        within = os.fsencode(os.path.realpath(path)).removeprefix(self._prefix)
+        within = os.fsencode(os.path.realpath(path)).removeprefix(self.prefix)
         entry = self.scanner.index.entries.get(within)
         if entry and entry.version.is_file and entry.version.skipped == "ignored":
             self._covered.add(within)
@@ -313,7 +321,7 @@ class FolderHistory:
             self._scan_unless_too_large(limits)
         except (OSError, InspanError):
             return []
-        return [self._prefix + name for name in self.scanner.index.other_names(path.removeprefix(self._prefix))]
+        return [self.prefix + name for name in self.scanner.index.other_names(path.removeprefix(self.prefix))]
 
     def _save(self, path: bytes, limits: SnapshotSettings) -> Version | None:
         try:
@@ -329,7 +337,7 @@ class FolderHistory:
         return found[0] if found else None
 
     def _absolute(self, change: Change) -> Change:
-        return replace(change, path=self._prefix + change.path)
+        return replace(change, path=self.prefix + change.path)
 
 
 class StillTooLarge(TooLarge):

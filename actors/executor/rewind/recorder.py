@@ -206,14 +206,9 @@ class CallRecorder:
 
     def _prune_later(self, workspace: Workspace) -> None:
         def prune() -> None:
-            from inspan.actors.executor.rewind.pruning import prune_all
+            from inspan.actors.executor.rewind.retention import prune_all
 
-            assert workspace.snapshot_request
-            prune_all(
-                self._agent_dir / "snapshots",
-                workspace.snapshot_request.limits,
-                self.history(workspace).scanner.variables,
-            )
+            prune_all(self._agent_dir, self.history(workspace).scanner.variables)
 
         loop = asyncio.get_running_loop()
         if loop.time() >= self._prune_at:

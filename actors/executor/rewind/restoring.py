@@ -46,7 +46,7 @@ class FileRewind:
         self._route = route
         self._limits = limits
         self._umask = umask
-        self._prefix = os.fsencode(history.root).rstrip(b"/") + b"/"
+        self._prefix = history.prefix
 
     def preview(self) -> Restoration:
         with self._history.locked():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from inspan.actors.executor.rewind.history import session_key
 from inspan.actors.executor.rewind.journal import journal_name
-from inspan.actors.executor.rewind.pruning import collect_garbage, journals
+from inspan.actors.executor.rewind.retention import collect_garbage, journals
 from inspan.actors.executor.snapshots.objects import ObjectStore, locked
 from inspan.bus.model.snapshots import TurnId
 
@@ -32,12 +32,12 @@ def delete_snapshots(
             continue
         with locked(directory):
             unfinished.touch()
-            doomed = named.union(*(path.read_text().split() for path in owners if path.exists())) - spared
+            to_delete = named.union(*(path.read_text().split() for path in owners if path.exists())) - spared
             for path in journals(directory):
-                if path.name in doomed:
+                if path.name in to_delete:
                     path.unlink()
             for marker in directory.glob("running/*"):
-                if marker.read_text() in doomed:
+                if marker.read_text() in to_delete:
                     marker.unlink()
             # The latest snapshot has the files as the session left them. A running command needs it, though.
             if not any(directory.glob("running/*")):

@@ -23,7 +23,7 @@ def session_diff(history: FolderHistory, cwd: str, route: RewindPath, umask: int
 
     Where someone has since changed the same lines, it ends in the file as the session left it.
     """
-    prefix = os.fsencode(history.root).rstrip(b"/") + b"/"
+    prefix = history.prefix
 
     def relative(path: bytes) -> bytes:
         return path.removeprefix(prefix).lstrip(b"/")

@@ -14,7 +14,7 @@ from inspan.actors.executor.rewind import journal
 from inspan.actors.executor.rewind.history import FolderHistory, directory_of
 from inspan.actors.executor.rewind.journal import CallEnded, Record, Step, Unrecorded, Writing, journal_name, time_of
 from inspan.actors.executor.rewind.legacy import legacy_steps
-from inspan.actors.executor.rewind.pruning import pruned_until
+from inspan.actors.executor.rewind.retention import pruned_until
 from inspan.actors.executor.snapshots.checkout import Checkout
 from inspan.actors.executor.snapshots.objects import ObjectStore
 from inspan.actors.executor.snapshots.reading import read_version

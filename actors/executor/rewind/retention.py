@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from inspan.actors.executor.rewind import journal
+from inspan.actors.executor.rewind.folder_limits import read_limits
 from inspan.actors.executor.rewind.index_file import IndexFile
 from inspan.actors.executor.rewind.journal import Step, time_of
 from inspan.actors.executor.rewind.legacy import legacy_blobs
@@ -19,14 +20,14 @@ _DAY_SECONDS = 86_400
 _LEGACY_FILES = ("index", "refs/latest", "refs/kept", "packed-refs")
 
 
-def prune_all(folder: Path, limits: SnapshotSettings, variables: Mapping[str, str]) -> None:
-    """Prunes each history in `folder`, at most once a day."""
-    for lock in folder.glob("*/lock"):
+def prune_all(agent_dir: Path, variables: Mapping[str, str]) -> None:
+    """Prunes each folder's history to its own limits, at most once a day."""
+    for lock in agent_dir.glob("snapshots/*/lock"):
         with suppress(OSError, InspanError):
             stamp = lock.with_name("pruned")
             if (stamp if stamp.exists() else lock).stat().st_mtime < time.time() - _DAY_SECONDS:
                 with locked(lock.parent):
-                    _prune(ObjectStore(lock.parent, variables), limits)
+                    _prune(ObjectStore(lock.parent, variables), read_limits(agent_dir, lock.parent))
 
 
 def pruned_until(directory: Path) -> int:
