@@ -80,3 +80,9 @@ def test_any_json_becomes_a_schema_that_providers_take():
 def test_a_tool_whose_schema_does_not_compile_judges_its_own_arguments(member):
     call = ToolCall(id="1", name="t", arguments={"a": "b"})
     assert validated(call, ToolDeclaration("t", "", object_of(a=member))) == {"a": "b"}
+
+
+@pytest.mark.parametrize("names", [("path", "file_path"), ("file_path", "path")])
+def test_a_misspelt_argument_goes_to_the_parameter_of_that_name_before_one_that_it_is_an_alias_of(names):
+    tool = ToolDeclaration("t", "", object_of(**dict.fromkeys(names, TEXT)))
+    assert validated(ToolCall(id="1", name="t", arguments={"filePath": "a"}), tool) == {"file_path": "a"}

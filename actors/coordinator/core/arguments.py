@@ -73,9 +73,14 @@ def _unwrapped(arguments: JsonObject, schema: JsonObject) -> JsonObject:
 def _renamed(arguments: JsonObject, schema: JsonObject) -> JsonObject:
     """The arguments under the schema's own names. The same object, if none had another."""
     undeclared = {_plain(name): name for name in _undeclared(arguments, schema)}
-    renames = {}
-    for wanted in schema["properties"].keys() - arguments.keys() if undeclared else ():
-        if given := [undeclared[name] for name in (_plain(wanted), *_ALIASES.get(wanted, ())) if name in undeclared]:
+    if not undeclared:
+        return arguments
+    renames: dict[str, str] = {}
+    for wanted in schema["properties"]:
+        given = [undeclared[name] for name in (_plain(wanted), *_ALIASES.get(wanted, ())) if name in undeclared]
+        if wanted in arguments or not given:
+            continue
+        if given[0] not in renames or _plain(given[0]) == _plain(wanted):  # a parameter's own name outranks an alias
             renames[given[0]] = wanted
     return {renames.get(name, name): value for name, value in arguments.items()} if renames else arguments
 

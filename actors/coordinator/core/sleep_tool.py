@@ -51,13 +51,13 @@ def _local(ms: int, utc_offset: int) -> datetime:
 
 def _moment(text: str, now: datetime) -> datetime:
     """A date and time, or the next time that the clock shows a time. Without a zone, it is the user's."""
-    with suppress(ValueError):
-        clock = time.fromisoformat(text)
-        zone = clock.tzinfo or now.tzinfo
-        today = datetime.combine(now.astimezone(zone), clock, zone)
-        return today if today >= now else today + timedelta(days=1)
-    try:
+    with suppress(ValueError):  # first, as 20270103 would also pass for 20:27
         moment = datetime.fromisoformat(text)
+        return moment if moment.tzinfo else moment.replace(tzinfo=now.tzinfo)
+    try:
+        clock = time.fromisoformat(text)
     except ValueError:
         raise InspanError(f"{text!r} is not a time like 17:30 or {now.isoformat(timespec='minutes')}.") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=now.tzinfo)
+    zone = clock.tzinfo or now.tzinfo
+    today = datetime.combine(now.astimezone(zone), clock, zone)
+    return today if today >= now else today + timedelta(days=1)
