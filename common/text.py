@@ -1,5 +1,6 @@
 """Text from outside, made safe to encode or to show, and small helpers for writing text."""
 
+import io
 import re
 
 from inspan.common.errors import InspanError
@@ -21,15 +22,15 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def saved_text(data: bytes, name: str) -> str:
+def saved_text(data: bytes, name: str, *, errors: str = "strict") -> str:
     """Decodes a file that a person saved as UTF-8. Any BOM is dropped, and all line ends become line feeds."""
     try:
-        text = data.decode("utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors).read()
     except UnicodeDecodeError as error:
         raise InspanError(f"{name} is not UTF-8 text (byte {error.start}); save it as UTF-8.") from error
     if "\0" in text[:2]:  # UTF-16 without a mark
         raise InspanError(f"{name} is not UTF-8 text; save it as UTF-8.")
-    return text.replace("\r\n" if "\n" in text else "\r", "\n")
+    return text
 
 
 def printable(text: str) -> str:

@@ -79,5 +79,5 @@ def _imported(path: Path) -> ModuleType:
 
 def _text_of(file: Path) -> str | None:
     with suppress(OSError):
-        return file.read_bytes().decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        return file.read_text("utf-8-sig", "replace")
     return None

@@ -90,7 +90,7 @@ def _piped_input() -> str:
 
 def _attached_text(data: bytes, name: str) -> str:
     """Decodes attached text. Stray bytes in a diff or log become U+FFFD; data with NULs too is refused."""
-    return saved_text(data if b"\0" in data else data.decode(errors="replace").encode(), name)
+    return saved_text(data, name, errors="strict" if b"\0" in data else "replace")
 
 
 def _read(path: str) -> bytes:

@@ -132,7 +132,7 @@ def _first_readable(paths: Iterator[str], warnings: list[str]) -> tuple[Path, st
             warnings.append(well_formed(str(error)))
             if b"\0" in data:
                 continue
-            text = data[:_MAX_BYTES].decode("utf-8-sig", "replace")  # a stray byte must not cost the user's rules
+            text = saved_text(data[:_MAX_BYTES], path, errors="replace")  # a stray byte must not cost the user's rules
         if len(data) > _MAX_BYTES:
             warnings.append(well_formed(f"Only the first {size_in_words(_MAX_BYTES)} of {path} were loaded."))
             text = with_notices(text, "The rest of this file was cut.")
