@@ -72,9 +72,19 @@ class Branch:
         return self.estimated + self._correction
 
     @property
-    def last_reply(self) -> tuple[str, AssistantMessage] | None:
-        """The latest reply's entry id, and the reply as it came, whatever has edited or hidden it since."""
-        return next(((entry.id, reply) for entry in reversed(self.entries) if (reply := reply_in(entry))), None)
+    def last_message(self) -> Message | None:
+        """The latest message of the context."""
+        return self.items[-1].message if self.items else None
+
+    @property
+    def last_reply(self) -> AssistantMessage | None:
+        """The latest reply as it came, whatever has edited or hidden it since."""
+        return next(filter(None, map(reply_in, reversed(self.entries))), None)
+
+    @property
+    def last_reply_id(self) -> str:
+        """The entry id of `last_reply`. It is empty if there is none."""
+        return next((entry.id for entry in reversed(self.entries) if reply_in(entry)), "")
 
     @property
     def prompt_tokens(self) -> int:

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from inspan.actors.coordinator.core.pruning.timing import MAX_STAKE, MIN_CONTEXT_TOKENS
+from inspan.actors.coordinator.core.pruning.timing import MAX_COST_SHARE, MIN_CONTEXT_TOKENS
 from inspan.actors.executor.tools import TOOLS
 from inspan.actors.gateway.models.specs import Compat, ConfiguredModel, ModelSpec
 from inspan.bus.codec import encode
@@ -77,7 +77,7 @@ def test_a_session_that_ends_just_after_a_batch_has_lost_at_most_the_stake(seed)
     saving = bills()
     plain = bills(pruning=False)
     assert saving != plain
-    assert all(sum(saving[:end]) <= (1 + MAX_STAKE) * sum(plain[:end]) for end in range(len(plain)))
+    assert all(sum(saving[:end]) <= (1 + MAX_COST_SHARE) * sum(plain[:end]) for end in range(len(plain)))
 
 
 def test_batches_are_rare_and_each_later_one_reads_what_the_last_left_stable():

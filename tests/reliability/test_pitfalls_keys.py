@@ -10,7 +10,7 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inspan.actors.coordinator.core.redaction import masked, masked_at_the_seams
+from inspan.actors.coordinator.core.redaction import masked, masked_across_pieces
 from inspan.bus.messages.workers import Delta
 from inspan.common.secret_commands import run_secret_command
 from support.fleet import Lines
@@ -53,7 +53,7 @@ def test_a_key_that_is_printed_in_pieces_is_masked_in_the_live_output(harness):
 def test_however_output_is_cut_no_more_than_the_start_of_a_key_shows(cuts):
     key = "KEY0123456789ABCDEF"
     output, places = f"one {key} two {key}{key} three", [0, *sorted(cuts), None]
-    pieces = (masked_at_the_seams(output[:start], output[start:end], [key]) for start, end in pairwise(places))
+    pieces = (masked_across_pieces(output[:start], output[start:end], [key]) for start, end in pairwise(places))
     shown = "".join(masked(Delta(0, "text", piece), [key]).text for piece in pieces)
     assert re.fullmatch(
         r"one (K?E?Y?0?1?2?3?#+) two (K?E?Y?0?1?2?3?#+)+ three", re.sub(r"\[hidden key \w+]", "#", shown)

@@ -51,7 +51,7 @@ def _open_fields(value: Struct) -> list[str]:
     ]
 
 
-def masked_at_the_seams(before: str, text: str, secrets: Sequence[str]) -> str:
+def masked_across_pieces(before: str, text: str, secrets: Sequence[str]) -> str:
     """A piece of output with parts of keys masked: one may have begun `before` the piece, or go on after it."""
     for secret in secrets:
         lead = before[1 - len(secret) :]

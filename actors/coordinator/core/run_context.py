@@ -54,6 +54,11 @@ class RunContext(Struct, frozen=True, eq=False):
         return *self.discovery.warnings, *self.model_warnings
 
     @property
+    def utc_offset(self) -> int:
+        """The caller's time zone, in seconds east of UTC."""
+        return self.caller.utc_offset if self.caller else 0
+
+    @property
     def image_limits(self) -> ImageLimits | None:
         return self.model.image_limits if self.settings.images.auto_resize else None
 

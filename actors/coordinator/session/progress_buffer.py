@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from inspan.actors.coordinator.core.redaction import masked, masked_at_the_seams
+from inspan.actors.coordinator.core.redaction import masked, masked_across_pieces
 from inspan.actors.coordinator.core.session_core import SessionCore
 from inspan.bus.messages.store import PublishProgress
 from inspan.bus.messages.workers import Progress
@@ -53,9 +53,9 @@ class ProgressBuffer:
         secrets = self._core.run_context.secrets
         deltas = []
         for delta in progress.deltas:
-            deltas.append(replace(delta, text=masked_at_the_seams(kept.latest, delta.text, secrets)))
+            deltas.append(replace(delta, text=masked_across_pieces(kept.latest, delta.text, secrets)))
             kept.latest = (kept.latest + delta.text)[-max(map(len, secrets), default=1) :]
-        tail = progress.tail and masked_at_the_seams("", progress.tail, secrets)
+        tail = progress.tail and masked_across_pieces("", progress.tail, secrets)
         self._publish(masked(replace(progress, deltas=tuple(deltas), tail=tail), secrets), _OUTPUT_CHARACTERS)
 
     def resend(self) -> None:

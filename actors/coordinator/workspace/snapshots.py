@@ -69,8 +69,9 @@ class SnapshotTracker:
     @property
     def _turn(self) -> TurnId | None:
         """The turn that the changes of the calls under way belong to."""
-        entry, reply = self._core.branch.last_reply or ("", None)
-        return self._parents_turn or (TurnId(entry, reply.timestamp) if reply else None)
+        branch = self._core.branch
+        reply = branch.last_reply
+        return self._parents_turn or (TurnId(branch.last_reply_id, reply.timestamp) if reply else None)
 
     @property
     def _limits(self) -> SnapshotSettings | None:

@@ -19,7 +19,7 @@ from inspan.store.projections.branch import Branch
 from inspan.store.projections.messages import text_tokens
 
 MIN_CONTEXT_TOKENS = 50_000
-MAX_STAKE = 0.1  # of what the session has cost. It is the most that is lost if the session ends just after a batch
+MAX_COST_SHARE = 0.1  # of what the session has cost. It is the most that is lost if the session ends just after a batch
 _MIN_BATCH_TOKENS = 10_000
 _INSTEAD_OF_SUMMARY = 0.5  # of the compaction threshold: a batch must leave no more to stand in for a compaction
 
@@ -33,7 +33,7 @@ class Situation(NamedTuple):
     now: int
     spent: float  # by the whole session, in dollars
     mid_task: bool  # the next request continues the model's own calls, and does not open with a prompt
-    crowded: bool  # without pruning, a summary would be asked for now
+    is_nearly_full: bool  # without pruning, a summary would be asked for now
 
 
 def edits_due(branch: Branch, situation: Situation) -> list[ContextEditEntry]:
@@ -44,23 +44,23 @@ def edits_due(branch: Branch, situation: Situation) -> list[ContextEditEntry]:
     cold = is_cold(branch, situation.model, situation.settings, situation.now)
     if not (cold or rates.hit):
         return []
-    must_wait = _would_cut_a_thought(branch, situation)
-    if must_wait and not situation.crowded:
+    must_wait = _would_drop_current_thinking(branch, situation)
+    if must_wait and not situation.is_nearly_full:
         return []
     start = 0 if cold else branch.stable_items
     steps = select(branch, start, situation.protected)
     if not (batch := batch_for(steps)):
         return []
     is_due = not must_wait and (cold or _pays(branch, start, steps, batch, rates, situation))
-    if not (is_due or _spares_a_summary(branch, batch, situation)):
+    if not (is_due or _avoids_summary(branch, batch, situation)):
         return []
     return batch.entries(_thinking_left(branch, batch) if situation.model.binds_thinking else None)
 
 
-def _spares_a_summary(branch: Branch, batch: Batch, situation: Situation) -> bool:
+def _avoids_summary(branch: Branch, batch: Batch, situation: Situation) -> bool:
     threshold, _ = situation.settings.compaction.sizes(situation.model)
     left = branch.tokens * (1 - batch.tokens / branch.estimated)
-    return situation.crowded and left <= _INSTEAD_OF_SUMMARY * threshold
+    return situation.is_nearly_full and left <= _INSTEAD_OF_SUMMARY * threshold
 
 
 def _pays(
@@ -72,10 +72,10 @@ def _pays(
     rewrite = max(0, sum(item.tokens for item in cached) - batch.tokens) * rates.miss_penalty
     rethinking = _thinking_of_task(branch) * rates.output if _loses_thinking(situation) else 0
     price = rewrite + rethinking
-    return price <= _carried(branch, steps) * rates.hit and price <= MAX_STAKE * situation.spent
+    return price <= _stale_tokens_resent(branch, steps) * rates.hit and price <= MAX_COST_SHARE * situation.spent
 
 
-def _carried(branch: Branch, steps: Sequence[Step]) -> int:
+def _stale_tokens_resent(branch: Branch, steps: Sequence[Step]) -> int:
     """The stale tokens, times the requests since each left the recent results or since the last batch."""
     calls = [(call, step.age) for step in steps for call in step.calls]
     _, recent_age = calls[-recent_count([call for call, _ in calls])]
@@ -102,14 +102,13 @@ def _loses_thinking(situation: Situation) -> bool:
     return situation.model.binds_thinking and situation.mid_task
 
 
-def _would_cut_a_thought(branch: Branch, situation: Situation) -> bool:
+def _would_drop_current_thinking(branch: Branch, situation: Situation) -> bool:
     """Whether the model made the calls that it is about to see answered out of thinking that a batch would void.
 
     Behind a reply that failed, it may have.
     """
-    if not (_loses_thinking(situation) and (last := branch.last_reply)):
+    if not (_loses_thinking(situation) and (reply := branch.last_reply)):
         return False
-    _, reply = last
     return reply.failed or any(isinstance(block, Thinking) for block in reply.content)
 
 

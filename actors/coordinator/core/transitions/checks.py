@@ -38,9 +38,8 @@ def reject_unfit_answer(machine: SessionMachine) -> bool:
 def schema_problem(machine: SessionMachine) -> str | None:
     """Why the model's last reply, if it is a finished answer, does not fit the output schema."""
     schema = machine.state.config.output_schema
-    if not (schema and machine.branch.last_reply):
+    if not (schema and (reply := machine.branch.last_reply)):
         return None
-    _, reply = machine.branch.last_reply
     return None if reply.tool_calls or reply.problem else schema.read(text_of(reply.content)).problem
 
 
@@ -48,7 +47,7 @@ def is_due(machine: SessionMachine) -> bool:
     """Whether the model has given a finished answer that the check has yet to run on."""
     if not machine.state.config.check or machine.run.checked:
         return False
-    _, reply = machine.branch.last_reply or ("", None)
+    reply = machine.branch.last_reply
     return reply is not None and not reply.problem
 
 

@@ -13,7 +13,7 @@ from inspan.actors.coordinator.core.transitions import hooks, pruning
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.messages.compactor import Summarised
 from inspan.bus.model.conversation import AssistantMessage, Usage
-from inspan.bus.model.entries import CompactionEntry, ContextEditEntry
+from inspan.bus.model.entries import CompactionEntry
 from inspan.bus.model.inputs import Input
 from inspan.bus.model.records import (
     BackgroundSummaryEnded,
@@ -55,7 +55,7 @@ def start_if_full(machine: SessionMachine, coming: Sequence[Input] = ()) -> bool
     room = threshold - sum(estimate_tokens(queued.message) for queued in coming)
     if not _enabled(machine) or machine.branch.tokens <= room:
         return False
-    pruning.prune_if_due(machine, crowded=True)
+    pruning.prune_if_due(machine, is_nearly_full=True)
     if machine.branch.tokens <= room:
         return False
     if run.compacted_turn == run.turns or run.futile_compactions >= _MAX_FUTILE:
@@ -69,7 +69,7 @@ def start_if_full(machine: SessionMachine, coming: Sequence[Input] = ()) -> bool
     return cut is not None
 
 
-def after_agent(machine: SessionMachine, reply_id: str, reply: AssistantMessage) -> None:
+def after_agent(machine: SessionMachine, reply: AssistantMessage) -> None:
     """Recover from an overflow, once; otherwise check the threshold."""
     model = machine.run_context.model
     if not _enabled(machine) or (reply.provider, reply.model) != (model.provider, model.id):
@@ -80,7 +80,7 @@ def after_agent(machine: SessionMachine, reply_id: str, reply: AssistantMessage)
     if (refused or cut_short) and machine.run.overflowed:
         _give_up(machine, "overflow", "The context still overflows after a compaction.")
     elif refused or cut_short:
-        machine.append_entry(ContextEditEntry(reply_id, None))
+        machine.drop_last_reply()
         # The provider has just shown that our estimate is too low, so a part of it is the safer measure.
         if cut := _cut(machine, at_most=(machine.branch.estimated - machine.branch.prompt_tokens) // 2):
             machine.log(

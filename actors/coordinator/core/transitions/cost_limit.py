@@ -52,5 +52,5 @@ def budget(machine: SessionMachine) -> float | None:
 
 
 def _last_reply_went_uncounted(machine: SessionMachine) -> bool:
-    _, reply = machine.branch.last_reply or ("", None)
+    reply = machine.branch.last_reply
     return bool(reply and not reply.failed and not (reply.usage.context_tokens or reply.usage.cost.total))

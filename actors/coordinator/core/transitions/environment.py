@@ -45,6 +45,5 @@ def tell_new_date(machine: SessionMachine) -> None:
 
 
 def _today(machine: SessionMachine) -> str:
-    caller = machine.run_context.caller
-    local_seconds = machine.world.now // 1000 + (caller.utc_offset if caller else 0)
+    local_seconds = machine.world.now // 1000 + machine.run_context.utc_offset
     return f"{datetime.fromtimestamp(local_seconds, UTC):%Y-%m-%d (%A)}"

@@ -59,7 +59,7 @@ def before_settling(machine: SessionMachine) -> InjectedMessages | None:
     """Ask whether the run should go on. Not after a failure: a hook that always goes on would repeat it for ever."""
     if not (machine.run.replied and registrants_of(machine, "agent_before_settle")):
         return _NO_MESSAGES
-    _, reply = machine.branch.last_reply or ("", None)
+    reply = machine.branch.last_reply
     if not reply or reply.failed:
         return _NO_MESSAGES
     question = hooks.BeforeSettling(text_of(reply.content))

@@ -19,7 +19,6 @@ from inspan.actors.coordinator.core.transitions import (
 )
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
 from inspan.bus.model.conversation import AssistantMessage, Usage
-from inspan.bus.model.entries import ContextEditEntry
 from inspan.bus.model.inputs import Input, Lane
 from inspan.bus.model.records import (
     AgentEnded,
@@ -37,7 +36,7 @@ from inspan.bus.model.records import (
 from inspan.bus.model.state import Stage
 from inspan.common.text import pluralise
 
-_MAX_CUT_REQUESTS = 5  # a request that keeps killing the gateway must not be made for ever
+_MAX_INTERRUPTED_REQUESTS = 5  # a request that keeps killing the gateway must not be made for ever
 
 
 def advance(machine: SessionMachine) -> None:
@@ -81,7 +80,7 @@ def _turn(machine: SessionMachine) -> None:
         machine.log(TurnStarted())
         setup.log_model_choice(machine)
         cost_limit.warn_if_free(machine)
-        pruning.prune_if_due(machine, crowded=compaction.is_near(machine))
+        pruning.prune_if_due(machine, is_nearly_full=compaction.is_near(machine))
         prompt = environment.with_environment(machine, with_loaded_tools(machine.active_tools, machine.branch))
         if patch := machine.branch.prompt.patch_to(prompt, machine.world.now):
             machine.append_message(patch)
@@ -107,7 +106,7 @@ def _asking(machine: SessionMachine) -> None:
         if (
             reply.lost
             and not (run.aborted_at or machine.run_context.problem)
-            and run.interrupted_requests < _MAX_CUT_REQUESTS
+            and run.interrupted_requests < _MAX_INTERRUPTED_REQUESTS
         ):
             _ask(machine)
             return
@@ -123,7 +122,7 @@ def _asking(machine: SessionMachine) -> None:
 
 
 def _tools(machine: SessionMachine) -> None:
-    reply_id, reply = machine.branch.last_reply or ("", None)
+    reply = machine.branch.last_reply
     assert reply
     tool_calls.advance(machine, cut_short=reply.stop_reason == "length")
     calls = machine.run.calls
@@ -131,7 +130,7 @@ def _tools(machine: SessionMachine) -> None:
         needs_reply = any(call.finished and not call.finished.terminate for call in calls)
         if needs_reply:
             model_mistakes.remind_of_unrun_call(machine, reply)
-        needs_reply |= model_mistakes.ask_for_real_call(machine, reply_id, reply)
+        needs_reply |= model_mistakes.ask_for_real_call(machine, reply)
         needs_reply = needs_reply or checks.reject_unfit_answer(machine)
         machine.log(TurnEnded(hooks.append_injected(machine, injected) or needs_reply))
         if reply.failed:
@@ -182,18 +181,18 @@ def _end_agent(machine: SessionMachine) -> None:
     """Log the end of the agent's turns, and then schedule a retry or start a compaction if one is due."""
     run = machine.run
     retry = machine.run_context.settings.retry
-    reply_id, reply = (run.replied and machine.branch.last_reply) or ("", None)
+    reply = machine.branch.last_reply if run.replied else None
     delay = retry.delay_ms(reply, run.retries + 1) if reply and not run.aborted_at else None
     machine.log(AgentEnded(will_retry=delay is not None))
     if reply and delay is not None:
         machine.log(RetryScheduled(run.retries + 1, retry.max_retries, delay, reply.error_message or ""))
-        machine.append_entry(ContextEditEntry(reply_id, None))
+        machine.drop_last_reply()
         model_mistakes.remind_after_empty(machine, reply)
         return
     if run.retries:
         machine.log(RetryEnded(False, run.retries, reply.error_message if reply else None))
     if reply and not run.aborted_at:
-        compaction.after_agent(machine, reply_id, reply)
+        compaction.after_agent(machine, reply)
 
 
 def cancel_retry(machine: SessionMachine) -> None:

@@ -24,7 +24,6 @@ from inspan.bus.model.conversation import (
     UserMessage,
     text_of,
 )
-from inspan.bus.model.entries import ContextEditEntry
 
 REMINDER = "inspan.reminder"
 FAILURES_TO_WARN = 3
@@ -55,19 +54,19 @@ def failed_if_empty(reply: AssistantMessage) -> AssistantMessage:
 
 def remind_after_empty(machine: SessionMachine, reply: AssistantMessage) -> None:
     """Change the request before its retry, as the same one tends to get the same reply."""
-    last = machine.branch.items[-1].message if machine.branch.items else None
+    last = machine.branch.last_message
     if reply.error_kind == "empty" and not (isinstance(last, CustomMessage) and last.content == _WAS_EMPTY):
         machine.append_message(CustomMessage(REMINDER, _WAS_EMPTY, False, timestamp=machine.world.now))
 
 
-def ask_for_real_call(machine: SessionMachine, reply_id: str, reply: AssistantMessage) -> bool:
+def ask_for_real_call(machine: SessionMachine, reply: AssistantMessage) -> bool:
     """Drop a reply that holds a call as text, and tell the model. Returns whether another request is due."""
     if reply.tool_calls or reply.failed or machine.run.aborted_at:
         return False
     found = call_in_text(text_of(reply.content), machine.active_tools.active)
     if not found or _may_be_quoting(machine, found.certainty):
         return False
-    machine.append_entry(ContextEditEntry(reply_id, None))  # a model imitates what it sees that it wrote
+    machine.drop_last_reply()  # a model imitates what it sees that it wrote
     is_certain = found.certainty == "certain" and not mentions_examples(_last_prompt(machine))
     reminder = (_CALL_NOW if is_certain else _CALL_IF_MEANT).format(tool=found.tool)
     details = _WAS_CALL if is_certain else _WAS_CALL_OR_QUOTE
@@ -88,7 +87,7 @@ def remind_of_unrun_call(machine: SessionMachine, reply: AssistantMessage) -> No
 
 def must_call(machine: SessionMachine) -> bool:
     """Whether the server should be told to allow only a call: the model was asked, and wrote it as text again."""
-    last = machine.branch.items[-1].message if machine.branch.items else None
+    last = machine.branch.last_message
     return _is_reminder(last, _WAS_CALL) and _text_calls_in_a_row(_recent(machine)) > 1
 
 
@@ -122,7 +121,7 @@ def with_repeat_warning(machine: SessionMachine, call: ToolCall, content: Conten
 
 def reason_to_pause(machine: SessionMachine) -> str | None:
     """Why another request would be wasted, if the model has been told and goes on regardless."""
-    last = machine.branch.items[-1].message if machine.branch.items else None
+    last = machine.branch.last_message
     if isinstance(last, CustomMessage) and _text_calls_in_a_row(_recent(machine)) >= TEXT_CALLS_TO_PAUSE:
         return "The model keeps writing tool calls as text, so none ran. Check that its server has tool calling on."
     if any(_last_results(machine)):

@@ -8,8 +8,8 @@ from inspan.actors.coordinator.core.transitions.state_machine import SessionMach
 from inspan.store.search.recall import RECALL
 
 
-def prune_if_due(machine: SessionMachine, *, crowded: bool) -> None:
-    """Prune before a request. `crowded` says that a summary would be asked for otherwise."""
+def prune_if_due(machine: SessionMachine, *, is_nearly_full: bool) -> None:
+    """Prune before a request. `is_nearly_full` says that a summary would be asked for otherwise."""
     run_context = machine.run_context
     if not run_context.settings.pruning or machine.branch.tokens < MIN_CONTEXT_TOKENS:
         return
@@ -22,7 +22,7 @@ def prune_if_due(machine: SessionMachine, *, crowded: bool) -> None:
         machine.world.now,
         spent=machine.state.totals.usage.cost.total,
         mid_task=machine.run.needs_reply,
-        crowded=crowded,
+        is_nearly_full=is_nearly_full,
     )
     edits = edits_due(machine.branch, situation)
     if edits and _could_recall(machine):

@@ -11,7 +11,7 @@ from inspan.actors.coordinator.core.events import World
 from inspan.actors.coordinator.core.redaction import masked
 from inspan.actors.coordinator.core.run_context import ActiveTools, RunContext, active_tools
 from inspan.bus.model.conversation import CustomMessage, Message, ModelMessage, ThinkingLevel, Usage
-from inspan.bus.model.entries import CustomMessageEntry, KnownEntry, MessageEntry, UsageEntry
+from inspan.bus.model.entries import ContextEditEntry, CustomMessageEntry, KnownEntry, MessageEntry, UsageEntry
 from inspan.bus.model.models import ModelRef
 from inspan.bus.model.placement import ExecutorStatus
 from inspan.bus.model.records import Added, Fact, Notified, Record
@@ -113,6 +113,10 @@ class SessionMachine:
             self.append_entry(entry)
         else:
             self.append_entry(MessageEntry(message))
+
+    def drop_last_reply(self) -> None:
+        """Take the latest reply out of the model's context. It stays in the log."""
+        self.append_entry(ContextEditEntry(self.branch.last_reply_id, None))
 
     def count_usage(self, kind: str, usage: Usage | None, model: ModelRef | None = None) -> None:
         """Log the cost of a request that no other entry will carry. The model is the session's unless one is given."""

@@ -10,8 +10,7 @@ from inspan.common.errors import InspanError
 def await_wake(machine: SessionMachine, index: int) -> ToolResult | None:
     """The call's result, once its time has come, steering has arrived, or the run is aborted."""
     call = machine.run.calls[index]
-    caller = machine.run_context.caller
-    utc_offset = caller.utc_offset if caller else 0
+    utc_offset = machine.run_context.utc_offset
     if machine.run.aborted_at:
         return ToolResult.aborted("The user cancelled the sleep.")
     if call.wakes_at is None:
