@@ -6,6 +6,7 @@ databases           the two logs, on disk and in memory, and which sessions are 
 routes              appends, and reads of one session
 feeds               followers, and the progress that is shown live but never logged
 task_list           the list of tasks, and its followers
+long_poll           how both of those wait
 structured_results  the large results that followers get but the log does not
 admin               search, usage, recall, deleting, backup and rebuilding
 imports             forks and imports

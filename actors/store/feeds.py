@@ -1,23 +1,23 @@
-"""Followers pull: each asks for what is past its cursor and is answered when there is some.
+"""The feeds of sessions' records and progress.
 
-So the store keeps no queue for a follower, and one that stalls costs nothing. Progress is kept only
-while its work is under way; whoever missed some finds the whole of it in the record that ends the work.
+A follower asks for what is past its cursor, and is answered when there is some. So the store keeps no queue for it,
+and one that stalls costs nothing. Progress is kept only while its work is under way; whoever missed some finds
+the whole of it in the record that ends the work.
 """
 
 import asyncio
-from contextlib import suppress
 from itertools import count
 
 from msgspec import Raw
 
 from inspan.actors.store.databases import Databases
+from inspan.actors.store.long_poll import POLL_SECONDS, wait_at_most
 from inspan.actors.store.structured_results import StructuredResults
 from inspan.bus.codec import JsonStruct
 from inspan.bus.messages.store import Activity, AwaitActivity, Cursor, Follow, PublishProgress
 from inspan.bus.model.state import SessionState
 from inspan.store.db import reads
 
-_POLL_SECONDS = 20  # then an empty answer, which frees the request of a follower that has gone
 _ANY_SESSION = ""
 
 
@@ -95,10 +95,10 @@ class Feeds:
         """Waits for the session to be woken. False if the poll timed out."""
         wakeup = self._wakeups.setdefault(session, asyncio.Event())
         self.followers += 1
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_POLL_SECONDS):
-                await wakeup.wait()
-        self.followers -= 1
+        try:
+            await wait_at_most(wakeup, POLL_SECONDS)
+        finally:
+            self.followers -= 1
         if wakeup.is_set():
             return True
         self.wake(session)  # or the event of a session that nobody follows any more would stay

@@ -1,10 +1,10 @@
 """The task list: every frontend follows all tasks with one request, and gets only those that have changed."""
 
 import asyncio
-from contextlib import suppress
 from itertools import takewhile
 
 from inspan.actors.store.databases import Databases
+from inspan.actors.store.long_poll import POLL_SECONDS, wait_at_most
 from inspan.bus.messages.tasks import FollowTasks, PresenceChanged, ReadTask, Recovered, TaskFeed
 from inspan.bus.model.state import SessionState
 from inspan.bus.model.tasks import SessionPresence, Task
@@ -12,7 +12,6 @@ from inspan.bus.transport.sockets import Routes
 from inspan.store.db import reads
 from inspan.store.projections.tasks import NOT_OPEN, task_of
 
-_POLL_SECONDS = 20  # then an empty answer, which frees the request of a follower that has gone
 _RECOVERY_SECONDS = 2
 
 
@@ -56,8 +55,8 @@ class TaskList:
 
     async def _follow(self, request: FollowTasks) -> TaskFeed:
         if request.cursor == self._cursor:
-            await _wait(self._changed, _POLL_SECONDS)
-        await _wait(self._recovered, _RECOVERY_SECONDS)
+            await wait_at_most(self._changed, POLL_SECONDS)
+        await wait_at_most(self._recovered, _RECOVERY_SECONDS)
         if request.cursor is not None and self._first <= request.cursor <= self._cursor:
             return self._changes_since(request.cursor)
         cursor = self._cursor  # from before the read, so that what changes meanwhile is sent next
@@ -74,9 +73,3 @@ class TaskList:
 
     def _task(self, state: SessionState) -> Task:
         return task_of(state, self._presences.get(state.id, NOT_OPEN))
-
-
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()

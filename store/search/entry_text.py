@@ -69,9 +69,7 @@ def _block_text(block: ReplyBlock) -> str:
 
 
 def call_text(call: ToolCall) -> str:
-    """A tool call as text. Its arguments are not in JSON, whose `\
-    ` would run into the next word.
-    """
+    """A tool call as text. Its arguments are not in JSON, where an escaped line feed would join the next word."""
     return f"{call.name}: {' '.join(_values(call.arguments))}"
 
 

@@ -1,4 +1,4 @@
-"""One process of an extension host, and what is report of it afterwards.
+"""One process of an extension host, and the report of how it ended.
 
 The supervisor forks it, in a session of its own that ends if the coordinator dies. For a caller in another process
 context, the `launcher` of that context has its own supervisor do so.

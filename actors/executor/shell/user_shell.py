@@ -38,7 +38,7 @@ class OutputCleaner:
 
 
 async def run_user_command(request: RunShell, call: CallContext, stdio: int | None = None) -> ShellResult:
-    """Runs a `!` command or, if it is tethered, an extension's, which gets the variables that the model's do."""
+    """Runs a `!` command, a check or an extension's command. The last gets the same variables as the model's."""
     unsent = ""
 
     def take(text: str) -> Pause | None:

@@ -33,9 +33,8 @@ class ProviderReply(ReplyBuilder):
         self.response_id: str | None = None
         self.response_model: str | None = None
         self.repetitive = False  # the model repeats its calls without end, so the rest is not read
-        self._identities: dict[
-            PartialBlock, tuple[int, bytes | None]
-        ] = {}  # each with the size that it was worked out at
+        # Each call's identity, with the size that it was worked out at
+        self._identities: dict[PartialBlock, tuple[int, bytes | None]] = {}
         self._split: list[PartialBlock] = []  # the two parts of a first block that opens with `<think>`
         self._tool_names = tool_names or {}  # the real names of tools that went out under another
 
