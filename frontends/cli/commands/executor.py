@@ -28,7 +28,8 @@ _NAME = r"\w[\w.=+-]{0,63}"
 @click.option("--allow-network", is_flag=True, help="Let that sandbox reach the network.")
 @click.option("--ssh-command", metavar="COMMAND", default="ssh", help="As in 'ssh -p 2222'.")
 @click.option("--remote-command", metavar="COMMAND", default="inspan", help="How to run inspan there.")
-@click.option("--tunnel", nargs=2, hidden=True)  # for --ssh: the forwarded socket, and the key's id
+# For --ssh: the forwarded socket, and the key's id. It keeps its name so that 0.1.0 can report a version mismatch.
+@click.option("--door", "tunnel", nargs=2, hidden=True)
 def executor(
     token: str | None,
     ssh: str | None,

@@ -66,7 +66,7 @@ def _start(ssh: str, machine: str, local_socket: str, command: str, key_id: str)
     # ssh inherits this, so that Ctrl+C drains through us
     previous_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        argv = [*shlex.split(ssh), *options, "--", machine, f"{command} --tunnel {remote_socket} {key_id}"]
+        argv = [*shlex.split(ssh), *options, "--", machine, f"{command} --door {remote_socket} {key_id}"]
         return subprocess.Popen(argv, stdin=subprocess.PIPE, bufsize=0)
     except (OSError, ValueError) as error:
         raise InspanError(f"Cannot run {ssh!r} ({error}); install OpenSSH, or correct --ssh-command.") from error
