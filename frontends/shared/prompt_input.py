@@ -23,8 +23,8 @@ _KEPT_PROMPTS = 20
 
 def read_messages(words: Sequence[str], *, piped: bool) -> list[UserMessage]:
     """Makes the messages to send. The first message is piped input, then each `@file`, then the first of the rest."""
-    files = [word[1:] for word in words if _names_a_file(word)]
-    texts = [word for word in words if word.strip() and not _names_a_file(word)]
+    files = [word[1:] for word in words if names_a_file(word)]
+    texts = [word for word in words if word.strip() and not names_a_file(word)]
     parts = [_piped_input().strip()] if piped else []
     images = []
     for path in (os.path.abspath(os.path.expanduser(name)) for name in files):
@@ -70,7 +70,7 @@ def _save(agent_dir: AgentDir, text: str) -> str:
     return str(path)
 
 
-def _names_a_file(word: str) -> bool:
+def names_a_file(word: str) -> bool:
     """Whether a word is an `@file`, and not a sentence that starts with a mention."""
     return word.startswith("@") and len(word) > 1 and (len(word.split()) == 1 or os.path.exists(word[1:]))
 

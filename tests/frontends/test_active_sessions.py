@@ -24,6 +24,13 @@ def test_a_detached_run_is_listed_steered_and_followed(harness):
     assert harness.json("ps") == []
 
 
+def test_send_keeps_a_sentence_that_starts_with_a_mention_in_its_place(harness):
+    harness.run("--session-id", "mentioned", "-p", "first")
+    harness.run("send", "mentioned", "quote:", "@bob said so")
+    wait_for(lambda: len(harness.model.requests) > 1)
+    assert harness.model.requests[1].texts("user") == ["first", "quote: @bob said so"]
+
+
 def test_stop_aborts_the_run_in_this_folder(harness):
     assert "No sessions are active" in harness.refused("stop")
     session = detached(harness)

@@ -16,7 +16,7 @@ from inspan.frontends.client.tasks import control
 from inspan.frontends.client.tasks.listing import list_tasks
 from inspan.frontends.shared.blocking import connected, show, warn
 from inspan.frontends.shared.formatting import ago, dollars, short_path
-from inspan.frontends.shared.prompt_input import read_messages, save_unsent_on_error
+from inspan.frontends.shared.prompt_input import names_a_file, read_messages, save_unsent_on_error
 from inspan.frontends.shared.task_text import describe_changes, question_lines, status_line
 
 _TITLE_WIDTH = 48
@@ -85,7 +85,7 @@ def send(session: str, words: tuple[str, ...], follow_up: bool, steer: bool) -> 
     """
     if follow_up and steer:
         raise click.UsageError("Give either --follow-up or --steer.")
-    files = [word for word in words if word.startswith("@")]
+    files = [word for word in words if names_a_file(word)]
     text = " ".join(word for word in words if word not in files)
     if not (messages := read_messages([*files, text], piped=not text)):
         raise click.UsageError("There is no message to send.")
