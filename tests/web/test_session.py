@@ -426,6 +426,21 @@ def test_the_tree_and_the_cost_keep_up_with_the_session(page, harness):
     expect(page.locator(".chart g")).to_have_count(3)
 
 
+def test_a_long_tree_keeps_its_rows_as_it_grows(page, harness):
+    write_history(harness.project / "long.jsonl", harness.project, 300, 1000)
+    source = harness.project / "long.jsonl"
+    source.write_text(source.read_text().replace('"id": "history"', '"id": "long-tree"'))
+    harness.run("import", "long.jsonl")
+    page.goto("/sessions/long-tree/tree")
+    rows = page.locator(".entry .said")
+    expect(rows.last).to_have_text("answer 299")
+    first = rows.first.inner_text()
+    harness.run("--session", "long-tree", "-p", "one more")
+    expect(rows.last).to_have_text("ok")
+    expect(rows.get_by_text(first, exact=True)).to_have_count(1)
+    expect(button(page, "Earlier entries")).to_be_attached()
+
+
 def test_a_hit_whose_terms_overlap_shows_its_text_once(page, harness):
     harness.run("-p", "a quagga grazes here")
     page.goto('/search?q="quagga grazes" grazes')

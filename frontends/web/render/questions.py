@@ -9,8 +9,8 @@ from inspan.bus.model.questions import MessageFormat, Question
 from inspan.common.ids import now_ms
 from inspan.common.text import printable
 from inspan.frontends.shared.diff import parse_unnumbered
-from inspan.frontends.shared.formatting import duration
-from inspan.frontends.shared.question_message import indented_json, shown_message
+from inspan.frontends.shared.formatting import time_left
+from inspan.frontends.shared.question_message import choice_labels, indented_json, shown_message
 from inspan.frontends.web.render.diffs import unified
 from inspan.frontends.web.render.text import listing, markdown, one_liner
 from inspan.frontends.web.render.widgets import action_button, icon
@@ -25,7 +25,7 @@ def question_form(
     """
     names = {"task": session, "question": question.id}
     message = shown_message(question, folder)
-    left = question.expires and span(".muted")[f"{duration(question.expires - now_ms() + 999)} left"]
+    left = question.expires and span(".muted")[f"{time_left(question.expires, now_ms())} left"]
     dismiss = action_button(icon("close"), action, names, style="button quiet", aria_label="Dismiss", title="Dismiss")
     if question.method in ("input", "editor"):
         answers = [_text_field(question), div(".buttons")[button(".button.primary")["Answer"]]]
@@ -55,11 +55,10 @@ def _text_field(question: Question) -> Element:
 def _option_buttons(question: Question, action: str, names: dict[str, str]) -> list[Element]:
     """They do not submit the form, or Enter in its field would choose the first."""
     field = "agrees" if question.method == "confirm" else "value"
-    labels = ("Yes", "No") if question.method == "confirm" else question.options
     styles = chain(["button primary"], repeat("button"))
     return [
         action_button(span[one_liner(text)], action, names | {field: text}, style=style)
-        for text, style in zip(labels, styles, strict=False)
+        for text, style in zip(choice_labels(question), styles, strict=False)
     ]
 
 
