@@ -39,7 +39,7 @@ class BackgroundJob:
         unread = self._unread + text
         self._awaited = [words for words in self._awaited if not (unread and words in unread)]
         self._unread = unread[-_MAX_UNREAD:]
-        self._dropped = self._dropped + max(0, len(unread) - _MAX_UNREAD)
+        self._dropped += max(0, len(unread) - _MAX_UNREAD)
         self._changed.set()
 
     def last_output(self) -> str:

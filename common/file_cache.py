@@ -17,16 +17,16 @@ class FileCache(Generic[T]):
         self._latest: tuple[object, T] | None = None
 
     def __call__(self) -> T:
-        stamps = [file_stamp(path) for path in self._paths]
-        if self._latest is None or self._latest[0] != stamps:
-            self._latest = stamps, self._read()
+        signatures = [file_signature(path) for path in self._paths]
+        if self._latest is None or self._latest[0] != signatures:
+            self._latest = signatures, self._read()
         return self._latest[1]
 
 
-def file_stamp(path: str | Path) -> tuple[int, int, int] | None:
-    """A value that changes when the file does."""
+def file_signature(path: str | bytes | Path) -> tuple[int, ...]:
+    """A value that differs once the file has been written or replaced. It is empty if there is no such file."""
     try:
-        found = os.stat(path)
-    except OSError:
-        return None
-    return found.st_ino, found.st_size, found.st_ctime_ns
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

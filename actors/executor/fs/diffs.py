@@ -70,13 +70,13 @@ def _regions(before: bytes, after: bytes, splices: Sequence[Splice]) -> Iterator
         spans.append((start, _line_end(before, splice.end), growth))
     row = counted_to = shift = row_shift = 0
     for start, end, growth in spans:
-        row = row + before.count(b"\n", counted_to, start)
+        row += before.count(b"\n", counted_to, start)
         counted_to = start
         removed = _lines(before[start:end])
         added = _lines(after[start + shift : end + shift + growth])
         yield _Change(start, end, row, row + row_shift, removed, added)
-        shift = shift + growth
-        row_shift = row_shift + len(added) - len(removed)
+        shift += growth
+        row_shift += len(added) - len(removed)
 
 
 def _narrow(region: _Change) -> Iterator[_Change]:

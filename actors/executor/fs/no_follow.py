@@ -75,15 +75,6 @@ def status_of(root: bytes, path: bytes) -> os.stat_result | None:
         return None
 
 
-def file_signature(path: bytes) -> tuple[int, ...]:
-    """A value that differs once the file has been written or replaced."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return ()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 def join(folder: bytes, name: bytes) -> bytes:
     """Joins a folder and a name. Paths within a root are relative, and the root itself is the empty path."""
     return folder + b"/" + name if folder else name

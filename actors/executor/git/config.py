@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from inspan.actors.executor.fs.no_follow import file_signature, open_folder, read_or_empty
+from inspan.actors.executor.fs.no_follow import open_folder, read_or_empty
 from inspan.actors.executor.git.command import Git, split
+from inspan.common.file_cache import file_signature
 
 MAX_RULES_BYTES = 1 << 20  # of an ignore, attributes or configuration file
 

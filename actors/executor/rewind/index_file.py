@@ -7,8 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from inspan.actors.executor.fs.no_follow import file_signature, read_or_empty
+from inspan.actors.executor.fs.no_follow import read_or_empty
 from inspan.actors.executor.snapshots.walk import IndexEntry, ScanIndex
+from inspan.common.file_cache import file_signature
 
 _LENGTH_BYTES = 4
 _MIN_UPDATES = 1000  # before the file is rewritten

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from inspan.actors.executor.fs.no_follow import file_signature, parents, read_or_empty
+from inspan.actors.executor.fs.no_follow import parents, read_or_empty
 from inspan.actors.executor.git.command import split
 from inspan.actors.executor.git.config import MAX_RULES_BYTES, object_format_of
 from inspan.actors.executor.git.index import temporary_git
 from inspan.actors.executor.git.layout import common_directory, git_directory, read_head, read_ref
+from inspan.common.file_cache import file_signature
 
 
 class Checkout:

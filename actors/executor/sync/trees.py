@@ -11,7 +11,6 @@ from inspan.common.text import one_line, well_formed
 
 FILE = 0o100644
 PROGRAM = 0o100755
-LINK = 0o120000
 SUBMODULE = 0o160000
 _LISTED_PATHS = 10
 

@@ -13,7 +13,7 @@ from inspan.actors.gateway.models.specs import ModelSpec
 from inspan.actors.gateway.response.failures import ProviderFailure
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
-from inspan.common.file_cache import file_stamp
+from inspan.common.file_cache import file_signature
 
 
 class CloudCredential(Credential):
@@ -55,7 +55,7 @@ class CloudCredential(Credential):
             grant, seconds = await self._fetch()
             return grant, started + seconds
 
-        source = self.extra, frozenset(self._variables.items()), *map(file_stamp, self._files)
+        source = self.extra, frozenset(self._variables.items()), tuple(map(file_signature, self._files))
         await self.peek()
         return await self._renewals.get(source, fetch)
 
