@@ -310,3 +310,10 @@ def test_a_failed_refresh_keeps_the_old_catalogue(fresh, server, page):
     with pytest.raises(InspanError, match="the old one stays"):
         fresh.ask(RefreshCatalogue(caller(), f"{server.url}/bad"))
     assert fresh.resolve("grok-9").model.context_window == 500_000
+
+
+@pytest.mark.parametrize("provider", [{"defaultProvider": "anthropic"}, {"defaultProvider": "Anthropic"}, {}])
+def test_the_saved_default_is_chosen_among_the_enabled_models_however_its_provider_is_written(gateway, provider):
+    enabled = ["anthropic/claude-sonnet-5", "anthropic/claude-opus-5"]
+    gateway.write("settings.json", {**provider, "defaultModel": "claude-opus-5", "enabledModels": enabled})
+    assert gateway.resolve(env={"ANTHROPIC_API_KEY": "key"}).model.id == "claude-opus-5"

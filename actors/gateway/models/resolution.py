@@ -1,6 +1,7 @@
 """Which model a session starts on, and which ones a list shows."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from inspan.actors.gateway.http.tls import preload_certificates
 from inspan.actors.gateway.models.local_servers import LocalServers
@@ -64,9 +65,10 @@ class Resolver:
                 return view.find(current.provider, current.id), None
         scope = request.scope or view.settings.enabled_models
         if scope and not view.has_unbound_key:
-            saved = self._saved_choice(is_required=not request.scope)
+            provider, model = self._saved_choice(is_required=not request.scope)
             if scoped := in_scope(self._with_plan_named(scope), await self._usable()):
-                return next((c for c in scoped if (c[0].provider, c[0].spec.id) == saved), scoped[0])
+                saved = (each for each in scoped if each[0].spec.id == model and provider in ("", each[0].provider))
+                return next(saved, scoped[0])
             if request.scope:
                 raise InspanError(f'No usable model matches "{",".join(scope)}"; `inspan models` lists them.')
         # A saved choice without its key is reported, never traded for a provider that the user did not pick.
@@ -74,11 +76,14 @@ class Resolver:
 
     def _saved_choice(self, *, is_required: bool) -> tuple[str, str]:
         """The default's provider and id. If `is_required`, a missing sign-in or a mistake in its entry is raised."""
-        provider = self._view.settings.default_provider or ""
+        written = self._view.settings.default_provider or ""
         model = self._view.settings.default_model or ""
-        if is_required and (self._view.means_plan(provider) or self._catalogue.mistake_about(provider, model)):
-            self._view.find(provider, model)
-        return CHATGPT_PROVIDER if self._view.means_plan(provider) else provider, model
+        provider = written
+        with suppress(InspanError):  # an unknown one matches no model
+            provider = self._view.provider_named(written)
+        if is_required and (self._view.means_plan(written) or self._catalogue.mistake_about(provider, model)):
+            self._view.find(written, model)
+        return provider, model
 
     def _with_plan_named(self, patterns: Iterable[str]) -> list[str]:
         """The patterns with `openai-codex/` and its like as `openai/`, for someone who has signed in."""
