@@ -6,6 +6,7 @@ import pytest
 
 from inspan.bus.model.records import Notified
 from inspan.frontends.shared.diff import DiffRow, parse_patch
+from inspan.frontends.shared.transcript.timeline import Timeline
 from inspan.frontends.testing.scripted_model import call, say
 from inspan.frontends.tui.render.theme import Theme
 from inspan.frontends.tui.transcript.diffs import draw_rows
@@ -244,3 +245,15 @@ def test_an_upgrade_under_the_open_app_asks_for_a_restart(harness, monkeypatch):
         me.send("/tree")
         await me.see("inspan has been upgraded")
         await me.turn("still there?", "ok")
+
+
+def test_going_to_a_prompt_just_as_the_transcript_is_replaced_does_nothing(harness):
+    harness.model.play(say("line\n\n" * 30 + "Done."))
+
+    @drive(harness)
+    async def _(me):
+        await me.turn("go", "Done.")
+        view = me.app.session_view
+        view.timeline = Timeline(view.session.state)  # as after /tree, before the next frame
+        await me.app.actions.scroll.previous_prompt()
+        assert me.app.viewport.top is None

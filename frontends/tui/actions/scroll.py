@@ -33,7 +33,7 @@ class ScrollActions:
         self.viewport.top = Position(self.view.timeline.indexes.start)
 
     async def previous_prompt(self) -> None:
-        timeline = self.view.timeline
+        timeline = self.viewport.timeline
         rows = self.viewport.rows()
         top = rows[0].position if rows else Position(0)
         index = top.block + (top.line > 1)  # a prompt whose start is scrolled off counts as a previous one
@@ -47,7 +47,7 @@ class ScrollActions:
                 return
 
     def next_prompt(self) -> None:
-        timeline = self.view.timeline
+        timeline = self.viewport.timeline
         top = self.viewport.top
         later = range(top.block + 1, timeline.indexes.stop) if top else ()
         self.viewport.top = next((Position(index) for index in later if isinstance(timeline[index], Prompt)), None)
