@@ -22,6 +22,10 @@ class Wire(Struct, gc=False):
     """Part of a provider's event. Any field may be missing or null, and unknown ones are skipped."""
 
 
+class CamelWire(Wire, rename="camel"):
+    """Part of an event whose fields are named in camel case."""
+
+
 def converted(fields: JsonObject, shape: type[Part]) -> Part:
     """The known fields of a part that was decoded whole, because its other fields matter too."""
     try:

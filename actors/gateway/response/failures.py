@@ -93,6 +93,16 @@ def stream_failure(error: Any) -> ProviderFailure:
     return ProviderFailure(_kind(status, _diagnosis(error)), message, _retry_after_ms({}, str(error)))
 
 
+def refused(reason: str) -> ProviderFailure:
+    """The failure for a reply that the provider stopped because of its content."""
+    return ProviderFailure("refusal", f"The provider refused to go on ({reason}).")
+
+
+def ended_early(reason: str, *, is_transient: bool) -> ProviderFailure:
+    """The failure for a reply whose stop reason is neither a normal end nor a limit."""
+    return ProviderFailure("transient" if is_transient else "other", f"The provider ended the reply early ({reason}).")
+
+
 def with_advice(failure: ProviderFailure, advice: str, utc_offset: int, secrets: Iterable[str]) -> ProviderFailure:
     """A refused credential or a spent quota as the user is told of it: with the cure, and any time when it resets."""
     sentences = [presentable(str(failure), secrets)[:500].rstrip(".") + ".", advice]

@@ -6,7 +6,7 @@ from inspan.actors.gateway.apis import attachments
 from inspan.actors.gateway.apis.base import json_text
 from inspan.actors.gateway.apis.reading import StreamReader, Wire, converted
 from inspan.actors.gateway.apis.reported_cost import Billed
-from inspan.actors.gateway.response.failures import ProviderFailure, stream_failure
+from inspan.actors.gateway.response.failures import ProviderFailure, ended_early, stream_failure
 from inspan.actors.gateway.response.reply import ProviderReply
 from inspan.common.json_values import JsonObject
 from inspan.runtime.reply_builder import PartialBlock
@@ -130,9 +130,7 @@ class MessagesReader(StreamReader[_Event]):
         whole = ("end_turn", "stop_sequence", "pause_turn", "tool_use", "max_tokens", "model_context_window_exceeded")
         if reason not in whole:
             is_transient = reason == "schema_enforcement_failed"  # another try usually fits a strict tool's schema
-            raise ProviderFailure(
-                "transient" if is_transient else "other", f"The provider ended the reply early ({reason})."
-            )
+            raise ended_early(reason, is_transient=is_transient)
 
     def _count(self, tokens: _Tokens | None) -> None:
         """Updates the usage. A later count may leave fields out."""

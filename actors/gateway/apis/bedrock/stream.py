@@ -2,8 +2,8 @@
 
 from base64 import b64decode, b64encode
 
-from inspan.actors.gateway.apis.reading import StreamReader, Wire
-from inspan.actors.gateway.response.failures import ProviderFailure, stream_failure
+from inspan.actors.gateway.apis.reading import CamelWire, StreamReader
+from inspan.actors.gateway.response.failures import ended_early, refused, stream_failure
 from inspan.actors.gateway.response.reply import ProviderReply
 from inspan.common.json_values import JsonObject
 from inspan.runtime.reply_builder import BlockKind, PartialBlock
@@ -14,50 +14,46 @@ _REFUSALS = ("guardrail_intervened", "content_filtered", "refusal")
 _STATUSES = {"throttlingException": 429, "validationException": 400}  # the other exceptions are the server's own
 
 
-class _Camel(Wire, rename="camel"):
-    pass
-
-
-class _Call(_Camel):
+class _Call(CamelWire):
     tool_use_id: str | None = None
     name: str | None = None
     input: str | None = None
 
 
-class _Reasoning(_Camel):
+class _Reasoning(CamelWire):
     text: str | None = None
     signature: str | None = None
     redacted_content: bytes | None = None
 
 
-class _Content(_Camel):
+class _Content(CamelWire):
     text: str | None = None
     tool_use: _Call | None = None
     reasoning_content: _Reasoning | None = None
 
 
-class _BlockEvent(_Camel):
+class _BlockEvent(CamelWire):
     content_block_index: int | None = None
     start: _Content | None = None
     delta: _Content | None = None
 
 
-class _Stop(_Camel):
+class _Stop(CamelWire):
     stop_reason: str | None = None
 
 
-class _Tokens(_Camel):
+class _Tokens(CamelWire):
     input_tokens: int | None = None  # without the cached ones
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_write_input_tokens: int | None = None
 
 
-class _Metadata(_Camel):
+class _Metadata(CamelWire):
     usage: _Tokens | None = None
 
 
-class _Event(_Camel):
+class _Event(CamelWire):
     content_block_start: _BlockEvent | None = None
     content_block_delta: _BlockEvent | None = None
     message_stop: _Stop | None = None
@@ -114,12 +110,10 @@ class ConverseReader(StreamReader[_Event]):
     def _note_stop(self, reason: str) -> None:
         self.reply.raw_stop = reason
         if reason in _REFUSALS:
-            raise ProviderFailure("refusal", f"The provider refused to go on ({reason}).")
+            raise refused(reason)
         if reason not in (*_WHOLE, *_CUT):
             is_transient = reason.startswith("malformed_")  # another try usually gets it right
-            raise ProviderFailure(
-                "transient" if is_transient else "other", f"The provider ended the reply early ({reason})."
-            )
+            raise ended_early(reason, is_transient=is_transient)
         self.reply.stop = "length" if reason in _CUT else "stop"
 
     def _count(self, tokens: _Tokens) -> None:

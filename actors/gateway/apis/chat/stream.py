@@ -9,7 +9,7 @@ from inspan.actors.gateway.apis.chat.reasoning import IN_CONTENT, ReasoningField
 from inspan.actors.gateway.apis.reading import StreamReader, Wire, converted
 from inspan.actors.gateway.apis.reported_cost import Billed
 from inspan.actors.gateway.response.arguments import parse_arguments
-from inspan.actors.gateway.response.failures import ProviderFailure, stream_failure
+from inspan.actors.gateway.response.failures import ProviderFailure, ended_early, refused, stream_failure
 from inspan.actors.gateway.response.reply import ProviderReply
 from inspan.common.json_values import JsonObject
 from inspan.runtime.reply_builder import PartialBlock
@@ -197,7 +197,7 @@ class ChatReader(StreamReader[_Chunk]):
         self.reply.raw_stop = reason
         self._sign()
         if native_reason.upper().startswith("MALFORMED_") and all(b.kind == "thinking" for b in self.reply.blocks):
-            raise ProviderFailure("transient", f"The provider ended the reply early ({native_reason}).")
+            raise ended_early(native_reason, is_transient=True)
         if reason == "model_context_window_exceeded":
             raise ProviderFailure("overflow", f"The prompt is too long: it left no room for the reply ({reason}).")
         if reason in ("stop", "end", "eos", "tool_calls", "function_call"):
@@ -205,12 +205,10 @@ class ChatReader(StreamReader[_Chunk]):
         elif reason in ("length", "model_length"):
             self.reply.stop = "length"
         elif reason in ("content_filter", "sensitive"):
-            raise ProviderFailure("refusal", f"The provider refused to go on ({reason}).")
+            raise refused(reason)
         else:
             is_transient = reason in ("error", "network_error", "insufficient_system_resource")
-            raise ProviderFailure(
-                "transient" if is_transient else "other", f"The provider ended the reply early ({reason})."
-            )
+            raise ended_early(reason, is_transient=is_transient)
 
     def _sign(self) -> None:
         """Keep the attached fields on the first thinking block, which may have no text."""

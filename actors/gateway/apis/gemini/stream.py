@@ -3,52 +3,48 @@
 from typing import Any
 
 from inspan.actors.gateway.apis.base import json_text
-from inspan.actors.gateway.apis.reading import StreamReader, Wire
+from inspan.actors.gateway.apis.reading import CamelWire, StreamReader
 from inspan.actors.gateway.response.failures import ProviderFailure, stream_failure
 from inspan.runtime.reply_builder import BlockKind
 
 _REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY")
 
 
-class _Camel(Wire, rename="camel"):
-    pass
-
-
-class _Call(_Camel):
+class _Call(CamelWire):
     id: str | None = None
     name: str | None = None
     args: Any = None
 
 
-class _Part(_Camel):
+class _Part(CamelWire):
     text: str | None = None
     thought: bool | None = None
     thought_signature: str | None = None
     function_call: _Call | None = None
 
 
-class _Turn(_Camel):
+class _Turn(CamelWire):
     parts: list[_Part] | None = None
 
 
-class _Candidate(_Camel):
+class _Candidate(CamelWire):
     content: _Turn | None = None
     finish_reason: str | None = None
     finish_message: str | None = None
 
 
-class _Tokens(_Camel):
+class _Tokens(CamelWire):
     prompt_token_count: int | None = None
     candidates_token_count: int | None = None
     thoughts_token_count: int | None = None
     cached_content_token_count: int | None = None
 
 
-class _Feedback(_Camel):
+class _Feedback(CamelWire):
     block_reason: str | None = None
 
 
-class _Chunk(_Camel):
+class _Chunk(CamelWire):
     candidates: list[_Candidate] | None = None
     usage_metadata: _Tokens | None = None
     prompt_feedback: _Feedback | None = None

@@ -8,7 +8,7 @@ from inspan.actors.gateway.apis import attachments
 from inspan.actors.gateway.apis.base import json_text
 from inspan.actors.gateway.apis.reading import StreamReader, Wire, converted
 from inspan.actors.gateway.apis.reported_cost import Billed
-from inspan.actors.gateway.response.failures import ProviderFailure, stream_failure
+from inspan.actors.gateway.response.failures import ended_early, refused, stream_failure
 from inspan.actors.gateway.response.reply import ProviderReply
 from inspan.common.json_values import JsonObject
 from inspan.runtime.reply_builder import BlockKind, PartialBlock
@@ -166,10 +166,8 @@ class ResponsesReader(StreamReader[_Event]):
         if outcome.error:
             raise stream_failure(outcome.error)
         if reason == "content_filter":
-            raise ProviderFailure("refusal", f"The provider refused to go on ({reason}).")
+            raise refused(reason)
         if reason not in ("completed", "max_output_tokens"):
-            raise ProviderFailure(
-                "transient" if reason == "failed" else "other", f"The provider ended the reply ({reason})."
-            )
+            raise ended_early(reason, is_transient=reason == "failed")
         reply.stop = "stop" if reason == "completed" else "length"
         reply.closed = True
