@@ -124,12 +124,12 @@ class HookRunner:
 
     async def project_trust(self, request: hooks.DecideTrust) -> bool | None:
         event = events.ProjectTrust(self._host.cwd, request.needs_trust)
-        self._host.starting = True
+        self._host.can_ask = False
         try:
             decision: bool | None = await anext(self.answers("project_trust", lambda: event, bool), None)
             return decision
         finally:
-            self._host.starting = False
+            self._host.can_ask = True
 
     async def context(self, request: hooks.TransformContext) -> tuple[ModelMessage, ...] | None:
         before = [message for message in request.messages if not isinstance(message, SystemMessage)]

@@ -73,7 +73,7 @@ class ExtensionHost:
         self.extensions: list[Extension] = []
         self.roots: dict[str, str] = {}  # a source's path, to where its code is on this machine
         self.tool_block_reason: str | None = None  # why every tool call must be blocked
-        self.starting = True
+        self.can_ask = False  # frontends take no questions while the session opens or closes
         self.display = ExtensionUi(self.session)
         self.listeners: dict[str, Callable[[str], object]] = {}  # for the output of commands, by work
         self._tasks: set[asyncio.Task[Any]] = set()

@@ -92,7 +92,7 @@ class HostRoutes:
         await self._hooks.announce("session_start", events.SessionStart(start.reason))
         self._observe(start.state)
         await host.snapshot()  # what was said while starting is in the log by then
-        host.starting = False
+        host.can_ask = True
 
     async def _add(self, _: Peer, request: AddExtensions) -> None:
         """Loads the extensions that are new in the plan. They get no other event until they have started."""
@@ -103,7 +103,7 @@ class HostRoutes:
         self._observe((await host.snapshot()).state)
 
     async def _stop(self, _: Peer, stop: StopHost) -> None:
-        self._host.starting = True
+        self._host.can_ask = False
         if self._followed:
             await self._followed.reached(stop.seq)
             await self._observed_events.join()

@@ -98,7 +98,7 @@ class Dialogs:
             yes=yes and _clean(yes),
             no=no and _clean(no),
         )
-        if host.starting:  # frontends are still waiting for the session to open
+        if not host.can_ask:
             return Answered(question.id, unheard=True)
         try:
             with self._guard.paused():
