@@ -176,7 +176,8 @@ def test_a_trusted_projects_settings_choose_the_model_and_a_broken_file_is_named
 
 def test_an_extension_can_add_resources(harness, extension, put, tmp_path):
     put(tmp_path / "more/hello.md", "Hello, $1")
-    harness.run("-e", extension(f"ext.resources(prompts=[{str(tmp_path / 'more')!r}])"), "-p", "/hello you")
+    in_two_calls = f"ext.resources(prompts=[{str(tmp_path / 'more')!r}])\next.resources(themes=[{str(tmp_path)!r}])"
+    harness.run("-e", extension(in_two_calls), "-p", "/hello you")
     assert harness.model.requests[0].texts("user") == ["Hello, you"]
 
 

@@ -218,7 +218,9 @@ class Extension:
     def resources(self, *, skills: Sequence[Any] = (), prompts: Sequence[Any] = (), themes: Sequence[Any] = ()) -> None:
         """Adds absolute paths to search besides the usual ones."""
         self.paths = Resources(
-            skills=tuple(map(str, skills)), prompts=tuple(map(str, prompts)), themes=tuple(map(str, themes))
+            skills=_extended(self.paths.skills, skills),
+            prompts=_extended(self.paths.prompts, prompts),
+            themes=_extended(self.paths.themes, themes),
         )
         self.changed()
 
@@ -229,6 +231,10 @@ class Extension:
             return function
 
         return decorate
+
+
+def _extended(known: Sequence[str], added: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*known, *map(str, added))))
 
 
 def _summary(function: Handler) -> str:
