@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from inspan.actors.coordinator.core.redaction import masked, masked_across_pieces
 from inspan.bus.messages.workers import Delta
 from inspan.common.secret_commands import run_secret_command
-from support.fleet import Lines
+from inspan.frontends.testing.scripted_model import call, say
+from support.fleet import Lines, bash
 
 
 def test_a_key_command_never_runs_beside_itself_and_those_who_wait_share_its_output(tmp_path):
@@ -58,3 +59,11 @@ def test_however_output_is_cut_no_more_than_the_start_of_a_key_shows(cuts):
     assert re.fullmatch(
         r"one (K?E?Y?0?1?2?3?#+) two (K?E?Y?0?1?2?3?#+)+ three", re.sub(r"\[hidden key \w+]", "#", shown)
     )
+
+
+def test_most_of_a_key_is_masked_where_the_output_was_cut_through_it(harness):
+    key = harness.env["OPENAI_API_KEY"] = "sk-proj-Zq81LmTx04WbRk77HcYv52NdGs39"
+    harness.model.play(call(bash(f"echo {key[:-5]}; echo {key[9:]}; echo {key[:8]}")), say("ok"))
+    harness.run("-p", "go")
+    start, end, prefix = harness.model.requests[-1].texts("tool")[0].splitlines()
+    assert start == end and start.startswith("[hidden key") and prefix == "sk-proj-"

@@ -1,5 +1,6 @@
 """Keeps the provider keys that the gateway knows out of tool output, and their masks out of files."""
 
+import re
 import zlib
 from collections.abc import Sequence
 from typing import Any, Literal, TypeVar, get_origin
@@ -13,21 +14,38 @@ from inspan.common.json_values import JsonObject
 
 S = TypeVar("S", bound=JsonStruct)
 _SHORTEST_PREFIX = 8  # characters of a key's start; fewer could be any word
+_RANDOM_KEY = re.compile(r"[\w-]{24,}", re.ASCII)  # half of any other secret, such as a URL, may be ordinary text
 
 
 def masked(value: S, secrets: Sequence[str]) -> S:
     """A copy with each key replaced by its mask, in text and in free-form data. It is as valid as the original."""
     encoded = encode(value) if secrets else b""
-    present = [secret for secret in secrets if encode(secret)[1:-1] in encoded]
+    present = [secret for secret in secrets if any(encode(part)[1:-1] in encoded for part in _shortest_parts(secret))]
     for secret in sorted(present, key=len, reverse=True):
         value = _mask_in(value, secret)
     return value
 
 
+def _shortest_parts(secret: str) -> tuple[str, str]:
+    """The shortest start and end of a secret that are masked. A tool that cuts its output can leave only part of it."""
+    length = (len(secret) + 1) // 2 if _RANDOM_KEY.fullmatch(secret) else len(secret)
+    return secret[:length], secret[-length:]
+
+
+def _mask_in_text(text: str, secret: str) -> str:
+    mask = _mask(secret).decode()
+    start, end = _shortest_parts(secret)
+    for length in range(len(secret), len(start) - 1, -1):
+        if start not in text and end not in text:
+            break
+        text = text.replace(secret[:length], mask).replace(secret[-length:], mask)
+    return text
+
+
 def _mask_in(value: Any, secret: str) -> Any:
     match value:
         case str():
-            return value.replace(secret, _mask(secret).decode())
+            return _mask_in_text(value, secret)
         case int() | float() if secret in (digits := encode(value).decode()):
             return _mask_in(digits, secret)
         case dict():
