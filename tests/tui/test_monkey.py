@@ -40,6 +40,8 @@ def test_random_use(harness, monkeypatch, seed):
 
     @drive(harness, size=(60, 20))
     async def _(me):
+        me.send("go")
+        await me.until(lambda: harness.model.requests)
         for _ in range(250):
             match dice.randrange(40):
                 case 0:
@@ -56,4 +58,4 @@ def test_random_use(harness, monkeypatch, seed):
                     me.press(*dice.choices(keys, k=3))
             await asyncio.sleep(0.003)
         await me.pilot.pause()
-        assert me.app.is_running and harness.model.requests
+        assert me.app.is_running
