@@ -8,7 +8,7 @@ from chaos_model import LAST_PROMPT, REFRESH_ANSWER, UNFINISHED, token_in
 from inspan.bundled.approvals.asking import ONCE
 from inspan.bus.codec import encode
 from inspan.bus.model.conversation import AssistantMessage, ToolResultMessage, UserMessage, text_of
-from inspan.bus.model.entries import CACHE_WARM, CompactionEntry, ContextEditEntry, CustomMessageEntry, UsageEntry
+from inspan.bus.model.entries import CACHE_WARM, CompactionEntry, ContextEditEntry, UsageEntry
 from inspan.bus.model.records import Added, Answered, Asked, CallDispatched, CheckFinished, TimerStarted
 from inspan.store.projections.fold import fold
 from support.machines import git
@@ -96,15 +96,12 @@ class Audit:
         self.require(state.landing.status == "applied", "a task was applied, and its log does not say so")
         self.used["failed checks"] += checks.count(False)
         self.used["applied tasks"] += 1
-        # What a lost executor had not synced back goes with it, and the model has to be told.
-        notes = " ".join(text_of(each.content) for each in _entries(log, CustomMessageEntry))
-        kept = [record for record in log if getattr(_message_in(record), "tool_call_id", "") not in notes]
-        self._of_tasks |= _finished_tokens(kept)
+        self._of_tasks |= _finished_tokens(log)
 
     def checkout(self, folder, commits):
         """Once all tasks are applied, `commits` of them with a commit."""
         files = {int(path.stem): path.read_text() for path in folder.glob("*.txt")}
-        self.require(self._of_tasks <= files.keys(), "a task lost a change unannounced")
+        self.require(self._of_tasks <= files.keys(), "a task lost a change")
         self.require(all(files[token] == f"{token}\n" for token in self._of_tasks & files.keys()), "a change is torn")
         self.require(not (folder / UNFINISHED).exists(), "work that fails its check was applied")
         others = {path.name for path in folder.iterdir() if path.suffix != ".txt"} - {UNFINISHED}

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NoReturn
 
 # On macOS, a child that is forked and runs no new program crashes in system frameworks: name look-ups, proxy settings
@@ -55,6 +56,20 @@ def namespace(kind: str) -> str:
     """The number of this process's Linux namespace of that kind, such as `pid`. It is empty without /proc."""
     try:
         return str(os.stat(f"/proc/self/ns/{kind}").st_ino)
+    except OSError:
+        return ""
+
+
+@cache
+def boot_id() -> str:
+    """An id that changes whenever the machine starts. It is empty on Linux without /proc."""
+    if sys.platform == "darwin":
+        import subprocess
+
+        return subprocess.run(["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"], capture_output=True).stdout.decode()
+    try:
+        with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as file:
+            return file.read().strip()
     except OSError:
         return ""
 

@@ -1,4 +1,4 @@
-"""An executor on another machine than its fleet. It keeps nothing, so whatever started it may start another."""
+"""An executor on another machine than its fleet. Whatever started it may start another in its place."""
 
 import asyncio
 import os

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from inspan.actors.executor.rewind.session_cleanup import delete_snapshots
-from inspan.actors.executor.sync.copies.registry import delete_copies
+from inspan.actors.executor.sync.copies.folders import delete_copies
 from inspan.actors.executor.sync.origin import cleanup
 from inspan.actors.executor.sync.origin.repository import open_repository
 from inspan.actors.executor.sync.origin.transaction import transaction

@@ -106,7 +106,7 @@ class ExecutorRoutes:
         if self._sandboxes_if_loaded:
             self._sandboxes.close()
         if self._sync_if_loaded:
-            self._sync.copies.close()
+            self._sync.copies.close(is_drained=self._actor.draining.is_set())
 
     def _tool(self, request: executor.RunTool) -> object:
         def run(cancelled: Future[None]) -> Any:

@@ -174,6 +174,17 @@ class ReuseCopy(Request[tuple[str, ...] | str], frozen=True):
     sandboxed: bool = False
 
 
+class TakeOverCopy(Request[bool], frozen=True):
+    """Asks an executor to take over the copy that a dead one has left on its machine. The answer is whether it has."""
+
+    session: str
+    copy: SyncedCopy
+    folder: str  # the session's, in that copy
+    unsynced: bool  # it may have changed since it was last synced back
+    caller: Caller | None = None  # only for a worktree
+    sandboxed: bool = False
+
+
 class CreateCopy(Request[str], frozen=True):
     """Makes a synced copy at its latest checkpoint. The answer is the session's folder.
 
@@ -241,5 +252,5 @@ MESSAGES: tuple[Any, ...] = (
     *(SnapshotOrigin, ExportOrigin, ImportChanges, PackSkills),
     *(DiffCopy, ApplyToOrigin, MergeWithOrigin, RenewCopy, CloseTask),
     *(UnpackSkills, ReuseCopy, CreateCopy, ExportChanges, ChangesImported, ReleaseCopy, RemoveCopy),
-    *(IsSetUp, MarkSetUp),
+    *(TakeOverCopy, IsSetUp, MarkSetUp),
 )

@@ -366,6 +366,12 @@ class SyncedBack(_Fact, frozen=True, tag="returned"):
     unapplied: ChangeSize | None = None  # if the checkpoint is a new one
 
 
+class CopyTakenOver(_Fact, frozen=True, tag="taken_over"):
+    """The synced copy's executor is gone, and this one has the same folder with all its changes. It has no slot yet."""
+
+    worker: str
+
+
 class LeaseLost(_Fact, frozen=True, tag="displaced"):
     """The synced copy was given up, with whatever had not been synced back. Its executor is not heard again."""
 
@@ -471,6 +477,7 @@ Fact = (
     | ShellFinished
     | WorkspaceLeased
     | SyncedBack
+    | CopyTakenOver
     | LeaseLost
     | SetupFailed
     | LandingFact

@@ -266,7 +266,7 @@ def _fold_run(run: Run, fact: Fact, at: int) -> Run:
             return replace(run, compacted_turn=run.turns, futile_compactions=futile)
         case facts.Queued() if fact.input.detach:
             return replace(run, detached=True)
-        case facts.WorkspaceLeased() | facts.LeaseLost():
+        case facts.WorkspaceLeased() | facts.CopyTakenOver() | facts.LeaseLost():
             return replace(run, leased=isinstance(fact, facts.WorkspaceLeased))
         case facts.CheckStarted():
             return replace(run, checking=fact)

@@ -11,7 +11,8 @@ from inspan.common.text import one_line
 
 CONCERNING_FILES = (
     *(facts.CallDispatched, facts.ShellFinished, facts.CheckFinished, facts.WaitEnded, facts.Configured),
-    *(facts.WorkspaceLeased, facts.SyncedBack, facts.LeaseLost, facts.FilesRecorded, facts.FilesRestored),
+    *(facts.WorkspaceLeased, facts.SyncedBack, facts.CopyTakenOver, facts.LeaseLost),
+    *(facts.FilesRecorded, facts.FilesRestored),
 )
 _WIDTH = 200
 
@@ -48,6 +49,8 @@ def fold_workspace(state: SessionState, fact: facts.Fact) -> SessionState:
                 )
             config = replace(state.config, placement=place)  # so a fork starts from it
             return replace(state, config=config, unsynced=state.unsynced[fact.changes :])
+        case facts.CopyTakenOver() if state.lease:
+            return replace(state, lease=replace(state.lease, worker=fact.worker))
         case facts.LeaseLost():
             return replace(state, lease=None, unsynced=())
         case facts.Configured() if fact.config.placement != place:

@@ -49,7 +49,7 @@ def test_seeded_schedules_reach_the_hard_cases():
     assert installed == {"manual", "threshold", "overflow"}
     assert any(isinstance(fact, facts.BackgroundSummaryEnded) and fact.summary for fact in seen)
     assert {facts.RetryScheduled, facts.LeafMoved, facts.ShellsStopped, facts.AbortAsked} <= set(map(type, seen))
-    assert {facts.WorkspaceLeased, facts.SyncedBack, facts.LeaseLost} <= set(map(type, seen))
+    assert {facts.WorkspaceLeased, facts.SyncedBack, facts.CopyTakenOver, facts.LeaseLost} <= set(map(type, seen))
     assert {facts.ChangesApplied, facts.WorkspaceUpdated, facts.Discarded, facts.SetupFailed} <= set(map(type, seen))
     assert any(isinstance(fact, facts.Queued) and "are missing" in fact.input.message.content for fact in seen)
     assert {fact.error is None for fact in seen if isinstance(fact, facts.InvocationEnded)} == {True, False}
@@ -108,6 +108,7 @@ BUGS = {
     "waits for nothing": (loop, "elif machine.wait_until(machine.run.retry_at):", "elif machine.world.now < 0:"),
     "before its record was on the disk": (tool_calls, "sent.index, durable)", "sent.index, False)"),
     "lost in silence": (placement, "_move_note(lease.machine, state.unsynced)", "_move_note(lease.machine, ())"),
+    "though their copy was there": (placement, 'if worker == "":', "if worker is not None:"),
     "before it had synced back": (placement, "not (_is_syncing(machine) and not given_up)", "True"),
     "without a lease": (placement, "and not machine.run.leased)", "and False)"),
     "note of a move": (commands, "if not is_move_note(queued.id)", ""),

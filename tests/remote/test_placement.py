@@ -286,18 +286,6 @@ def test_a_run_in_a_synced_copy_survives_a_killed_actor_and_its_command_runs_onc
     assert run.wait(30) == 0 and git(own_harness.project, "show", f"{branch_of(own_harness)}:f") == "x\ny\n"
 
 
-def test_a_worktree_outlives_its_executor(own_harness):
-    make_checkout(own_harness.project)
-    own_harness.model.play(
-        call(bash("touch kept")), call(bash(f"touch cut; {gated(own_harness)}")), call(bash("ls")), say("ok")
-    )
-    run = own_harness.start("--worktree", "-p", "go")
-    wait_for((own_harness.project / ".git/ran").exists)
-    own_harness.kill("executor")
-    assert run.wait(30) == 0 and own_harness.model.requests[-1].texts("tool")[-1].split() == ["README", "kept"]
-    assert "touch cut" in own_harness.model.requests[-1].texts("user")[-1]
-
-
 def test_a_batch_queues_beyond_capacity_and_goes_on_after_an_interruption(harness):
     make_checkout(harness.project)
     machine(harness, "box").join(invite(harness), "--capacity", "1")

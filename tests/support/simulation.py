@@ -102,6 +102,7 @@ class Simulation:
         self.frontend = "person"  # or "script", or None
         self.executor = "executor"  # the one that takes new work
         self.statuses = {self.executor: "here"}
+        self.lost_machines = set()  # by their executors
         self.files = {"base": set()}  # by checkpoint or folder, the calls whose changes it has
         self.ledger = set()  # each worker with the work that it has done
         self.runs = Counter()  # by the id of a call or a command
@@ -308,6 +309,8 @@ class Simulation:
 
     def replace_executor(self, status):
         self.statuses[self.executor] = status
+        if self.is_synced_copy and self.chance.random() < 0.5:
+            self.lost_machines.add(self.executor)
         self.executor = self.new_name("executor")
         self.statuses[self.executor] = "here"
 
@@ -355,6 +358,8 @@ class Simulation:
                 return facts.SetupFailed("exit code 1")
             case effects.AcquireWorkspace():
                 return Failed("no room on the disk") if fails else self.lease(effect.worker)
+            case effects.TakeOverWorkspace():
+                return Failed("no room on the disk") if fails else self.take_over(effect.gone)
             case effects.SyncBack():
                 return Failed("no room on the disk") if fails else self.sync_back()
             case effects.ReloadContext():
@@ -420,6 +425,12 @@ class Simulation:
         self.files[folder] = set(self.files[self.state.config.placement.latest.commit])
         return facts.WorkspaceLeased(self.executor, "machine", folder)
 
+    def take_over(self, gone):
+        """The copy is still on the disk unless its machine was lost with the executor."""
+        if self.statuses[self.executor] == "away":
+            return NO_ANSWER
+        return self.executor if self.statuses[gone] == "lost" and gone not in self.lost_machines else ""
+
     def sync_back(self):
         commit = self.new_name("commit")
         self.files[commit] = set(self.files[self.state.folder])
@@ -450,6 +461,7 @@ class Simulation:
         self.questions = {}
         self.changes = set()  # the calls that the model was told have changed files
         self.move_notes = ""
+        self.was_taken_over = False
         self.summary_attempts = 0
 
     def replay(self, records):
@@ -470,6 +482,10 @@ class Simulation:
                 self.taken_back |= set(fact.inputs)
             case facts.Queued() if is_move_note(fact.input.id):
                 self.move_notes += fact.input.message.content
+            case facts.CopyTakenOver():
+                self.was_taken_over = True
+            case facts.LeaseLost() if before.unsynced:
+                assert before.lease.worker in self.lost_machines, "changes were dropped though their copy was there"
             case facts.RunStarted(continues=True):
                 assert not (before.settled.aborted or before.settled.paused), "a job woke an agent that was stopped"
             case facts.ModelAsked() | facts.CallDispatched() | facts.CheckStarted():
@@ -581,7 +597,8 @@ class Simulation:
             assert f"(call {call})" in self.move_notes, "a change was lost in silence"
 
     def check_request(self):
-        has_moved = "no longer available" in self.move_notes  # a request may be under way while a new copy is set up
+        # A request may be under way while another executor sets the copy up.
+        has_moved = self.was_taken_over or "no longer available" in self.move_notes
         assert has_moved or not self.state.landing.setup_failure, "the model was asked after a failed setup"
         messages = self.core.branch.model_messages
         projected = Branch(self.path(self.state.leaf))

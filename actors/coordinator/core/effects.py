@@ -118,6 +118,12 @@ class AcquireWorkspace(Effect[WorkspaceLeased | SetupFailed], frozen=True):
     worker: str | None  # where it is already
 
 
+class TakeOverWorkspace(Effect[str], frozen=True):
+    """Have an executor take over the copy of one that is gone. The answer names it, and is empty if none can."""
+
+    gone: str
+
+
 class SyncBack(Effect[ExportedChanges], frozen=True):
     """Bring a synced copy's changes to the user's repository."""
 

@@ -161,6 +161,8 @@ class EffectRunner:
                 return await self._workspace_sync().renew()
             case effects.AcquireWorkspace():
                 return await self._workspace_sync().acquire(effect.worker)
+            case effects.TakeOverWorkspace():
+                return await self._workspace_sync().take_over()
             case effects.SyncBack():
                 return await self._workspace_sync().sync_back(effect.worker, self._sync_warnings)
             case effects.ReloadContext():

@@ -100,7 +100,8 @@ class WorkspaceRouter:
             return f"It is waiting for the executor on {place.machine}, which has its folder {place.path}."
         if lease and self.lease_status == "away":
             return f"It is waiting for {lease.machine} to come back, and will move on if that takes too long."
-        if isinstance(place, SyncedCopy) and place.label and self._scheduler.is_queued(self._session):
+        has_no_executor = self._scheduler.is_queued(self._session) or self.lease_status == "lost"
+        if isinstance(place, SyncedCopy) and place.label and has_no_executor:
             wanted = "to have room" if self._scheduler.has_match(place.label) else "to join"
             return f"It is waiting for an executor that matches `{place.label}` {wanted}."
         return None

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -41,6 +42,7 @@ class WorkspaceSync:
         self._session = state.id
         self._place = state.config.placement
         self._caller = caller.without_key()
+        self._copy_caller = None if self._place.label else self._caller  # another machine gets nothing of the caller's
 
     async def renew(self) -> SyncedCopy:
         """The copy that a run starts from, now that the last one's work was applied or discarded."""
@@ -61,6 +63,24 @@ class WorkspaceSync:
 
         return await ask_again_if_gone(choose, lease, pause=self._workers.changed)
 
+    async def take_over(self) -> str:
+        """The executor that has taken the copy over from the lease's, or an empty string if none finds it."""
+        lease = self._state.lease
+        assert lease
+        unsynced = bool(self._state.unsynced)
+        sandboxed = bool(self._state.config.sandbox)
+        request = workspace_sync.TakeOverCopy(
+            self._session, self._place, lease.folder, unsynced, self._copy_caller, sandboxed
+        )
+
+        async def ask_each(executors: list[str]) -> str:
+            for executor in executors:
+                if await self._ask_executor(executor, request):
+                    return executor
+            return ""
+
+        return await ask_again_if_gone(partial(self._await_successors, lease), ask_each, pause=self._workers.changed)
+
     async def sync_back(self, worker: str, known_warnings: set[str]) -> workspace_sync.ExportedChanges:
         """Bring the copy's changes to the user's repository.
 
@@ -68,9 +88,9 @@ class WorkspaceSync:
         """
 
         async def connect() -> Peer:
-            if peer := await self._router.await_worker(worker):
-                return peer
-            raise InspanError("The executor is lost.", "gone")
+            while not (peer := self._workers.connection(worker)):  # the core withdraws this once the executor is lost
+                await self._workers.changed()
+            return peer
 
         async def ask_worker(request: Request[Answer]) -> Answer:
             async def send(peer: Peer) -> Answer:
@@ -109,20 +129,14 @@ class WorkspaceSync:
 
     async def _copy_to(self, worker: str) -> str:
         """Have the executor reuse or create the copy. Returns its folder."""
-
-        async def ask_worker(request: Request[Answer]) -> Answer:
-            if peer := self._workers.connection(worker):
-                return await peer.ask(request)
-            raise InspanError("The executor has left.", "gone")
-
         place = self._place
         name = self._state.branch_name
         settings = self._run_context.settings
-        caller = None if place.label else self._caller  # another machine gets nothing of the caller's
+        caller = self._copy_caller
         sandboxed = bool(self._state.config.sandbox)
         reuse = workspace_sync.ReuseCopy(self._session, place, bool(self._state.unsynced), caller, sandboxed)
         async with _transfer_locks.setdefault((worker, place.origin), asyncio.Lock()):
-            held = await ask_worker(reuse)
+            held = await self._ask_executor(worker, reuse)
             if isinstance(held, str):
                 return held
             patterns = settings.worktree.patterns_for(is_remote=bool(place.label))
@@ -130,12 +144,28 @@ class WorkspaceSync:
             export = workspace_sync.ExportOrigin(name, place, self._caller, known, sandboxed, patterns)
             exported = await self._ask_origin(export)
             for pack in (exported.history, exported.changes, exported.extra_archive):
-                await _copy_pack(pack, self._ask_origin, ask_worker)
+                await _copy_pack(pack, self._ask_origin, partial(self._ask_executor, worker))
             has_rewind = settings.snapshots.enabled and not self._state.header.ephemeral
             create = workspace_sync.CreateCopy(self._session, name, place, exported, caller, sandboxed, has_rewind)
             if exported.history:
-                return await ask_worker(create)
-        return await ask_worker(create)
+                return await self._ask_executor(worker, create)
+        return await self._ask_executor(worker, create)
+
+    async def _await_successors(self, lease: WorkspaceLeased) -> list[str]:
+        """The executors on the lease's machine. Until one anywhere could take the work, that machine may come back."""
+        if not (label := self._place.label):
+            own = await self._workers.await_executor(self._session)
+            others = self._workers.available("executor", self._workers.context_of(self._caller))
+            return list(dict.fromkeys([own, *others]))
+        while not self._scheduler.has_match(label):
+            await self._workers.changed()
+        machines = self._workers.remote_executors()
+        return [worker for worker, each in machines.items() if each.name == lease.machine and each.matches(label)]
+
+    async def _ask_executor(self, executor: str, request: Request[Answer]) -> Answer:
+        if peer := self._workers.connection(executor):
+            return await peer.ask(request)
+        raise InspanError("The executor has left.", "gone")
 
     async def _ask_origin(self, request: Request[Answer]) -> Answer:
         return await self._workers.ask_executor(self._session, request)

@@ -51,6 +51,7 @@ class SyncRoutes:
             workspace_sync.PackSkills: skills.pack,
             workspace_sync.UnpackSkills: lambda request: skills.unpack(request, agent_dir / "carried"),
             workspace_sync.ReuseCopy: self.copies.reuse,
+            workspace_sync.TakeOverCopy: self.copies.take_over,
             workspace_sync.CreateCopy: self.copies.create,
             workspace_sync.IsSetUp: lambda request: self.copies.is_set_up(request.session),
             workspace_sync.MarkSetUp: lambda request: self.copies.mark_set_up(request.session),

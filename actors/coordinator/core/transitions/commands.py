@@ -141,7 +141,7 @@ def _resume(machine: SessionMachine, resume: commands.Resume) -> Disposition:
     if machine.state.run:
         return "queued"
     needs_reply = machine.branch.awaits_reply
-    stalled = machine.state.lease and machine.state.settled.paused  # perhaps while it was syncing back
+    stalled = machine.state.unsynced or (machine.state.lease and machine.state.settled.paused)  # a run syncs it back
     is_unfit = not needs_reply and checks.schema_problem(machine) is not None  # the schema is newer than the answer
     if not (needs_reply or is_unfit or machine.state.queue or stalled or checks.is_unmet(machine)):
         return "handled"

@@ -1,8 +1,8 @@
 """Where a session's tools run: leasing an executor for a synced copy, and syncing its changes back.
 
 A synced copy takes a slot on an executor for each run. What the calls of one reply changed is synced back
-while the model thinks, and the next calls that change anything wait for that. So when a machine is lost,
-`state.unsynced` names exactly what went with it.
+while the model thinks, and the next calls that change anything wait for that. When the executor is lost,
+another on its machine takes the copy over. If the copy is gone too, `state.unsynced` names exactly what went with it.
 """
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from inspan.actors.coordinator.core.effects import (
     ReloadContext,
     RenewWorkspace,
     SyncBack,
+    TakeOverWorkspace,
 )
 from inspan.actors.coordinator.core.run_context import WorkspaceAddress
 from inspan.actors.coordinator.core.transitions.state_machine import SessionMachine
@@ -24,6 +25,7 @@ from inspan.bus.model.inputs import Input
 from inspan.bus.model.placement import SharedCopy, SyncedCopy, is_move_note, is_remote, move_note_id
 from inspan.bus.model.records import (
     Configured,
+    CopyTakenOver,
     FilesRecorded,
     LeaseLost,
     Notified,
@@ -42,6 +44,7 @@ _STEPS: dict[type, str] = {
     RenewWorkspace: "made anew",
     AcquireWorkspace: "sent to an executor",
     SyncBack: "synced back",
+    TakeOverWorkspace: "taken over from an executor that is gone",
 }
 
 
@@ -50,12 +53,14 @@ def advance(machine: SessionMachine) -> None:
     if not isinstance(state.config.placement, SyncedCopy):
         return
     run = state.run
-    status = machine.lease_status
     if run and _is_using_workspace(run):
         return  # they end by themselves, if need be as lost
+    if state.lease and _needs_another_executor(machine, state.lease):
+        _take_over(machine, state.lease)
+        return
     if state.lease and state.unsynced:
         _sync_back(machine, state.lease)
-    elif state.lease and run and status != "here" and not (run.leased and status == "away"):
+    elif state.lease and run and machine.lease_status == "draining":
         _give_up_lease(machine, state.lease)
     if machine.state.seq == state.seq and run and not (run.leased or run.aborted_at):
         _acquire_lease(machine)
@@ -104,7 +109,7 @@ def await_workspace_saved(machine: SessionMachine) -> bool:
 
     An aborted run does not wait for a machine that is out of reach. Its changes follow when they can.
     """
-    given_up = machine.run.aborted_at and machine.lease_status == "away"
+    given_up = machine.run.aborted_at and machine.lease_status in ("away", "lost")
     return await_snapshots(machine) and not (_is_syncing(machine) and not given_up)
 
 
@@ -152,6 +157,25 @@ def _is_syncing(machine: SessionMachine) -> bool:
     return bool(machine.state.unsynced) and not sync_failure(machine)
 
 
+def _needs_another_executor(machine: SessionMachine, lease: WorkspaceLeased) -> bool:
+    state = machine.state
+    is_lost = machine.lease_status == "lost"
+    if not state.run:  # only changes press, and another machine may yet come back with them
+        return is_lost and bool(state.unsynced) and not is_remote(lease.worker)
+    return is_lost or (machine.lease_status == "away" and not (state.run.leased or state.unsynced))
+
+
+def _take_over(machine: SessionMachine, lease: WorkspaceLeased) -> None:
+    """Move the lease to an executor that finds the copy on its disk. If none does, fall back to the last checkpoint."""
+    since = machine.state.run.since if machine.state.run else 0
+    worker = machine.request_effect(TakeOverWorkspace(str(since), lease.worker))
+    if worker == "":
+        _give_up_lease(machine, lease)
+    elif isinstance(worker, str):
+        machine.log(CopyTakenOver(worker))
+        machine.leased_in_step = True
+
+
 def _sync_back(machine: SessionMachine, lease: WorkspaceLeased) -> None:
     state = machine.state
     if not state.run and machine.lease_status in ("away", "lost"):
@@ -159,7 +183,7 @@ def _sync_back(machine: SessionMachine, lease: WorkspaceLeased) -> None:
     count = len(state.unsynced)
     since = state.run.since if state.run else 0
     synced = machine.request_effect(SyncBack(f"{since}/{count}", lease.worker))
-    if machine.lease_status == "lost" or (isinstance(synced, Failed) and synced.lost):
+    if isinstance(synced, Failed) and synced.lost:  # its executor no longer finds the copy
         _give_up_lease(machine, lease)
     elif synced and not isinstance(synced, Failed):
         machine.log(SyncedBack(synced.checkpoint, count, synced.unapplied))

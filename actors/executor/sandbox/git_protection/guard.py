@@ -19,7 +19,6 @@ from pathlib import Path
 
 from msgspec import Struct, convert, to_builtins
 
-from inspan.actors.executor.fs.files import first_line
 from inspan.actors.executor.git.layout import git_directory, points_back
 from inspan.actors.executor.resources.project_files import project_root
 from inspan.actors.executor.sandbox.git_protection.cleaning import GitCleaner
@@ -32,8 +31,8 @@ from inspan.actors.executor.workspace import explain
 from inspan.common.agent_dir import AgentDir
 from inspan.common.errors import InspanError
 from inspan.common.file_lock import lock, wait_for_lock
+from inspan.common.system import boot_id
 
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _MAX_REPOSITORIES = 400  # bubblewrap takes 9,000 arguments
 
 
@@ -76,7 +75,7 @@ class GitGuard:
         self._placeholder = Placeholder(state.top, folder.with_name(f"placeholder-{_key(state.top)}"))
         self._journals = folder.with_name(f"overwrites-{_key(state.top)}")
         # After a power cut, files of a copy may be empty, which would read as deleted branches.
-        is_intact = state.boot_id == first_line(_BOOT_ID)
+        is_intact = state.boot_id == boot_id()
         self._copies = [self._copy(number) for number in range(len(state.copies))] if is_intact else []
         self._made_inside: set[Path] = set()
         self._variables: dict[str, str] = {}
@@ -88,7 +87,7 @@ class GitGuard:
         folder.parent.mkdir(0o700, exist_ok=True)
         held = wait_for_lock(folder.with_suffix(".lock"))
         folder.mkdir(0o700)
-        return cls(agent_dir, folder, _State(top, search_path, time.time_ns(), first_line(_BOOT_ID), [top]), held)
+        return cls(agent_dir, folder, _State(top, search_path, time.time_ns(), boot_id(), [top]), held)
 
     def protect(self, variables: dict[str, str]) -> Mounts:
         """Finds what is the user's. Returns the mounts that the sandbox must start with."""

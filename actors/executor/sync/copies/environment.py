@@ -13,6 +13,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from inspan.bus.messages.executor import Workspace
@@ -33,32 +34,38 @@ _HOOK = Path(__file__).with_name("python_hook.py")
 _MAX_SCRIPT_BYTES = 1 << 20
 
 
+class EnvironmentState(Struct):
+    """What has been prepared for a worktree so far."""
+
+    overlays: list[str] = []
+    moved: dict[str, str] = {}  # the worktree's path for each of the user's
+    shadows: dict[str, str | None] = {}  # by the folder that each goes before
+
+
 class WorktreeEnvironment:
     """The environment of one worktree. `prepare` makes its files, and blocks; `applied_to` only works on text."""
 
-    def __init__(self, main: Path, worktree: Path, support: Path, agent_dir: Path) -> None:
+    def __init__(self, main: Path, worktree: Path, support: Path, agent_dir: Path, state: EnvironmentState) -> None:
         """`support` is a folder outside the worktree, for this class's own files."""
-        self.overlays: list[Path] = []
         self._main = main
         self._worktree = worktree
         self._support = support
-        self._numbers = count(1)
-        self._moved = {str(main): str(worktree), str(agent_dir): str(agent_dir)}
-        self._shadows: dict[str, str | None] = {}  # by the folder that each goes before
+        self._state = state
+        self._note_moved({str(main): str(worktree), str(agent_dir): str(agent_dir)})
 
     def prepare(self, variables: Mapping[str, str], within: str) -> None:
         self._learn_spellings(variables)
         self._write_hook(self._support / "python/sitecustomize.py", "run_hidden_sitecustomize()\n")
         for folder in self._virtual_environments(variables, within):
             real = str(folder.resolve())
-            overlay = self._moved.get(real) or str(self._overlay(folder))
-            self._moved = {**self._moved, real: overlay, str(folder): overlay}
+            overlay = self._state.moved.get(real) or str(self._overlay(folder))
+            self._note_moved({real: overlay, str(folder): overlay})
         for folder in _folders(variables, "PATH"):
             if (folder.parent / "conda-meta").is_dir():  # a toolchain, which the worktree has no copy of
-                self._moved = {**self._moved, str(folder.parent): str(folder.parent)}
+                self._note_moved({str(folder.parent): str(folder.parent)})
         for folder in (*_folders(variables, "PATH"), *_folders(variables, "NODE_PATH")):
-            if str(folder) not in self._shadows and self.redirected(str(folder)) == str(folder):
-                self._shadows[str(folder)] = self._shadow(folder)
+            if str(folder) not in self._state.shadows and self.redirected(str(folder)) == str(folder):
+                self._state.shadows[str(folder)] = self._shadow(folder)
 
     def applied_to(self, workspace: Workspace) -> Workspace:
         environ = Caller.of(self._variables(workspace.caller.variables)).environ
@@ -72,13 +79,13 @@ class WorktreeEnvironment:
             if name not in _REPOSITORY_VARIABLES
         }
         for name in {"PATH", "NODE_PATH"} & found.keys():
-            pairs = ((self._shadows.get(str(Path(entry))), entry) for entry in found[name].split(os.pathsep))
+            pairs = ((self._state.shadows.get(str(Path(entry))), entry) for entry in found[name].split(os.pathsep))
             found[name] = os.pathsep.join(entry for pair in pairs for entry in pair if entry is not None)
         found["PYTHONPATH"] = os.pathsep.join(filter(None, (str(self._support / "python"), found.get("PYTHONPATH"))))
         return found
 
     def redirected(self, text: str) -> str:
-        moved = self._moved
+        moved = self._state.moved
         longest_first = "|".join(map(re.escape, sorted(moved, key=len, reverse=True)))
         return re.sub(f"{_PATH_START}(?:{longest_first}){_PATH_END}", lambda found: moved[found[0]], text)
 
@@ -88,13 +95,20 @@ class WorktreeEnvironment:
         moved = self.redirected(real)
         return moved if moved != real and Path(real).is_relative_to(self._main) else None
 
+    def _note_moved(self, paths: dict[str, str]) -> None:
+        self._state.moved = self._state.moved | paths  # a new dict, as another thread may be reading the old one
+
+    def _unused_folder(self, kind: str) -> Path:
+        folders = (self._support / f"{kind}-{number}" for number in count(1))
+        return next(folder for folder in folders if not folder.exists())
+
     def _learn_spellings(self, variables: Mapping[str, str]) -> None:
         """Notes the other paths of the checkout, which the user may reach through a symbolic link."""
         for name in ("PWD", "PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV"):
             for folder in _folders(variables, name):
                 for spelling in (folder, *folder.parents):
                     if os.path.realpath(spelling) == str(self._main):
-                        self._moved = {**self._moved, str(spelling): str(self._worktree)}
+                        self._note_moved({str(spelling): str(self._worktree)})
 
     def _virtual_environments(self, variables: Mapping[str, str], within: str) -> Iterator[Path]:
         """The checkout's virtual environments, and the active one, which `pip install -e .` would repoint."""
@@ -108,10 +122,10 @@ class WorktreeEnvironment:
         """Makes a virtual environment on top of the user's: at the same place in the worktree, if that is free."""
         overlay = Path(self.redirected(str(original)))
         if os.path.lexists(overlay) or not overlay.parent.resolve().is_relative_to(self._worktree.resolve()):
-            overlay = self._support / f"venv-{next(self._numbers)}"
+            overlay = self._unused_folder("venv")
         (overlay / "bin").mkdir(parents=True)
-        self.overlays.append(overlay)
-        self._moved = {**self._moved, str(original): str(overlay), str(original.resolve()): str(overlay)}
+        self._state.overlays.append(str(overlay))
+        self._note_moved({str(original): str(overlay), str(original.resolve()): str(overlay)})
         (overlay / ".gitignore").write_text("*\n")
         (overlay / "pyvenv.cfg").write_bytes((original / "pyvenv.cfg").read_bytes())
         for program in (original / "bin").iterdir():
@@ -149,7 +163,7 @@ class WorktreeEnvironment:
         copy.chmod(program.stat().st_mode & 0o777)
 
     def _shadow(self, folder: Path) -> str | None:
-        shadow = self._support / f"links-{next(self._numbers)}"
+        shadow = self._unused_folder("links")
         with suppress(OSError):
             for link in (*folder.iterdir(), *folder.glob("@*/*")):
                 if link.is_symlink() and (moved := self.counterpart(str(link))):

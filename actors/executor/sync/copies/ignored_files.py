@@ -9,6 +9,8 @@ import time
 from collections import defaultdict
 from collections.abc import Set
 
+from msgspec import Struct
+
 from inspan.actors.executor.fs.no_follow import parents
 from inspan.actors.executor.snapshots.objects import ObjectStore
 from inspan.actors.executor.snapshots.reading import read_version
@@ -24,36 +26,42 @@ _MAX_FOLDER_FILES = 1000
 _BACKDATED_SECONDS = 3600
 
 
+class IgnoredState(Struct):
+    """What is known of a copy's ignored files, and cannot be read from them."""
+
+    supplied: dict[bytes, Version] = {}
+    unrestored: Tree = {}  # as where the disk ignores case; they stay in each later commit
+    files: Tree = {}
+    commit: IgnoredCommit | None = None  # which has `files`
+
+
 class IgnoredFiles:
     """The ignored files of one copy."""
 
-    def __init__(self, root: bytes, store: ObjectStore, umask: int) -> None:
+    def __init__(self, root: bytes, store: ObjectStore, umask: int, state: IgnoredState) -> None:
         self._root = root
         self._store = store
         self._umask = umask
-        self._supplied: dict[bytes, Version] = {}
+        self._state = state
         self._read: dict[bytes, tuple[IndexEntry, Version]] = {}
-        self._unrestored: Tree = {}  # as where the disk ignores case; they stay in each later commit
-        self._files: Tree = {}
-        self._commit: IgnoredCommit | None = None  # which has `_files`
 
     def leave_out(self, index: ScanIndex, models_own: Set[bytes]) -> None:
         """Notes the ignored files that were copied in or set up. They are the model's only once it changes them."""
         for path, entry in index.entries.items():
-            is_models = path in self._files or path in models_own or trees.is_within(path, models_own)
+            is_models = path in self._state.files or path in models_own or trees.is_within(path, models_own)
             if entry.version.skipped == "ignored" and not is_models:
-                self._supplied[path] = entry.version
+                self._state.supplied[path] = entry.version
 
     def restore(self, kept: IgnoredCommit) -> None:
         manifest = checkpoints.read_manifest(self._store.git, kept.commit)
         files = checkpoints.read_files(self._store, kept.commit, manifest, self._umask)
-        self._files = {path: version for path, version in files.items() if version.blob}
-        self._commit = kept
-        changes = [Change(path, None, version) for path, version in self._files.items()]
+        self._state.files = {path: version for path, version in files.items() if version.blob}
+        self._state.commit = kept
+        changes = [Change(path, None, version) for path, version in self._state.files.items()]
         failed = write_changes(self._root, changes, self._store, self._umask)
-        self._unrestored = {path: self._files[path] for path in failed}
+        self._state.unrestored = {path: self._state.files[path] for path in failed}
         past = time.time() - _BACKDATED_SECONDS  # or `make` would take an old build for a current one
-        for path in self._files.keys() - failed.keys():
+        for path in self._state.files.keys() - failed.keys():
             os.utime(os.path.join(self._root, path), (past, past), follow_symlinks=False)
 
     def save(self, index: ScanIndex, excluded: Set[bytes]) -> tuple[IgnoredCommit | None, set[bytes]]:
@@ -62,12 +70,13 @@ class IgnoredFiles:
         groups: dict[bytes, list[bytes]] = defaultdict(list)  # by the outermost ignored path, or folder of packages
         for path, entry in ignored.items():
             is_content = bool(entry.version.stamp)  # a file, or a folder that the scan did not list
-            is_ours = path in excluded or trees.is_within(path, excluded) or self._supplied.get(path) == entry.version
+            is_supplied = self._state.supplied.get(path) == entry.version
+            is_ours = is_supplied or path in excluded or trees.is_within(path, excluded)
             if is_content and not is_ours:
                 groups[_group_of(path, ignored.keys())].append(path)
         lacking = {top for top, paths in groups.items() if _is_packages(top) or len(paths) > _MAX_FOLDER_FILES}
         wanted = [path for top in groups.keys() - lacking for path in groups[top]]
-        files = dict(self._unrestored)
+        files = dict(self._state.unrestored)
         room = _MAX_TOTAL_BYTES
         for path in sorted(wanted, key=lambda path: (ignored[path].size, path)):
             entry = ignored[path]
@@ -76,11 +85,11 @@ class IgnoredFiles:
                 room -= entry.size
             else:
                 lacking.add(path)
-        if files != self._files:
+        if files != self._state.files:
             tops = tuple(sorted(top for top, paths in groups.items() if not files.keys().isdisjoint(paths)))
-            self._commit = IgnoredCommit(self._write_commit(files), tops) if files else None
-            self._files = files
-        return self._commit, lacking
+            self._state.commit = IgnoredCommit(self._write_commit(files), tops) if files else None
+            self._state.files = files
+        return self._state.commit, lacking
 
     def _save_file(self, path: bytes, entry: IndexEntry) -> Version | None:
         known = self._read.get(path)

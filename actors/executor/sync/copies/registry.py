@@ -1,15 +1,11 @@
-"""The copies that one executor has. They end with it: the origin has all that counts.
+"""The copies that one executor has: those that it has made, and those that it has taken over from one that died.
 
-cache/PROJECT    history from other machines, shared by this machine's executors so that it is sent once
-EXECUTOR/NUMBER  a copy
+`workspaces/cache/PROJECT` has history from other machines. This machine's executors share it, so that it is sent once.
 """
 
 import hashlib
 import os
-import shutil
-import stat
 import time
-from collections.abc import Collection
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from itertools import count
@@ -18,11 +14,12 @@ from typing import NamedTuple
 
 from inspan.actors.executor.git.command import Git, create_directory, require_minimum_version, without_programs_in
 from inspan.actors.executor.git.layout import is_object_id
-from inspan.actors.executor.rewind.history import directory_of
 from inspan.actors.executor.snapshots.objects import locked
 from inspan.actors.executor.sync import trees
+from inspan.actors.executor.sync.copies import folders
 from inspan.actors.executor.sync.copies.environment import WorktreeEnvironment
 from inspan.actors.executor.sync.copies.ports import PortRange, reserve_ports
+from inspan.actors.executor.sync.copies.state import CopyState, read_state
 from inspan.actors.executor.sync.copies.working_copy import Inheritance, WorkingCopy
 from inspan.actors.executor.sync.packs import PackFiles
 from inspan.actors.executor.workspace import explain
@@ -34,24 +31,26 @@ from inspan.bus.messages.workspace_sync import (
     ExportedChanges,
     ReleaseCopy,
     ReuseCopy,
+    TakeOverCopy,
 )
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.placement import SyncedCopy
 from inspan.common.errors import InspanError
-from inspan.common.file_lock import lock, wait_for_lock
+from inspan.common.file_lock import wait_for_lock
 
 _MAX_RELEASED_COPIES = 8
 _REMOVAL_SECONDS = 1
 _OFFERED_COMMITS = 64
-_CACHE_SECONDS = 30 * 86_400
 
 
 class _TrackedCopy:
     """A copy, and how many of its changes have reached the origin."""
 
-    def __init__(self, copy: WorkingCopy, request: CreateCopy, ports: PortRange | None) -> None:
+    def __init__(self, copy: WorkingCopy, request: CreateCopy | TakeOverCopy, held: int) -> None:
+        """`held` is the descriptor of the copy's lock."""
         self.copy = copy
-        self.ports = ports
+        self.held = held
+        self.ports: PortRange | None = None
         self.original_folder = os.path.normpath(os.path.join(request.copy.origin, request.copy.subfolder))
         self.filling: Future[None] | None = None
         self.exported = request.copy.latest
@@ -69,9 +68,10 @@ class _TrackedCopy:
         """Whether its files are there. It waits while they are being written."""
         return not (self.filling and self.filling.exception()) and self.copy.work.is_dir()
 
-    def release_ports(self) -> None:
+    def close(self) -> None:
         if self.ports:
             self.ports.release()
+        os.close(self.held)
 
 
 class FillingCopy(NamedTuple):
@@ -92,7 +92,7 @@ class CopyRegistry:
         self._agent_dir = agent_dir
         self._own_caller = own_caller
         self._cache = folder / "cache"
-        self._by_session: dict[str, _TrackedCopy] = {}  # by session
+        self._by_session: dict[str, _TrackedCopy] = {}
         self._numbers = count(1)
         self._may_fill_later = True
         self._cache.mkdir(0o700, parents=True, exist_ok=True)
@@ -130,33 +130,38 @@ class CopyRegistry:
             tracked.released_at = None
             _prepare(tracked.copy, request)
             return _session_folder(tracked.copy, request)
-        self._sweep()
+        self._sweep(request.session)
         refs = (self._history(request.copy) / "refs/held").glob("*")
         held = sorted((ref for ref in refs if is_object_id(ref.name)), key=os.path.getmtime, reverse=True)  # no locks
         return tuple(ref.name for ref in held[:_OFFERED_COMMITS])
 
+    def take_over(self, request: TakeOverCopy) -> bool:
+        """Makes the copy that a dead executor has left this one's, as it stands. False if there is no such copy."""
+        if not self._has_folder(request):
+            self._take_over_from_disk(request)
+        return self._has_folder(request)  # also if an earlier request was at it meanwhile
+
     def create(self, request: CreateCopy) -> str:
-        caller = without_programs_in(request.copy.origin, request.caller) if request.caller else self._own_caller
+        caller = self._caller_for(request)
         require_minimum_version(caller.variables.get("PATH", os.defpath))
         history = Path(request.exported_origin.objects or self._update_cache(request))
-        folder, inherited = self._folder_for(request)
-        tracked = None
+        folder, held, inherited = self._folder_for(request)
+        state = CopyState(request.session, request.name, request.copy, caller.umask)
+        tracked = _TrackedCopy(WorkingCopy(folder, state, caller, self._agent_dir), request, held)
         try:
-            copy = WorkingCopy(folder, request, history, caller, self._agent_dir)
-            copy.create_repository(self.packs)
-            tracked = _TrackedCopy(copy, request, reserve_ports(request.session))
+            tracked.copy.create_repository(request, history, self.packs)
+            tracked.ports = reserve_ports(request.session)
             is_fresh = request.copy.latest == request.copy.base  # so the checkout can describe it meanwhile
             if request.exported_origin.is_large and is_fresh and not request.sandboxed and self._may_fill_later:
                 tracked.filling = POOL.submit(self._fill_later, tracked, request, inherited)
             else:
-                self._fill(copy, request, inherited)
+                self._fill(tracked.copy, request, inherited)
         except BaseException:
-            _remove_tree(folder)
-            if tracked:
-                tracked.release_ports()
+            folders.remove_copy(self._agent_dir, folder)
+            tracked.close()
             raise
         self._by_session[request.session] = tracked
-        return _session_folder(copy, request)
+        return _session_folder(tracked.copy, request)
 
     def is_set_up(self, session: str) -> bool:
         return self._filled(session).copy.is_set_up
@@ -195,25 +200,60 @@ class CopyRegistry:
     def remove_everywhere(self, session: str) -> None:
         """Removes a session's copies on any of this machine's executors. Large ones go in the background."""
         self._forget(session)
-        folders = _copies_of(self._agent_dir, [session])
-        wait([POOL.submit(_remove_copy, self._agent_dir, folder) for folder in folders], _REMOVAL_SECONDS)
+        found = folders.copies_of(self._agent_dir, [session])
+        wait([POOL.submit(folders.remove_copy, self._agent_dir, folder) for folder in found], _REMOVAL_SECONDS)
 
-    def close(self) -> None:
-        for session in list(self._by_session):
-            self._remove(session)
-        _remove_tree(self.folder)
-        self.folder.with_suffix(".lock").unlink(missing_ok=True)
+    def close(self, *, is_drained: bool = True) -> None:
+        """Leaves the copies with unsynced changes to the next executor, and unless it `is_drained`, those in use."""
+        left = set()
+        for session, tracked in list(self._by_session.items()):
+            if tracked.is_synced and (is_drained or tracked.released_at):
+                self._remove(session)
+            else:
+                left.add(tracked.copy.folder)
+                self._forget(session)
+        for folder in set(self.folder.glob("*/")) - left:  # a thread may be half way through removing one
+            folders.remove_copy(self._agent_dir, folder)
+        folders.remove_executor_folder(self.folder)
+
+    def _has_folder(self, request: TakeOverCopy) -> bool:
+        tracked = self._by_session.get(request.session)
+        return tracked is not None and tracked.holds(request.folder) and tracked.is_usable()
+
+    def _take_over_from_disk(self, request: TakeOverCopy) -> None:
+        found = folders.copies_of(self._agent_dir, [request.session])
+        folder = next((each for each in found if Path(request.folder).is_relative_to(each)), None)
+        if not folder or (held := folders.lock_copy(folder)) is None:
+            return
+        state = read_state(folder)
+        if not state or state.place.base != request.copy.base:
+            os.close(held)
+            return
+        self._remove(request.session)  # an outdated one, from when the session last ran here
+        tracked = _TrackedCopy(WorkingCopy(folder, state, self._caller_for(request), self._agent_dir), request, held)
+        tracked.changes = int(request.unsynced)
+        tracked.ports = reserve_ports(request.session)
+        self._by_session[request.session] = tracked
+        _prepare(tracked.copy, request)
+
+    def _caller_for(self, request: CreateCopy | TakeOverCopy) -> Caller:
+        return without_programs_in(request.copy.origin, request.caller) if request.caller else self._own_caller
 
     def _remove(self, session: str) -> None:
-        if copy := self._forget(session):
-            _remove_copy(self._agent_dir, copy.folder)
+        if tracked := self._pop(session):
+            try:
+                folders.remove_copy(self._agent_dir, tracked.copy.folder)
+            finally:
+                tracked.close()
 
-    def _forget(self, session: str) -> WorkingCopy | None:
-        if not (tracked := self._by_session.pop(session, None)):
-            return None
-        wait(filter(None, [tracked.filling]))
-        tracked.release_ports()
-        return tracked.copy
+    def _forget(self, session: str) -> None:
+        if tracked := self._pop(session):
+            tracked.close()
+
+    def _pop(self, session: str) -> _TrackedCopy | None:
+        if tracked := self._by_session.pop(session, None):
+            wait(filter(None, [tracked.filling]))
+        return tracked
 
     def _filled(self, session: str) -> _TrackedCopy:
         """The session's copy, once it has all its files."""
@@ -225,24 +265,32 @@ class CopyRegistry:
     def _holder_of(self, cwd: str) -> _TrackedCopy | None:
         return next((tracked for tracked in list(self._by_session.values()) if tracked.holds(cwd)), None)
 
-    def _folder_for(self, request: CreateCopy) -> tuple[Path, Inheritance | None]:
-        """Where a new copy goes. It takes the place of the session's last, as the model will go on using that path."""
+    def _folder_for(self, request: CreateCopy) -> tuple[Path, int, Inheritance | None]:
+        """Where a new copy goes, and its lock. It takes the place of the last, as the model goes on using that path."""
         old = self._by_session.get(request.session)
         if not (old and old.is_synced and old.is_usable()):
             self._remove(request.session)
-            return self.folder / str(next(self._numbers)), None
-        self._forget(request.session)
-        inherited = old.copy.set_aside()
-        # A sandbox would still have the old folder mounted at that path.
-        return self.folder / str(next(self._numbers)) if request.sandboxed else old.copy.folder, inherited
+            return *self._new_folder(), None
+        self._pop(request.session)
+        try:
+            inherited = old.copy.set_aside()
+            if request.sandboxed:  # a sandbox would still have the old folder mounted at that path
+                return *self._new_folder(), inherited
+            return old.copy.folder, os.dup(old.held), inherited
+        finally:
+            old.close()
+
+    def _new_folder(self) -> tuple[Path, int]:
+        folder = self.folder / str(next(self._numbers))
+        return folder, wait_for_lock(folder.with_suffix(".lock"))
 
     def _fill(self, copy: WorkingCopy, request: CreateCopy, inherited: Inheritance | None) -> None:
         try:
-            copy.fill(self.packs, inherited)
+            copy.fill(request, self.packs, inherited)
             _prepare(copy, request)
         finally:
             if inherited:
-                _remove_tree(inherited.work.parent)
+                folders.remove_tree(inherited.work.parent)
 
     def _fill_later(self, tracked: _TrackedCopy, request: CreateCopy, inherited: Inheritance | None) -> None:
         """If this fails, the copy counts as lost. The next is filled at once, so that its error pauses the run."""
@@ -250,7 +298,7 @@ class CopyRegistry:
             self._fill(tracked.copy, request, inherited)
         except (InspanError, OSError) as error:
             self._may_fill_later = False
-            _remove_tree(tracked.copy.folder)
+            folders.remove_copy(self._agent_dir, tracked.copy.folder)
             reason = explain(error) if isinstance(error, OSError) else error
             raise InspanError(f"The workspace could not be made: {reason}") from error
 
@@ -271,60 +319,19 @@ class CopyRegistry:
     def _history(self, place: SyncedCopy) -> Path:
         return self._cache / hashlib.sha256(place.origin.encode()).hexdigest()[:16]
 
-    def _sweep(self) -> None:
-        """Removes what killed executors have left behind, and the history of projects long unused."""
-        for path in self.folder.parent.glob("*.lock"):
-            if (held := lock(path)) is not None:
-                for folder in path.with_suffix("").glob("*"):
-                    _remove_copy(self._agent_dir, folder)
-                _remove_tree(path.with_suffix(""))
-                path.unlink(missing_ok=True)
-                os.close(held)
+    def _sweep(self, replaced: str) -> None:
+        """Removes the copies that nobody will take over, and the history of projects long unused."""
+        folders.sweep(self._agent_dir, replaced)
         for history in self._cache.iterdir() if not self._by_session else ():
             with suppress(FileNotFoundError):
-                if (history / "HEAD").stat().st_mtime < time.time() - _CACHE_SECONDS:
-                    _remove_tree(history)
+                if (history / "HEAD").stat().st_mtime < time.time() - folders.KEEP_SECONDS:
+                    folders.remove_tree(history)
 
 
-def _prepare(copy: WorkingCopy, request: CreateCopy | ReuseCopy) -> None:
+def _prepare(copy: WorkingCopy, request: CreateCopy | ReuseCopy | TakeOverCopy) -> None:
     if request.caller:
         copy.prepare_for(request.caller, sandboxed=request.sandboxed)
 
 
 def _session_folder(copy: WorkingCopy, request: CreateCopy | ReuseCopy) -> str:
     return os.path.normpath(copy.work / request.copy.subfolder)
-
-
-def delete_copies(agent_dir: Path, sessions: Collection[str]) -> None:
-    """Removes these sessions' copies, whichever of this machine's executors has them. It can be repeated."""
-    for folder in _copies_of(agent_dir, sessions):
-        _remove_copy(agent_dir, folder)
-
-
-def _copies_of(agent_dir: Path, sessions: Collection[str]) -> list[Path]:
-    folders = []
-    for owner in agent_dir.glob("workspaces/*/*/session"):
-        with suppress(FileNotFoundError):
-            if owner.read_text() in sessions:
-                folders.append(owner.parent)
-    return folders
-
-
-def _remove_copy(agent_dir: Path, folder: Path) -> None:
-    """Removes a copy with its snapshots for rewind, which are of no use in any other folder."""
-    _remove_tree(directory_of(agent_dir, os.path.realpath(folder / "work")))
-    for part in folder.glob("*/"):  # before the session's name, so that a repeat finds what a crash has left
-        _remove_tree(part)
-    _remove_tree(folder)
-
-
-def _remove_tree(folder: Path) -> None:
-    """Removes a folder, also where a command has made parts of it read-only."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.is_dir():
-        for parent, names, _ in os.walk(folder):
-            for path in (Path(parent, name) for name in names):
-                with suppress(OSError):
-                    if not path.is_symlink():
-                        path.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder, ignore_errors=True)
