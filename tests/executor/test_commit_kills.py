@@ -11,6 +11,7 @@ from inspan.actors.executor.sync.origin.repository import Repository
 from inspan.actors.executor.sync.routes import SyncRoutes
 from inspan.bus.messages import workspace_sync
 from inspan.bus.model.caller import Caller
+from inspan.bus.model.changes import Commit
 from support.machines import git, make_checkout
 
 IDENTITY = {f"GIT_{who}_{what}": "t" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
@@ -57,7 +58,9 @@ def test_a_commit_is_made_once_or_not_at_all(tmp_path, method, is_repeated):
 
     kill_after(method, lambda: sync.apply(applying))
     if is_repeated:
-        assert sync.apply(applying).is_complete
+        outcome = sync.apply(applying)
+        made = Commit(git(project, "rev-parse", "HEAD").strip(), "Change things", "main")
+        assert outcome.is_complete and outcome.result.commit == made
     sync.close_task(workspace_sync.CloseTask("s", latest, caller, "s"))
     sync.copies.close()
 

@@ -111,7 +111,8 @@ def test_a_commit_has_the_tasks_changes_and_leaves_the_users_as_they_were(harnes
     assert sh(harness, "git status --short") == "A  later\n M moved\nMM text\n?? notes\n"
     assert sh(harness, "git show :text") == LINES.replace("line 10", "ten").replace("line 1\n", "staged\n")
     assert not leftovers(harness) and not listed(harness)
-    assert "applied before" in harness.run("apply", "--commit").stdout
+    repeated = harness.run("apply", "--commit").stdout
+    assert "applied before" in repeated and sh(harness, "git rev-parse HEAD")[:10] in repeated
     assert sh(harness, "git rev-list --count HEAD") == "3\n"
 
 

@@ -50,7 +50,7 @@ class LandingRequests:
             caller = self._caller_for(request.caller)
             if place.closed == "committed" and not request.again:
                 await self._remove_leftovers(place, caller)
-                return Applied(notes=(NOTHING_NEW,))
+                return Applied(commit=state.landing.commit if request.commit else None, notes=(NOTHING_NEW,))
             commit = workspace_sync.CommitOptions(_commit_title(state), request.message) if request.commit else None
             applying = workspace_sync.ApplyToOrigin(
                 state.branch_name, place, caller, commit, request.again, request.allow_markers

@@ -33,6 +33,10 @@ def apply_changes(request: ApplyToOrigin, repository: Repository, opened: ApplyT
     committed = trees.read_entries(repository.git, place.base.head)
     removed = _removed_work(pending, changes, committed)
     refs = _refs_after(pending, is_committed=bool(request.commit))
+    commit = prepared.commit if prepared else None
+    if request.commit:
+        commit = commit or builder.earlier_commit()
+        refs[f"{pending.own}/commit"] = commit.id if commit else None
     rescue_ref = f"{pending.own}/removed/{place.base.commit[:12]}"
     if removed:
         refs[rescue_ref] = place.base.commit
@@ -53,7 +57,7 @@ def apply_changes(request: ApplyToOrigin, repository: Repository, opened: ApplyT
         )
     if pending.applied and not (changes or prepared) and pending.base != pending.latest:
         notes.append(NOTHING_NEW)
-    applied = Applied(_shown(changes), prepared.commit if prepared else None, tuple(notes))
+    applied = Applied(_shown(changes), commit, tuple(notes))
     return ApplyOutcome(applied, is_complete=bool(request.commit) and not has_more)
 
 

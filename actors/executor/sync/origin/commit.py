@@ -75,10 +75,14 @@ class CommitBuilder:
         commit = self._git.using(**repository.identity).line(*arguments, feed=f"{message}\n".encode())
         staged = trees.write_entries(self._git, trees.edited({}, new_index))
         repository.keep([commit, staged], filter(None, [parent]))
-        subject = one_line(message.partition("\n")[0], 200)
-        return PreparedCommit(
-            Commit(commit, subject, read_head(repository.directory).branch), parent, old_index, new_index
-        )
+        return PreparedCommit(self._described(commit, message), parent, old_index, new_index)
+
+    def earlier_commit(self) -> Commit | None:
+        """The commit that an earlier request made of these same changes. A kill may have swallowed its answer."""
+        if not (commit := self._pending.earlier_commit):
+            return None
+        _, _, message = self._git.run("cat-file", "commit", commit).partition(b"\n\n")
+        return self._described(commit, message.decode(errors="replace"))
 
     def notes(self) -> list[str]:
         """Notes for the user on what the commit lacks."""
@@ -86,6 +90,10 @@ class CommitBuilder:
             f"Applied but not committed, as they are {reason}: {paths}."
             for reason, paths in trees.listed_by_reason(self._left_out).items()
         ]
+
+    def _described(self, commit: str, message: str) -> Commit:
+        subject = one_line(message.partition("\n")[0], 200)
+        return Commit(commit, subject, read_head(self._repository.directory).branch)
 
     def _with_changes(self, entries: TreeEntries, old_id: str, new_id: str, *, was_applied: bool) -> TreeEntries:
         """`entries` with the changes from one state of the session's files to another.

@@ -3,6 +3,7 @@
 refs/inspan/NAME/applied    the session's files as they were last applied, which the next `apply` merges from
 refs/inspan/NAME/merged     how much of the branch the user had merged with git by then
 refs/inspan/NAME/committed  the session's files as they were last committed by `apply --commit`
+refs/inspan/NAME/commit     the commit that this made, which a repeat of it names
 refs/inspan/NAME/uncommitted/N/from and to
                             changes that were applied but not committed, from before the copy had its present base
 """
@@ -94,6 +95,12 @@ class PendingChanges:
         """Pairs of checkpoints, oldest first. Their changes are part of the base now, and yet are the session's."""
         prefixes = takewhile(lambda prefix: f"{prefix}/to" in self.refs, map(self._uncommitted_prefix, count()))
         return [(self.refs[f"{prefix}/from"], self.refs[f"{prefix}/to"]) for prefix in prefixes]
+
+    @property
+    def earlier_commit(self) -> str | None:
+        """The commit that `apply --commit` has already made of the latest checkpoint."""
+        is_committed = self.refs.get(f"{self.own}/committed") == self.place.latest.commit
+        return self.refs.get(f"{self.own}/commit") if is_committed else None
 
     def refs_for_update(self) -> dict[str, str]:
         """The refs that keep what is applied and not committed, for when the copy gets another base."""
