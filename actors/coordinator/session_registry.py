@@ -11,7 +11,7 @@ from inspan.actors.coordinator.core.session_core import SessionCore
 from inspan.actors.coordinator.deps import CoordinatorDeps
 from inspan.actors.coordinator.session.actor import SessionActor
 from inspan.actors.coordinator.session.command_dedup import records_between
-from inspan.bus.messages.store import ListSessions, Load, SessionClosed, SessionOpened
+from inspan.bus.messages.store import ListPendingAlerts, ListSessions, Load, SessionClosed, SessionOpened
 from inspan.bus.messages.tasks import Recovered
 from inspan.bus.model.records import Created, Record
 from inspan.bus.model.state import SessionState
@@ -76,7 +76,9 @@ class SessionRegistry:
 
     async def _recover(self) -> None:
         active = await self._deps.store.ask(ListSessions(active=True))
-        await asyncio.gather(*(self._in_background(self._load_once(state.id)) for state in active if state.has_work))
+        alerted = await self._deps.store.ask(ListPendingAlerts())
+        wanted = dict.fromkeys([*(state.id for state in active if state.has_work), *alerted])
+        await asyncio.gather(*(self._in_background(self._load_once(session)) for session in wanted))
         self._deps.store.send(Recovered())
 
     async def _reopen(self, old: SessionActor) -> None:
@@ -108,7 +110,7 @@ class SessionRegistry:
         branch = await asyncio.to_thread(Branch, path) if loaded.branch.earlier else Branch(path)
         opened = self._add(SessionCore(loaded.state, branch, load_id), unsaved_log)
         if loaded.caller:
-            self._in_background(opened.commands.adopt(loaded.caller))
+            self._in_background(opened.resume(loaded.caller, loaded.pending_alert))
         else:
             opened.publish_presence()
         return opened

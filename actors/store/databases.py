@@ -39,6 +39,7 @@ class Databases:
         self.coordinator: Peer | None = None
         self.open_sessions: set[str] = set()
         self.callers: dict[str, Caller] = {}  # they outlive a coordinator, for its successor
+        self.pending_alerts: dict[str, str] = {}  # likewise, by session
         self._readers = 0  # connections to the file that threads have open
         self._readers_done = asyncio.Event()
         self._checkpointed = 0  # what the log had written when the last checkpoint began
@@ -148,9 +149,16 @@ class Databases:
         if caller:
             self.callers[session] = caller
 
+    def set_pending_alert(self, session: str, alert: str | None) -> None:
+        if alert:
+            self.pending_alerts[session] = alert
+        else:
+            self.pending_alerts.pop(session, None)
+
     def session_closed(self, session: str) -> None:
         self.open_sessions.discard(session)
         self.callers.pop(session, None)
+        self.pending_alerts.pop(session, None)
         if self._disk:
             self._disk.forget_head(session)
         if self._memory:

@@ -77,6 +77,8 @@ class LogRoutes:
         routes.on(store.Append, lambda _, append: self._append(append))
         routes.on(store.PublishProgress, lambda _, live: feeds.publish(live))
         routes.on(store.SessionOpened, lambda _, opened: databases.session_opened(opened.session, opened.caller))
+        routes.on(store.AlertPending, lambda _, pending: databases.set_pending_alert(pending.session, pending.alert))
+        routes.on(store.ListPendingAlerts, lambda *_: list(databases.pending_alerts))
         routes.on(store.Load, self._load)
         routes.on(store.Follow, lambda _, q: feeds.follow(q))
         routes.on(store.AwaitActivity, lambda _, q: feeds.await_activity(q))
@@ -111,7 +113,8 @@ class LogRoutes:
     def _load(self, _: Peer, load: store.Load) -> store.Loaded:
         log, head = self._databases.find(load.session)
         path = reads.branch_page(log.sql, head.key, store.ReadBranch(load.session, head.state.leaf))
-        return store.Loaded(head.state, path, self._databases.callers.get(load.session))
+        caller = self._databases.callers.get(load.session)
+        return store.Loaded(head.state, path, caller, self._databases.pending_alerts.get(load.session))
 
     def _list(self, _: Peer, wanted: store.ListSessions) -> object:
         disk = self._databases.disk

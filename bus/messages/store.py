@@ -51,6 +51,17 @@ class SessionClosed(Notification, frozen=True):
     session: str
 
 
+class AlertPending(Notification, frozen=True):
+    """Says which alert `notifyCommand` has yet to finish with. The store keeps that for the next coordinator."""
+
+    session: str
+    alert: str | None
+
+
+class ListPendingAlerts(Request[list[str]], frozen=True):
+    """Lists the sessions that have such an alert."""
+
+
 class Changed(Notification, frozen=True):
     """Tells the coordinator that an idle session which it has open was deleted or imported into."""
 
@@ -79,6 +90,7 @@ class Loaded(JsonStruct, frozen=True):
     state: SessionState
     branch: BranchPage  # the first page of the path to its leaf
     caller: Caller | None
+    pending_alert: str | None = None
 
 
 class Load(Request[Loaded], frozen=True):

@@ -6,6 +6,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from inspan.frontends.testing.scripted_model import call, fail, say
 from support.fleet import GATED, bash, wait_for
 from support.machines import make_checkout, obedient
@@ -66,6 +68,20 @@ def test_ps_shows_the_whole_question_and_each_alert_is_announced_once(harness):
     assert asked.startswith("needs you|")
     assert ready == "ready to review|$(touch pwned) `touch pwned` '\"; done|Finished."
     assert again == "ready to review|Renamed|Again." and not list(harness.root.rglob("pwned"))
+
+
+@pytest.mark.parametrize("role", ["coordinator", "executor"])
+def test_a_notification_that_a_kill_cuts_short_is_given_again(own_harness, role):
+    harness = own_harness
+    make_checkout(harness.project)
+    harness.model.follow(obedient)
+    begun = harness.root / "begun"
+    heard = harness.root / "heard"
+    harness.configure(notifyCommand=f"[ -e {begun} ] || {{ touch {begun}; sleep 60; }}; {NOTIFY}{heard}")
+    start(harness, "echo one")
+    wait_for(begun.exists)
+    harness.kill(role)
+    assert wait_for(lambda: lines(heard)) == ["ready to review|echo one|one"]
 
 
 def test_a_projects_own_notify_command_needs_trust(harness):

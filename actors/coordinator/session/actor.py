@@ -26,6 +26,7 @@ from inspan.bus.messages.commands import Attach, Receipt
 from inspan.bus.messages.gateway import GatewayOverrides
 from inspan.bus.messages.store import SessionOpened
 from inspan.bus.messages.tasks import PresenceChanged
+from inspan.bus.model.caller import Caller
 from inspan.bus.model.records import Answered, Asked, Record, Registered
 from inspan.bus.model.state import SessionState
 from inspan.bus.model.tasks import SessionPresence
@@ -130,6 +131,11 @@ class SessionActor:
         overrides = self._core.run_context.overrides
         return overrides if overrides and self._clients.includes(peer) else None
 
+    async def resume(self, caller: Caller, pending_alert: str | None) -> None:
+        """Go on with what the store has kept from the last coordinator."""
+        await self.commands.adopt(caller)
+        self._notifier.repeat(pending_alert)
+
     async def attach(self, peer: Peer, attach: Attach, parent: "SessionActor | None") -> None:
         self._deps.workers.connect(attach.frontend, peer)
         self._clients.add(peer, attach)
@@ -170,6 +176,7 @@ class SessionActor:
         self._deps.store.send(SessionOpened(self.id, self._core.run_context.caller))
         self._log.resend_unsaved_log()
         self._progress.resend()
+        self._notifier.resend()
         self._deps.store.send(PresenceChanged(self.id, self._published))
 
     def tick(self) -> bool:
@@ -232,6 +239,8 @@ class SessionActor:
     def _carry_out(self, step: Step, before: SessionState) -> None:
         if step.bug:
             log.error("session %s is paused", self.id, exc_info=step.bug)
+        if step.records:
+            self._notifier.update(attended=bool(self._clients))
         self._log.write(step.records, sync=step.sync)
         if not self._clients.has_parent:  # it has detached, or its extension host has died
             self._snapshots.record_for(None)
@@ -239,8 +248,6 @@ class SessionActor:
         self._router.follow_lease(before.lease)
         self.extension_host.collect_warnings(step.records)
         self.host_requests.deliver_answers(step.records)
-        if step.records:
-            self._notifier.update(attended=bool(self._clients))
         if any(isinstance(record.fact, Asked | Answered) for record in step.records):
             self.publish_presence()
 
