@@ -60,7 +60,7 @@ def test_a_commit_is_made_once_or_not_at_all(tmp_path, method, is_repeated):
     if is_repeated:
         outcome = sync.apply(applying)
         made = Commit(git(project, "rev-parse", "HEAD").strip(), "Change things", "main")
-        assert outcome.is_complete and outcome.result.commit == made
+        assert outcome.is_complete and outcome.result.commit == made and not outcome.result.notes
     sync.close_task(workspace_sync.CloseTask("s", latest, caller, "s"))
     sync.copies.close()
 

@@ -55,7 +55,8 @@ def apply_changes(request: ApplyToOrigin, repository: Repository, opened: ApplyT
             f"The session removed your uncommitted version of {trees.listed(removed)}. "
             f"`git restore --source {rescue_ref} -- PATH` brings one back."
         )
-    if pending.applied and not (changes or prepared) and pending.base != pending.latest:
+    is_news = commit is not None and not place.closed  # also if it was made before, and a kill swallowed the answer
+    if pending.applied and not (changes or prepared or is_news) and pending.base != pending.latest:
         notes.append(NOTHING_NEW)
     applied = Applied(_shown(changes), commit, tuple(notes))
     return ApplyOutcome(applied, is_complete=bool(request.commit) and not has_more)
