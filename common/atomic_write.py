@@ -14,6 +14,7 @@ from typing import BinaryIO
 
 from inspan.common.system import sync_file
 
+TEMPORARY_NAMES = b".inspan-*.part"  # the pattern of the temporary files, which a kill can leave behind
 _CANNOT_RENAME = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
 _COPYFILE_ACL_AND_XATTR = 0b101  # from macOS's copyfile.h
 

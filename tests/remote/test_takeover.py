@@ -127,6 +127,14 @@ def test_one_executor_takes_a_copy_over_and_another_sessions_start_leaves_it(tmp
     first.close()
 
 
+def test_the_temporary_file_of_a_killed_write_is_not_taken_for_work(tmp_path, left_behind):
+    copy, request = left_behind
+    for name in (".inspan-0123456789ab.part", "chapter.part"):
+        (copy / "work" / name).write_text("half")
+    assert SyncRoutes(tmp_path / "agent").copies.take_over(request)
+    assert [path.name for path in (copy / "work").glob("*.part")] == ["chapter.part"]
+
+
 @pytest.mark.parametrize("reason", ["reboot", "age", "new copy"])
 def test_a_copy_that_nobody_will_take_over_is_removed(tmp_path, left_behind, reason):
     copy, request = left_behind

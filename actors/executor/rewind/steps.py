@@ -20,6 +20,7 @@ from inspan.actors.executor.snapshots.objects import ObjectStore
 from inspan.actors.executor.snapshots.reading import read_version
 from inspan.actors.executor.snapshots.versions import Change, Version
 from inspan.bus.model.snapshots import RewindPath, TurnId
+from inspan.common.atomic_write import TEMPORARY_NAMES
 from inspan.common.text import well_formed
 
 _PRUNED = "The oldest of these changes have been pruned, so the files that they touched stay as they are."
@@ -82,7 +83,7 @@ def _steps(records: list[Record], notes: list[str]) -> Iterator[Step]:
 
 def _interrupted_write(record: Writing) -> Iterator[Step]:
     """The steps of a write that a crash cut short: the file, the folders made for it, and any draft."""
-    drafts = glob.glob(glob.escape(os.path.dirname(record.path)) + b"/.inspan-*.part")
+    drafts = glob.glob(os.path.join(glob.escape(os.path.dirname(record.path)), TEMPORARY_NAMES))
     for path in (*record.new_folders, *drafts, record.path):
         with suppress(OSError):
             now = read_version(b"/", path)

@@ -235,6 +235,9 @@ class CopyRegistry:
         tracked.ports = reserve_ports(request.session)
         self._by_session[request.session] = tracked
         _prepare(tracked.copy, request)
+        if request.unsynced:
+            with locked(folder):
+                tracked.copy.remove_unfinished_writes()
 
     def _caller_for(self, request: CreateCopy | TakeOverCopy) -> Caller:
         return without_programs_in(request.copy.origin, request.caller) if request.caller else self._own_caller
