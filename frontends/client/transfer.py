@@ -26,7 +26,7 @@ from inspan.store.projections.messages import entry_time
 from inspan.store.projections.tree import find_cycle
 
 _PIECE_BYTES = 1 << 19
-_PIECES_IN_FLIGHT = 4  # the store writes some while the next is read here
+_PIECES_IN_FLIGHT = 16  # the store writes some, and waits for its disk, while the next are read here
 
 
 def _to_stderr(warning: str) -> None:
