@@ -253,6 +253,7 @@ class ExtensionHost:
             ),
             {name: owner.sections[name] for name, owner in self.owners("sections").items()},
             tuple(each.active_tools for each in extensions if each.active_tools is not None),
+            changes_run_alone=any(each.wants_changes_alone for each in extensions),
         )
         commands = [(name, owner, owner.commands[name]) for name, owner in self.owners("commands").items()]
         defaults = {name: owner.flags[name] for name, owner in self.owners("flags").items()}

@@ -18,6 +18,7 @@ from inspan.bundled.approvals.subject import WEB_TOOLS, Subject, subject_of
 from inspan.extension import Block, Context, Extension, ToolError, ToolUse
 
 ext = Extension()
+ext.run_changes_alone()
 _grants = Grants()
 # The calls of the latest reply that were allowed once, each with its request and its real path.
 # A change of mode has those that wait checked again.

@@ -90,6 +90,7 @@ class Registered(_Fact, frozen=True, tag="lent"):
     hooks: tuple[Hook, ...] = ()
     sections: dict[str, str] = {}  # of the system prompt
     choices: tuple[tuple[str, ...], ...] = ()  # of active tools, each like `ToolChoice.only` and none beyond it
+    changes_run_alone: bool = False  # its gate judges by the files, so it must see what earlier calls did
 
 
 class Asked(_Fact, frozen=True, tag="asked"):

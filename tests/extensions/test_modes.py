@@ -164,6 +164,15 @@ def test_a_call_is_judged_by_the_files_as_the_earlier_calls_of_its_reply_leave_t
     assert "approval" in outside and not (harness.root / "keys/new").exists() and inside.startswith("Wrote")
 
 
+def test_calls_still_overlap_behind_a_gate_that_does_not_judge_by_the_files(harness, put):
+    gate = "from inspan.extension import Extension\next = Extension()\next.on('tool_call')(lambda: None)"
+    put(harness.root / "gate.py", gate)
+    meet = "touch {}; until [ -e {} ]; do sleep 0.01; done; echo met"
+    harness.model.play(call(bash(meet.format("a", "b")), bash(meet.format("b", "a"))), say("ok"))
+    harness.run("-e", str(harness.root / "gate.py"), "-p", "go")
+    assert [result.strip() for result in results(harness)] == ["met", "met"]
+
+
 def test_a_path_that_leads_elsewhere_by_the_time_of_the_answer_is_asked_about_again(harness):
     harness.model.play(call(write("x/moved")), say("ok"))
     client = harness.rpc("--permission-mode", "ask")

@@ -103,7 +103,7 @@ BUGS = {
     "between a call and its result": (user_shell, "elif not (state.run or state.job):", "elif not state.job:"),
     "a cut parted": (cut_points, "if not _answers_calls(item.message)]", "]"),
     "after an abort": (tool_calls, "if machine.run.aborted_at:", "if False:"),
-    "did not run alone": (tool_calls, 'if not registrants_of(machine, "tool_call"):', "if True:"),
+    "did not run alone": (tool_calls, "registered.changes_run_alone for", "False for"),
     "two summaries": (compaction, '    elif job and job.reason != "move":', '    if job and job.reason != "move":'),
     "waits for nothing": (loop, "elif machine.wait_until(machine.run.retry_at):", "elif machine.world.now < 0:"),
     "before its record was on the disk": (tool_calls, "sent.index, durable)", "sent.index, False)"),

@@ -96,7 +96,9 @@ class Simulation:
         config = replace(config, check=chance.choice((None, None, Check("check", rounds=1))))
         config = replace(config, output_schema=chance.choice((None, None, None, OutputSchema({"type": "array"}, 1))))
         opening = [facts.Created("session", "", config)]
-        opening += [facts.Registered("gate", hooks=("tool_call", "tool_result"))] * (chance.random() < 0.3)
+        gated = chance.random()
+        gate = facts.Registered("gate", hooks=("tool_call", "tool_result"), changes_run_alone=gated < 0.15)
+        opening += [gate] * (gated < 0.3)
         self.log = [Record(seq, self.now, fact) for seq, fact in enumerate(opening, 1)]
         self.synced = len(self.log)
         self.frontend = "person"  # or "script", or None
@@ -494,9 +496,8 @@ class Simulation:
                     checked = before.run.calls[fact.index].asked.id, before.config.mode
                     assert checked in self.gated, "a call started in a mode that no gate had checked it in"
                     running = [call.dispatched for call in before.run.calls if call.dispatched and not call.finished]
-                    assert not (running and any(each.changes for each in (fact, *running))), (
-                        "a change did not run alone"
-                    )
+                    overlaps = running and any(each.changes for each in (fact, *running))
+                    assert not (overlaps and before.registrations[0].changes_run_alone), "a change did not run alone"
                 if self.is_synced_copy and getattr(fact, "worker", effects.TIMER) != effects.TIMER:
                     assert before.run.leased and fact.worker == before.lease.worker, "a call went out without a lease"
             case facts.Settled():

@@ -75,6 +75,7 @@ class Extension:
         self.sections: dict[str, str] = {}
         self.active_tools: tuple[str, ...] | None = None
         self.paths = Resources()
+        self.wants_changes_alone = False
 
     def on(self, event: str) -> Callable[[F], F]:
         """Registers a handler for an event. The handler takes `(event, ctx)`, or fewer."""
@@ -213,6 +214,14 @@ class Extension:
     def set_active_tools(self, patterns: Sequence[str] | None) -> None:
         """Chooses tools as `--tools` does, within what that allows. None withdraws this extension's choice."""
         self.active_tools = None if patterns is None else tuple(patterns)
+        self.changed()
+
+    def run_changes_alone(self) -> None:
+        """Has each call that can change something checked once the earlier calls have ended, and run alone.
+
+        It is for a `tool_call` handler that judges by the files, which an earlier call of the reply may change.
+        """
+        self.wants_changes_alone = True
         self.changed()
 
     def resources(self, *, skills: Sequence[Any] = (), prompts: Sequence[Any] = (), themes: Sequence[Any] = ()) -> None:

@@ -4,7 +4,7 @@ A dispatch names its worker and is logged before the call is sent. From then on 
 sent to that worker, which runs it at most once. If the worker is gone, the model is told that the
 outcome is unknown.
 
-A gate judges a call by the files as they are. So where there is one, a call that can change something runs alone, and
+A gate may judge a call by the files as they are. Where one says so, a call that can change something runs alone, and
 no call is checked before the earlier ones have ended.
 """
 
@@ -104,7 +104,7 @@ def _due(machine: SessionMachine, one_by_one: bool) -> list[int]:
         return []
     if one_by_one:
         return waiting[:1] if waiting[0] == machine.run.written else []
-    if not registrants_of(machine, "tool_call"):
+    if not any(registered.changes_run_alone for registered in machine.state.registrations):
         return waiting
     active = machine.active_tools.active
     tools = [active[call.asked.name].tool if call.asked.name in active else None for call in calls]
