@@ -62,7 +62,7 @@ COMMAND_HANDLERS: dict[str, Callable[["Actions", str], object]] = {
     "continue": lambda actions, _: actions.prompt.continue_run(),
     "board": lambda actions, _: actions.board.show_board(),
     "task": lambda actions, text: actions.task_commands.start_from_editor(text),
-    "diff": lambda actions, _: actions.board.show_diff(),
+    "diff": lambda actions, _: actions.board.reviews.show_diff(),
     "fleet": lambda actions, _: actions.fleet.show(),
     "children": lambda actions, _: actions.fleet.show_children(),
     "parent": lambda actions, _: actions.sessions.go_to_parent(),
