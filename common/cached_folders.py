@@ -8,7 +8,7 @@ from pathlib import Path
 _UNUSED_SECONDS = 30 * 86_400
 
 
-def touch_and_prune(copy: Path) -> None:
+def touch_and_expire(copy: Path) -> None:
     """Marks a cached folder as used, and removes the folders beside it that have long gone unused."""
     from shutil import rmtree
 

@@ -25,7 +25,7 @@ _NAME = r"inspan-(bash|result)-[0-9a-f]{16}\.log"
 def open_spill(folder: str, kind: Literal["bash", "result"], agent_directory: Path | None, session: str) -> BinaryIO:
     """Creates a spill file in `folder`. A sandbox has no `agent_directory`, and its files end with it."""
     with suppress(OSError):
-        _prune(folder)
+        _expire(folder)
     path = os.path.join(folder, f"inspan-{kind}-{os.urandom(8).hex()}.log")
     if agent_directory:  # first, so that no crash leaves a file unknown
         _link(_links_of(agent_directory, session), os.path.abspath(path))
@@ -75,7 +75,7 @@ def _is_own_file(found: os.stat_result) -> bool:
     return stat.S_ISREG(found.st_mode) and found.st_uid == os.getuid()
 
 
-def _prune(folder: str) -> None:
+def _expire(folder: str) -> None:
     own = []
     for name in (name for name in os.listdir(folder) if name.startswith("inspan-") and re.fullmatch(_NAME, name)):
         path = os.path.join(folder, name)

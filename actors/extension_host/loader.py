@@ -15,7 +15,7 @@ from inspan.actors.extension_host.api.extension import Extension
 from inspan.bus.model.bundled import BUNDLED
 from inspan.bus.model.resources import ExtensionSource
 from inspan.common.agent_dir import AgentDir
-from inspan.common.cached_folders import touch_and_prune
+from inspan.common.cached_folders import touch_and_expire
 from inspan.common.errors import InspanError
 
 _TOOL_HOOK = r"""["']tool_(call|result)["']"""
@@ -32,7 +32,7 @@ def local_path(source: ExtensionSource, agent_dir: AgentDir) -> str:
         copy = Path(root + os.path.normpath(f"/{file}"))
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_text(text, "utf-8")
-    touch_and_prune(Path(root))
+    touch_and_expire(Path(root))
     return root + source.path
 
 

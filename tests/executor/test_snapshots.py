@@ -15,7 +15,7 @@ from inspan.actors.executor.rewind import history as histories
 from inspan.actors.executor.rewind import restoring, steps
 from inspan.actors.executor.rewind.history import FolderHistory
 from inspan.actors.executor.rewind.restoring import FileRewind
-from inspan.actors.executor.rewind.retention import prune_all
+from inspan.actors.executor.rewind.retention import expire_all
 from inspan.actors.executor.rewind.session_cleanup import delete_snapshots
 from inspan.actors.executor.snapshots import walk, watcher, writer
 from inspan.bus.model.snapshots import RewindPath, Selection, SnapshotRequest, SnapshotSettings, TurnId
@@ -214,7 +214,7 @@ def test_edits_of_a_large_file_are_compressed_and_then_stored_as_differences(pro
         project.history.record_write("session", recording, str(path), lambda: project.sh("echo x >> data"))
     assert megabytes() < 5
     age(project, 2)
-    prune_all(project.agent_dir, project.variables)
+    expire_all(project.agent_dir, project.variables)
     assert megabytes() < 0.5
 
 
@@ -223,22 +223,22 @@ def age(project, days):
         os.utime(path, (time.time() - days * DAY,) * 2)
 
 
-def test_pruning_deletes_old_changes_and_keeps_the_rest_whole(project):
+def test_expiry_deletes_old_changes_and_keeps_the_rest_whole(project):
     project.sh("echo ancient > file")
     old = project.run("echo recent > file", age_days=40)
     new = project.run("echo now > file")
     age(project, 2)
-    prune_all(project.agent_dir, project.variables)
+    expire_all(project.agent_dir, project.variables)
     assert b"ancient" not in project.stored()
     done = project.rewind(old, new)
-    assert (project.root / "file").read_text() == "recent\n" and "pruned" in done.notes[0]
+    assert (project.root / "file").read_text() == "recent\n" and "expired" in done.notes[0]
 
 
 @pytest.mark.parametrize(
     ("when_recorded", "users_then", "users_now", "is_kept"),
     [(365, 30, 30, True), (5, 365, 365, False), (30, 30, 365, True), (365, 365, 30, False)],
 )
-def test_a_folder_is_pruned_by_its_projects_limits_or_else_the_users(
+def test_a_folder_expires_by_its_projects_limits_or_else_the_users(
     project, when_recorded, users_then, users_now, is_kept
 ):
     def set_users(days):
@@ -250,14 +250,14 @@ def test_a_folder_is_pruned_by_its_projects_limits_or_else_the_users(
     project.run("echo recent > file", age_days=40, limits=SnapshotSettings(keep_days=when_recorded))
     set_users(users_now)
     age(project, 2)
-    prune_all(project.agent_dir, project.variables)
+    expire_all(project.agent_dir, project.variables)
     assert (b"ancient" in project.stored()) == is_kept
 
 
 def test_a_history_that_nobody_uses_is_emptied_and_can_start_again(project):
     project.run("echo old > file", age_days=40)
     age(project, 40)
-    prune_all(project.agent_dir, project.variables)
+    expire_all(project.agent_dir, project.variables)
     assert not (project.history.directory / "objects").exists()
     project.rewind(project.run("rm file"))
     assert (project.root / "file").read_text() == "old\n"

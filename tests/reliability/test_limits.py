@@ -19,7 +19,7 @@ from inspan.bus.model.entries import MessageEntry
 from inspan.bus.model.limits import MAX_CALLS, MAX_LINE_BYTES
 from inspan.bus.transport.wire import MAX_FRAME_BYTES
 from inspan.common import spill
-from inspan.common.cached_folders import touch_and_prune
+from inspan.common.cached_folders import touch_and_expire
 from inspan.common.json_values import MAX_NESTING
 from inspan.frontends.client.session import MAX_PROMPT_BYTES
 from inspan.frontends.testing.scripted_model import Response, call, chunk, say
@@ -366,5 +366,5 @@ def test_copies_that_have_long_gone_unused_are_removed(tmp_path):
     for name in ("used", "unused", "recent"):
         (tmp_path / name).mkdir()
         os.utime(tmp_path / name, None if name == "recent" else (0, 0))
-    touch_and_prune(tmp_path / "used")
+    touch_and_expire(tmp_path / "used")
     assert sorted(os.listdir(tmp_path)) == ["recent", "used"]

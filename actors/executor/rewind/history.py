@@ -250,7 +250,7 @@ class FolderHistory:
             self.register(session, "" if recording.for_parent else name)
             self.append(name, [])
         if recording.limits != self._saved_limits:
-            with suppress(InspanError):  # while the settings cannot be read, nothing is pruned by them
+            with suppress(InspanError):  # while the settings cannot be read, nothing expires by them
                 save_limits(self.agent_dir, self.directory, recording.limits)
                 self._saved_limits = recording.limits
         return name

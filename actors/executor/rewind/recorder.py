@@ -37,8 +37,8 @@ from inspan.common.lru import LruCache
 
 _WATCHED_FOLDERS = 16
 _EARLY_COPY_MEGABYTES = 128  # the most that is copied for a run that may never need it
-_PRUNE_DELAY_SECONDS = 120
-_PRUNE_EVERY_SECONDS = 6 * 3600
+_EXPIRE_DELAY_SECONDS = 120
+_EXPIRE_EVERY_SECONDS = 6 * 3600
 
 
 class _Unverified(Struct):
@@ -62,7 +62,7 @@ class CallRecorder:
         self._starting: dict[str, asyncio.Future[None]] = {}  # by session: resolved when its latest call has started
         self._unverified: LruCache[str, _Unverified] = LruCache(1024)
         self._problems: LruCache[str, str] = LruCache(1024)
-        self._prune_at = 0.0
+        self._expire_at = 0.0
 
     def history(self, workspace: Workspace) -> FolderHistory:
         """The history of a workspace's folder. It blocks."""
@@ -100,7 +100,7 @@ class CallRecorder:
         """
         records_itself = file is not None and not workspace.sandbox
         session = workspace.session
-        self._prune_later(workspace)
+        self._expire_later(workspace)
         earlier = [asyncio.wrap_future(ending) for ending in self._pending(session)]
         earlier += filter(None, [self._starting.get(session)])
         if records_itself and not earlier:
@@ -204,16 +204,16 @@ class CallRecorder:
                 cause = describe_failure(root, error)
                 self._problems[session] = f"Rewind will not take back what commands change, because {cause}."
 
-    def _prune_later(self, workspace: Workspace) -> None:
-        def prune() -> None:
-            from inspan.actors.executor.rewind.retention import prune_all
+    def _expire_later(self, workspace: Workspace) -> None:
+        def expire() -> None:
+            from inspan.actors.executor.rewind.retention import expire_all
 
-            prune_all(self._agent_dir, self.history(workspace).scanner.variables)
+            expire_all(self._agent_dir, self.history(workspace).scanner.variables)
 
         loop = asyncio.get_running_loop()
-        if loop.time() >= self._prune_at:
-            self._prune_at = loop.time() + _PRUNE_EVERY_SECONDS
-            loop.call_later(_PRUNE_DELAY_SECONDS, POOL.submit, prune)
+        if loop.time() >= self._expire_at:
+            self._expire_at = loop.time() + _EXPIRE_EVERY_SECONDS
+            loop.call_later(_EXPIRE_DELAY_SECONDS, POOL.submit, expire)
 
 
 def _verify(unverified: _Unverified) -> None:

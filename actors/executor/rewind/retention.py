@@ -20,18 +20,18 @@ _DAY_SECONDS = 86_400
 _LEGACY_FILES = ("index", "refs/latest", "refs/kept", "packed-refs")
 
 
-def prune_all(agent_dir: Path, variables: Mapping[str, str]) -> None:
-    """Prunes each folder's history to its own limits, at most once a day."""
+def expire_all(agent_dir: Path, variables: Mapping[str, str]) -> None:
+    """Deletes what is past each folder's own limits, at most once a day."""
     for lock in agent_dir.glob("snapshots/*/lock"):
         with suppress(OSError, InspanError):
             stamp = lock.with_name("pruned")
             if (stamp if stamp.exists() else lock).stat().st_mtime < time.time() - _DAY_SECONDS:
                 with locked(lock.parent):
-                    _prune(ObjectStore(lock.parent, variables), read_limits(agent_dir, lock.parent))
+                    _expire(ObjectStore(lock.parent, variables), read_limits(agent_dir, lock.parent))
 
 
-def pruned_until(directory: Path) -> int:
-    """The time of the latest turn that has been pruned."""
+def expired_until(directory: Path) -> int:
+    """The time of the latest turn whose snapshots have expired."""
     with suppress(OSError, ValueError):
         return int((directory / "pruned").read_text())
     return 0
@@ -63,7 +63,7 @@ def collect_garbage(objects: ObjectStore) -> None:
     objects.keep_only(blobs)
 
 
-def _prune(objects: ObjectStore, limits: SnapshotSettings) -> None:
+def _expire(objects: ObjectStore, limits: SnapshotSettings) -> None:
     directory = objects.directory
     oldest = time.time() - limits.keep_days * _DAY_SECONDS
     kept = journals(directory)
@@ -71,9 +71,9 @@ def _prune(objects: ObjectStore, limits: SnapshotSettings) -> None:
     for path in (*directory.glob("entries"), *directory.glob("sessions/*")):
         if count == len(kept) and path.stat().st_mtime < oldest:
             path.unlink()
-    _prune_losses(directory / "losses", int(oldest * 1e9))
+    _expire_losses(directory / "losses", int(oldest * 1e9))
     while True:
-        horizon = max([pruned_until(directory), *(time_of(path.name) for path in kept[:count])])
+        horizon = max([expired_until(directory), *(time_of(path.name) for path in kept[:count])])
         (directory / "pruned").write_text(str(horizon))
         for path in kept[:count]:
             path.unlink()
@@ -84,7 +84,7 @@ def _prune(objects: ObjectStore, limits: SnapshotSettings) -> None:
         count = (len(kept) + 1) // 2
 
 
-def _prune_losses(path: Path, oldest_ns: int) -> None:
+def _expire_losses(path: Path, oldest_ns: int) -> None:
     if path.exists():
         draft = path.with_suffix(".part")
         draft.unlink(missing_ok=True)

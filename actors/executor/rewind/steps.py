@@ -14,7 +14,7 @@ from inspan.actors.executor.rewind import journal
 from inspan.actors.executor.rewind.history import FolderHistory, directory_of
 from inspan.actors.executor.rewind.journal import CallEnded, Record, Step, Unrecorded, Writing, journal_name, time_of
 from inspan.actors.executor.rewind.legacy import legacy_steps
-from inspan.actors.executor.rewind.retention import pruned_until
+from inspan.actors.executor.rewind.retention import expired_until
 from inspan.actors.executor.snapshots.checkout import Checkout
 from inspan.actors.executor.snapshots.objects import ObjectStore
 from inspan.actors.executor.snapshots.reading import read_version
@@ -23,7 +23,7 @@ from inspan.bus.model.snapshots import RewindPath, TurnId
 from inspan.common.atomic_write import TEMPORARY_NAMES
 from inspan.common.text import well_formed
 
-_PRUNED = "The oldest of these changes have been pruned, so the files that they touched stay as they are."
+_EXPIRED = "The oldest of these changes have expired, so the files that they touched stay as they are."
 _CUT_SHORT = "A command was cut short by a crash and its changes are unknown, so they stay as they are."
 
 
@@ -108,9 +108,9 @@ def _gaps(route: RewindPath, directories: Sequence[Path]) -> Iterator[str]:
     names = {journal_name(turn) for turn in (*route.undo, *route.redo)}
     if any(marker.read_text() in names for directory in directories for marker in directory.glob("running/*")):
         yield _CUT_SHORT
-    horizon = max(map(pruned_until, directories), default=0)
+    horizon = max(map(expired_until, directories), default=0)
     if any(turn.at <= horizon for turn in (*route.undo, *route.redo)):
-        yield _PRUNED
+        yield _EXPIRED
     missing = sum(turn.at > horizon and not _was_recorded(turn, directories) for turn in route.changing)
     if missing:
         cause = "snapshots were off or have been deleted, or the files were elsewhere"

@@ -31,18 +31,18 @@ def write_changes(
     umask: int,
     *,
     all_or_nothing: bool = False,
-    prune: bool = False,
+    remove_empty_folders: bool = False,
 ) -> dict[bytes, str]:
     """Makes the changes, and returns the paths that could not be changed, each with why.
 
     A path has to be as its change's `before` says, or already as `after` does. With `all_or_nothing`, one that is not,
-    or whose draft cannot be written, leaves all as it was. With `prune`, folders that deletions leave empty go too.
+    or whose draft cannot be written, leaves all as it was. The folders to remove are those that deletions empty.
     """
     writer = _Writer(root, changes, objects, umask)
     try:
         writer.prepare()
         if not (all_or_nothing and writer.failed):
-            writer.commit(prune)
+            writer.commit(remove_empty_folders)
     finally:
         writer.clean_up()
     return writer.failed
@@ -84,12 +84,12 @@ class _Writer:
                 except OSError as error:
                     self._fail(change, error)
 
-    def commit(self, prune: bool) -> None:
+    def commit(self, remove_empty_folders: bool) -> None:
         self._each(self._remove, deepest_first=True)
-        if prune:
+        if remove_empty_folders:
             for change in self._changes.values():
                 if not change.after:
-                    self._prune_above(change.path)
+                    self._remove_empty_folders_above(change.path)
         self._each(self._put)
         self._each(self._set_folder_mode, deepest_first=True)
 
@@ -224,7 +224,7 @@ class _Writer:
                 self._remove_empty_tree(join(folder, name))
         self._at(folder, os.rmdir)
 
-    def _prune_above(self, path: bytes) -> None:
+    def _remove_empty_folders_above(self, path: bytes) -> None:
         with suppress(OSError):
             for folder in parents(path):
                 self._at(folder, os.rmdir)

@@ -10,7 +10,7 @@ from pathlib import Path
 from inspan.actors.executor.fs.walking import walk
 from inspan.bus.codec import encode
 from inspan.bus.messages.workspace_sync import PackSkills, UnpackSkills
-from inspan.common.cached_folders import touch_and_prune
+from inspan.common.cached_folders import touch_and_expire
 
 _MAX_SKILL_BYTES = 2 << 20
 _LEFT_OUT = ("!.*", "!node_modules", "!__pycache__")  # a dot file may well hold a key
@@ -42,5 +42,5 @@ def unpack(request: UnpackSkills, carried: Path) -> str:
         with suppress(OSError):  # another session got there first
             draft.rename(folder)
         shutil.rmtree(draft, ignore_errors=True)
-    touch_and_prune(folder)
+    touch_and_expire(folder)
     return str(folder)
