@@ -4,9 +4,9 @@ Variables and commands use the caller's environment. The gateway's own belongs t
 happened to start the fleet.
 """
 
-from collections import ChainMap, defaultdict
-from collections.abc import Mapping
-from functools import cached_property
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache
 
 from inspan.actors.gateway.auth.api_keys import ApiKey, ConfiguredKey
 from inspan.actors.gateway.auth.aws import BEFORE_PROFILE, AwsCredential
@@ -25,6 +25,7 @@ from inspan.common.secret_text import is_credential_header, without_scheme
 from inspan.runtime.logins import Login, read_logins, why_unusable
 from inspan.runtime.provider_help import CHATGPT_PROVIDER
 
+_ENVIRONMENTS_KEPT = 1024  # with their commands' output; nearly every shell's environment differs
 _CLOUDS: dict[str, type[CloudCredential]] = {  # by API
     "bedrock-converse-stream": AwsCredential,
     "google-vertex": GoogleCredential,
@@ -43,7 +44,7 @@ class Keyring:
         self._renewals = renewals
         self._saved = read_logins(agent_dir)
         self._logins, self.skipped = self._saved
-        self._outputs: defaultdict[bytes, dict[str, str]] = defaultdict(dict)  # by the caller's environment
+        self._outputs_in: Callable[[bytes], dict[str, str]] = lru_cache(_ENVIRONMENTS_KEPT)(lambda _environ: {})
 
     @cached_property
     def plan_models(self) -> dict[str, JsonObject]:
@@ -80,7 +81,7 @@ class Keyring:
             found.append(ChatGptSignIn(login, variables, self._agent_dir, self._renewals))
         for label, template in (("auth.json", login.key), ("models.json", spec.api_key)):
             if template and (template.startswith("!") or not unset_variables(template, variables)):
-                outputs = self._outputs[caller.environ] if label == "auth.json" else {}
+                outputs = self._outputs_in(caller.environ) if label == "auth.json" else {}
                 found.append(ConfiguredKey(provider, label, template, variables, self._agent_dir.run, outputs))
         found += [ApiKey(provider, name, variables[name]) for name in spec.key_variables if variables.get(name)]
         cloud = self.cloud(provider, spec.usual_api, caller)
