@@ -11,6 +11,7 @@ from inspan.bus.model.models import ModelRef
 from inspan.bus.model.records import LeafMoved, RunStarted, Settled
 from inspan.common.errors import InspanError
 from inspan.common.ids import long_entry_id
+from inspan.frontends.client.transfer import _PIECES_IN_FLIGHT
 from inspan.frontends.export.formats import export_session
 from support.store import START, Story, call
 
@@ -254,11 +255,12 @@ def test_a_missing_file_or_a_folder_is_refused(store, tmp_path):
 
 
 def test_an_import_that_a_crash_cuts_short_leaves_nothing(own_store):
-    story, pieces = long_chat(4000), []
+    story = long_chat(8000)
+    pieces = []
 
     def crash_once(_):
         pieces.append(1)
-        if len(pieces) == 8:
+        if len(pieces) == _PIECES_IN_FLIGHT + 4:  # those still in flight would only be sent again
             own_store.restart()
 
     with pytest.raises(InspanError, match="try again"):
