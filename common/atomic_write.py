@@ -10,6 +10,7 @@ import stat
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from typing import BinaryIO
 
 from inspan.common.system import sync_file
@@ -17,6 +18,10 @@ from inspan.common.system import sync_file
 TEMPORARY_NAMES = b".inspan-*.part"  # the pattern of the temporary files, which a kill can leave behind
 _CANNOT_RENAME = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
 _COPYFILE_ACL_AND_XATTR = 0b101  # from macOS's copyfile.h
+
+
+def is_temporary(path: bytes) -> bool:
+    return fnmatchcase(os.path.basename(path), TEMPORARY_NAMES)
 
 
 def replace_file(path: str | os.PathLike[str], pieces: Iterable[bytes], *, private: bool = True) -> None:

@@ -320,3 +320,9 @@ def test_snapshots_of_version_0_1_0_still_rewind(project, tmp_path):
     }
     project.rewind(redo=(TurnId("turn", 1000),))
     assert read_tree(project.root) == after
+
+
+def test_rewind_does_not_bring_back_the_temporary_file_of_a_killed_write(project):
+    project.sh("echo half > .inspan-0123456789ab.part; echo whole > chapter.part")
+    done = project.rewind(project.run("rm .inspan-*.part chapter.part"))
+    assert project.names() == {"chapter.part"} and not done.is_incomplete

@@ -12,7 +12,7 @@ from pathlib import Path
 from inspan.actors.executor.rewind.history import LONG_COMMAND_SECONDS, FolderHistory
 from inspan.actors.executor.rewind.restoring import FileRewind
 from inspan.bus.model.snapshots import RewindPath, Selection, SnapshotRequest, SnapshotSettings, TurnId
-from inspan.common.atomic_write import write_atomically
+from inspan.common.atomic_write import is_temporary, write_atomically
 from inspan.common.text import well_formed
 from support.file_changes import PLAIN, TRACKED_BUT_IGNORED, Changer, differing, killed_midway, read_tree, tokens
 
@@ -201,7 +201,7 @@ class RecordedSession:
         undone = self.restore(RewindPath((rewind,)), TurnId("undo", next(self.numbers)), Selection())
         self.look()
         assert not undone.is_incomplete, f"the undo is incomplete: {undone}"
-        assert not (wrong := differing(before, self.tree)), f"the undo has left {wrong}"
+        assert not (wrong := self.differences_from(before)), f"the undo has left {wrong}"
 
     def restore(self, route, as_turn, include):
         def work():
@@ -229,7 +229,7 @@ class RecordedSession:
         changed = differing(before, self.tree)
         self.seen["files restored"] += len(changed)
 
-        for path in differing(goal, self.tree) - others:
+        for path in self.differences_from(goal) - others:
             holds_more = any(each.startswith(f"{path}/") for each in self.tree) and path not in goal
             is_above = any(each.startswith(well_formed(f"{path}/")) for each in named) and path not in self.tree
             assert is_named(path) or holds_more or is_above, f"{path!r} is not restored, and not named"
@@ -251,7 +251,11 @@ class RecordedSession:
                 lost -= tokens({path: each for path, each in goal.items() if is_named(path)})
             assert not lost, f"the last copy of {lost} is gone"
         if self.is_plain and not (others or doubtful or done.notes):
-            assert not done.is_incomplete and self.tree == goal, "nothing stood in the way of a whole rewind"
+            assert not (done.is_incomplete or self.differences_from(goal)), "nothing stood in the way of a whole rewind"
+
+    def differences_from(self, goal):
+        """Where the tree differs from the goal. A killed write's temporary file is to stay deleted."""
+        return {path for path in differing(goal, self.tree) if path in self.tree or not is_temporary(os.fsencode(path))}
 
     def is_hard_linked(self, path):
         return os.path.lexists(self.root / path) and (self.root / path).lstat().st_nlink > 1

@@ -20,7 +20,7 @@ from inspan.actors.executor.snapshots.objects import ObjectStore
 from inspan.actors.executor.snapshots.reading import read_version
 from inspan.actors.executor.snapshots.versions import Change, Version
 from inspan.bus.model.snapshots import RewindPath, TurnId
-from inspan.common.atomic_write import TEMPORARY_NAMES
+from inspan.common.atomic_write import TEMPORARY_NAMES, is_temporary
 from inspan.common.text import well_formed
 
 _EXPIRED = "The oldest of these changes have expired, so the files that they touched stay as they are."
@@ -62,7 +62,7 @@ def read_steps(history: FolderHistory, cwd: str, route: RewindPath, umask: int) 
     is_incomplete = bool(notes)
     notes += _head_notes([step.change for step in steps if _is_head(step)], variables)
     others = [ObjectStore(directory, variables) for directory in roots if directory != history.directory]
-    steps = [step for step in steps if not _is_head(step)]
+    steps = [step for step in steps if not (_is_head(step) or _restores_draft(step))]
     return RewindSteps(steps, undone, tuple(dict.fromkeys(notes)), others, is_incomplete)
 
 
@@ -142,3 +142,8 @@ def _head_notes(changes: list[Change], variables: Mapping[str, str]) -> Iterator
 
 def _is_head(step: Step) -> bool:
     return any(version and version.skipped == "head" for version in (step.change.before, step.change.after))
+
+
+def _restores_draft(step: Step) -> bool:
+    """Whether it would bring back the temporary file of a killed write, which a command has deleted since."""
+    return step.change.after is not None and is_temporary(step.change.path)

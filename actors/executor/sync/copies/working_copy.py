@@ -8,7 +8,6 @@ state     the rest of what is known about it
 
 import os
 from collections import Counter
-from fnmatch import fnmatchcase
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -34,7 +33,7 @@ from inspan.actors.executor.sync.stores import set_alternates
 from inspan.bus.messages.workspace_sync import CreateCopy, ExportedChanges, ExportedOrigin
 from inspan.bus.model.caller import Caller
 from inspan.bus.model.placement import Checkpoint, SyncedCopy
-from inspan.common.atomic_write import TEMPORARY_NAMES
+from inspan.common.atomic_write import is_temporary
 from inspan.common.errors import InspanError
 
 _NO_CONVERSIONS = "* -text -eol -filter -ident -working-tree-encoding\n"
@@ -135,7 +134,7 @@ class WorkingCopy:
         """Removes the temporary files of a killed executor, which would pass for the model's work."""
         self._scan()
         for path in self._scanner.tree().keys() - self._state.initial_files:
-            if fnmatchcase(os.path.basename(path), TEMPORARY_NAMES):
+            if is_temporary(path):
                 self._path(path).unlink()
 
     def set_aside(self) -> Inheritance:
