@@ -46,6 +46,11 @@ def one_line(text: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def quoted_path(path: str) -> str:
+    """A path for a list with one on each line. It is quoted, with escapes, if it has a line feed or the like."""
+    return path if path.isprintable() else repr(path)
+
+
 def fenced(text: str, language: str = "") -> str:
     """The text as a Markdown code block, with a fence that nothing in it can close."""
     fence = "`" + max(re.findall("```+", text), key=len, default="``")

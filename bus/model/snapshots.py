@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from inspan.bus.codec import JsonStruct
+from inspan.common.text import quoted_path
 
 Positive = Annotated[int, Meta(ge=1)]
 
@@ -54,6 +55,10 @@ class FileChange(JsonStruct, frozen=True):
 
     path: str
     action: Literal["modify", "create", "delete"]
+
+    @property
+    def label(self) -> str:
+        return f"{self.action} {quoted_path(self.path)}"
 
 
 class Unrestored(JsonStruct, frozen=True):

@@ -5,7 +5,7 @@ from inspan.bus.messages.commands import Command, Submit
 from inspan.bus.model.changes import Applied, Commit, Diff, MergeConflict
 from inspan.bus.model.conversation import CustomMessage
 from inspan.common.ids import now_ms
-from inspan.common.text import one_line
+from inspan.common.text import one_line, quoted_path
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.session import new_id
 
@@ -70,7 +70,7 @@ def resolve_prompt(conflicts: tuple[str, ...]) -> CustomMessage:
 
 def summary(applied: Applied) -> list[str]:
     """Lines for a person."""
-    lines = [f"{change.action} {change.path}" for change in applied.files]
+    lines = [change.label for change in applied.files]
     if applied.commit:
         lines.append(describe_commit(applied.commit))
     return [*(lines or ["No file changes."]), *applied.notes]
@@ -84,10 +84,11 @@ def describe_unshown(found: Diff) -> list[str]:
     """Lines on the files that the text of a diff leaves out."""
     lines = []
     for file in found.files:
+        name = f"{file.action} {quoted_path(file.path)}"
         if file.too_large:
-            lines.append(f"{file.action} {file.path} (+{file.added:,} -{file.removed:,}; too large to show)")
+            lines.append(f"{name} (+{file.added:,} -{file.removed:,}; too large to show)")
         elif file.beyond_git:
-            lines.append(f"{file.action} {file.path}" + (f" (mode {' to '.join(file.modes)})" if file.modes else ""))
+            lines.append(name + (f" (mode {' to '.join(file.modes)})" if file.modes else ""))
     return lines
 
 

@@ -6,6 +6,7 @@ from inspan.bus.model.entries import read_entry
 from inspan.bus.model.snapshots import Restoration, Selection
 from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
+from inspan.common.text import quoted_path
 from inspan.frontends.client.actions import Later, navigate, pick, require_success
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.session import Session
@@ -78,7 +79,7 @@ async def undo(session: Session) -> Restoration:
 
 def summary(restoration: Restoration) -> list[str]:
     """Lines for a person, without the diff or the uncertain files."""
-    lines = [f"{change.action} {change.path}" for change in restoration.files]
+    lines = [change.label for change in restoration.files]
     if not (lines or restoration.conflicts or restoration.unrestored or restoration.uncertain):
         lines.append("No file changes.")
     return lines + omissions(restoration)
@@ -86,8 +87,9 @@ def summary(restoration: Restoration) -> list[str]:
 
 def omissions(restoration: Restoration) -> list[str]:
     """Lines on what stays as it is, whatever the person picks."""
-    lines = [f"conflict {path} (changed by someone else since; left as it is)" for path in restoration.conflicts]
-    lines += [f"not restored {each.path} ({each.reason})" for each in restoration.unrestored]
+    conflicts = map(quoted_path, restoration.conflicts)
+    lines = [f"conflict {path} (changed by someone else since; left as it is)" for path in conflicts]
+    lines += [f"not restored {quoted_path(each.path)} ({each.reason})" for each in restoration.unrestored]
     return [*lines, *restoration.notes]
 
 

@@ -321,3 +321,10 @@ def test_deleting_a_task_removes_its_branch_and_refs_but_not_the_files_of_its_fo
     assert not listed(harness)
     harness.run("sessions", "delete", fork, second_fork)
     assert read(harness, "made") == "work\n" and not leftovers(harness)
+
+
+def test_apply_names_what_git_forbids_and_gives_each_file_one_line(harness):
+    session = task(harness, "odd", "mkdir -p .GIT sub/.Git && echo 1 > .GIT/f && echo 2 > $'two\\nlines'")
+    lines = harness.run("apply", session).stdout.splitlines()
+    assert "create 'two\\nlines'" in lines and read(harness, "two\nlines") == "2\n"
+    assert any(line.endswith("a name that git forbids: .GIT, sub/.Git.") for line in lines)

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from inspan.actors.executor.fs.no_follow import parents
+from inspan.actors.executor.fs.no_follow import join, parents
 from inspan.actors.executor.git.command import Git
 from inspan.actors.executor.git.index import checked_path
 from inspan.actors.executor.snapshots.objects import ObjectStore
@@ -24,6 +24,7 @@ from inspan.common.errors import InspanError
 LIMITS = SnapshotSettings(max_files=500_000, max_megabytes=4096, max_file_megabytes=1024)
 _MARK = b"\nInspan-Manifest: "
 _ID_PREFIX = 12
+_FORBIDDEN_NAMES = frozenset(b".Git .gIt .giT .GIt .GiT .gIT .GIT".split())  # git leaves these out without a word
 
 # Another machine chooses these names, and they go into the input of `git update-ref`, where a separator would end one.
 _RefName = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x20]+\Z")]
@@ -87,8 +88,17 @@ def read_files(store: ObjectStore, commit: str, manifest: CheckpointManifest, um
 
 
 def scanned_files(scanner: Scanner) -> Tree:
-    """The files, links and folders that the last scan saved."""
-    return {path: entry.version for path, entry in scanner.index.entries.items() if not entry.version.skipped}
+    """The files, links and folders that the last scan saved, and that git can hold."""
+    files = {path: entry.version for path, entry in scanner.index.entries.items() if not entry.version.skipped}
+    if forbidden := _forbidden_paths(scanner):
+        return {
+            path: each for path, each in files.items() if not (path in forbidden or trees.is_within(path, forbidden))
+        }
+    return files
+
+
+def _forbidden_paths(scanner: Scanner) -> set[bytes]:
+    return {join(folder, name) for folder, names in scanner.index.children.items() for name in _FORBIDDEN_NAMES & names}
 
 
 def without_if_empty(files: Tree, folders: Set[bytes]) -> Tree:
@@ -101,11 +111,12 @@ def without_if_empty(files: Tree, folders: Set[bytes]) -> Tree:
 
 def unsaved_paths(scanner: Scanner) -> set[bytes]:
     """The paths that the last scan should have saved and could not."""
-    return {path for path, reason in scanner.skipped().items() if reason != "ignored"}
+    return {path for path, reason in scanner.skipped().items() if reason != "ignored"} | _forbidden_paths(scanner)
 
 
 def describe_unsaved(paths: set[bytes]) -> str:
-    return f"being unreadable, not a regular file or over {LIMITS.max_file_megabytes} MB: {trees.listed(paths)}."
+    causes = f"unreadable, not a regular file, over {LIMITS.max_file_megabytes} MB or under a name that git forbids"
+    return f"being {causes}: {trees.listed(paths)}."
 
 
 def with_modes(manifest: CheckpointManifest, files: Tree, umask: int) -> CheckpointManifest:

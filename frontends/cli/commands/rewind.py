@@ -8,7 +8,7 @@ import click
 from inspan.bus.model.snapshots import FileChange, Restoration, Selection
 from inspan.common.errors import InspanError
 from inspan.common.ids import short_id
-from inspan.common.text import one_line, pluralise, printable
+from inspan.common.text import one_line, pluralise
 from inspan.frontends.cli.completers import complete_session
 from inspan.frontends.cli.diff_output import show_diff
 from inspan.frontends.cli.lookup import resolve_session
@@ -88,7 +88,7 @@ def _show_plan(planned: Restoration) -> None:
         show(f"\nThese are uncertain, as they {rewinding.WHY_UNCERTAIN}:")
         show_diff(planned.uncertain_diff)
         for change in planned.uncertain:
-            show(f"uncertain {change.action} {change.path}")
+            show(f"uncertain {change.label}")
 
 
 def _show_outcome(planned: Restoration, done: Restoration) -> None:
@@ -113,5 +113,5 @@ def _pick(uncertain: Sequence[FileChange]) -> Selection:
     answer = click.prompt("Which of the uncertain files should be restored?", "none", type=choices)
     if answer != "pick":
         return Selection(all=answer == "all")
-    picked = [change.path for change in uncertain if click.confirm(printable(f"{change.action} {change.path}?"))]
+    picked = [change.path for change in uncertain if click.confirm(f"{change.label}?")]
     return Selection(paths=tuple(picked))

@@ -106,7 +106,7 @@ class RewindActions:
                 return [(f"Rewind, with {len(ticked)} of these", "accent")]
             return [("[x] " if option.value in ticked else "[ ] ", "accent"), (option.label, "")]
 
-        options = [Option("Rewind"), *(Option(f"{each.action} {each.path}", value=each.path) for each in changes)]
+        options = [Option("Rewind"), *(Option(each.label, value=each.path) for each in changes)]
         picker = Picker("Uncertain files to restore", lambda _: options, draw, searchable=False)
         picker.start = options[1].__eq__
         while chosen := await self.dialogs.pick(picker):

@@ -48,9 +48,7 @@ class RewindPage(SessionPage):
         _, prompt = await actions.pick(self.session, self._entry)
         planned = await rewind.preview_or_note(self.session, self._entry)
         restores = f"Restores {pluralise(len(planned.files), 'file')}; this can be undone"
-        uncertain = [
-            option("path", each.path, f"{each.action} {each.path}", kind="checkbox") for each in planned.uncertain
-        ]
+        uncertain = [option("path", each.path, each.label, kind="checkbox") for each in planned.uncertain]
         choices = form("#rewind.card", data_action="go_back")[
             h2[f"Rewind to before “{one_line(collapse_skill(prompt)[0], 80)}”" if prompt else "Rewind to this point"],
             option("files", "yes", "Take the files back too", restores, kind="checkbox", checked=True)
