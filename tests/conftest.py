@@ -24,7 +24,7 @@ def harness(_shared_harness):
     _shared_harness.enter()
     yield _shared_harness
     _shared_harness.leave()
-    _shared_harness.run("stop", "--all")
+    _shared_harness.stop_runs()
 
 
 @pytest.fixture

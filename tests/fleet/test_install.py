@@ -36,7 +36,8 @@ def git_url(_):
 def test_an_installed_copy_works_in_a_project_with_modules_of_the_same_names(tmp_path, source):
     python = tmp_path / "env/bin/python"
     run(UV, "venv", "-q", "--python", sys.executable, tmp_path / "env")
-    run(UV, "pip", "install", "-q", "--python", python, "-c", CHECKOUT / "requirements.txt", source(tmp_path))
+    pinned = ("-c", CHECKOUT / "requirements.txt")
+    run(UV, "pip", "install", "-q", "--no-compile-bytecode", "--python", python, *pinned, source(tmp_path))
     (packages,) = tmp_path.glob("env/lib/*/site-packages")
     assert not {"store", "bus", "actors", "frontends"} & {path.name for path in packages.iterdir()}
     with Harness([str(python.with_name("inspan"))]) as harness:

@@ -10,13 +10,15 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 
+from inspan.bus.messages.store import ListSessions
 from inspan.common.agent_dir import AgentDir
 from inspan.frontends.testing.scripted_model import ScriptedModel, call
 from inspan.runtime import fleet_control
+from support.bus import BusHarness
 from support.system import marked_processes
 
 INSPAN = str(Path(sys.executable).with_name("inspan"))
@@ -26,10 +28,13 @@ GATED = "echo run >> ran; until [ -e gate ]; do sleep 0.01; done; echo finished"
 
 def wait_for(condition, what="", seconds=PATIENCE):
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, f"timed out waiting for {what or condition}"
-        time.sleep(0.01)
-    return value
+        # A condition that runs a command would otherwise take a core from what it waits for.
+        time.sleep(min(0.01 + time.monotonic() - asked, 0.3))
 
 
 def bash(command):
@@ -104,6 +109,17 @@ class Harness:
         while self._started:
             with self._started.pop() as process:
                 process.kill()
+
+    def stop_runs(self):
+        """Ends the runs that a test has left. Most leave none, and asking the store is cheaper than a command."""
+        if not self._is_idle():
+            self.run("stop", "--all")
+
+    def _is_idle(self):
+        with closing(BusHarness(self.agent_dir.endpoint("store"))) as bus:
+            active = bus.link().ask(ListSessions(active=True))
+            bus.until(lambda: active.done() or not fleet_control.is_running(self.agent_dir))
+            return active.done() and not any(state.has_work for state in active.result())
 
     def offer(self, *others, **fields):
         """Writes models.json: `test/scripted` with these fields, and any other models of the same server."""
