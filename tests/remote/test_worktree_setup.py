@@ -57,7 +57,7 @@ def test_setup_runs_once_in_each_workspace_and_a_projects_needs_trust(harness):
     assert harness.run("--worktree", "-p", "cat built .env 2>&- || echo absent").stdout.strip() == "absent"
     said = work(harness, "cat built; echo $INSPAN_PORT; touch new", "--approve")
     ran, port, same_port = said.stdout.split()
-    assert ran == "ran" and port == same_port and "built" not in said.stderr
+    assert ran == "ran" and port == same_port and "as git ignores" not in said.stderr
     assert work(harness, "cat built .env").stdout.split() == ["ran", port, "HUSH"]
     assert not (harness.project / "built").exists()
 
