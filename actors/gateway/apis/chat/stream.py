@@ -16,6 +16,8 @@ from inspan.runtime.reply_builder import PartialBlock
 from inspan.runtime.settings_files import overlay
 
 MAX_CALL_ID = 40  # OpenAI's limit
+_CALL_FIELDS = frozenset({"index", "id", "type", "function"})
+_FUNCTION_FIELDS = frozenset({"name", "arguments"})
 
 
 class _Function(Wire):
@@ -237,7 +239,10 @@ def _begins_again(block: PartialBlock, function: _Function) -> bool:
 
 
 def _attached_to_call(fields: JsonObject) -> JsonObject:
-    attached = attachments.other_fields(fields, ("index", "id", "type", "function"))
-    if in_function := attachments.other_fields(fields.get("function") or {}, ("name", "arguments")):
+    function = fields.get("function") or {}
+    if _CALL_FIELDS.issuperset(fields) and _FUNCTION_FIELDS.issuperset(function):  # as in nearly every delta
+        return {}
+    attached = attachments.other_fields(fields, _CALL_FIELDS)
+    if in_function := attachments.other_fields(function, _FUNCTION_FIELDS):
         attached["function"] = in_function
     return attached
