@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 from inspan.actors.executor.truncation import CONTINUATION_BYTES, WINDOW_BYTES, Excerpt, keep_ends, keep_tail
 from inspan.actors.executor.workspace import explain
-from inspan.actors.threads import in_thread, start_thread
+from inspan.actors.threads import POOL, in_thread
 from inspan.bus.messages.executor import Workspace
 from inspan.common.spill import MAX_FILE_BYTES, open_spill
 from inspan.common.text import LINE_START_ESCAPE, UNFINISHED_ESCAPE, printable, well_formed
@@ -45,6 +45,7 @@ class OutputCapture:
 
     def add(self, chunk: bytes) -> asyncio.Future[None] | None:
         """Adds output. If the spill file is slow, returns a future to wait for before adding more."""
+        earlier = self._saving  # one write goes on beside the reading
         self._size += len(chunk)
         self._line_feeds += chunk.count(b"\n")
         self._tail += chunk
@@ -52,7 +53,7 @@ class OutputCapture:
             self._save_in_order(chunk if self._head else bytes(self._tail))
             self._head = self._head or bytes(self._tail[:_END_BYTES])
             del self._tail[:-_END_BYTES]
-        return asyncio.wrap_future(self._saving) if self._saving and not self._saving.done() else None
+        return asyncio.wrap_future(earlier) if earlier and not earlier.done() else None
 
     def so_far(self) -> str:
         text, _ = codecs.utf_8_decode(self._tail[-WINDOW_BYTES:], "replace", False)
@@ -91,7 +92,7 @@ class OutputCapture:
             self._save(data)
 
         previous = self._saving
-        self._saving = start_thread(save)
+        self._saving = POOL.submit(save)
 
     def _save(self, data: bytes) -> None:
         if self.spill_error:
