@@ -24,7 +24,8 @@ BATCH = 10
 
 
 def seconds_for(trial: Trial, calls: int) -> float:
-    replies = [call(*[("read", {"path": "a"})] * BATCH) for _ in range(calls // BATCH)]
+    reads = [("read", {"path": "a", "limit": number + 1}) for number in range(BATCH)]  # repeats would be dropped
+    replies = [call(*reads) for _ in range(calls // BATCH)]
     began = time.perf_counter()
     run = trial.prompt("go", *replies, say("done"))
     elapsed = time.perf_counter() - began

@@ -52,8 +52,20 @@ def reasoning_fragments(harness: Any, count: int) -> Work:
 
 
 def called(harness: Any, *calls: Any) -> Work:
+    def work() -> None:
+        harness.run("-p", "go")
+        assert len(harness.model.requests[-1].texts("tool")) == len(calls)
+
     harness.model.play(call(*calls), say("ok"))
-    return lambda: harness.run("-p", "go")
+    return work
+
+
+def distinct_reads(count: int) -> list[Any]:
+    return [("read", {"path": f"none{number}"}) for number in range(count)]
+
+
+def distinct_commands(count: int) -> list[Any]:
+    return [bash(f"seq {number} {number + 500}") for number in range(count)]
 
 
 def queued_during_turns(harness: Any, size: int) -> Work:
@@ -93,8 +105,8 @@ GROWTH: list[tuple[str, Callable[[Any, int], Work], int]] = [
     ("reply, pieces", reply_pieces, 30_000),
     ("reasoning, fragments", reasoning_fragments, 20_000),
     ("arguments, bytes", lambda harness, size: called(harness, ("write", {"path": "a", "content": words(size)})), MIB),
-    ("calls in a reply", lambda harness, count: called(harness, *[("read", {"path": "none"})] * count), 25),
-    ("commands in a reply", lambda harness, count: called(harness, *[bash("seq 500")] * count), 25),
+    ("calls in a reply", lambda harness, count: called(harness, *distinct_reads(count)), 25),
+    ("commands in a reply", lambda harness, count: called(harness, *distinct_commands(count)), 25),
     ("command output, bytes", lambda harness, size: called(harness, bash(f"yes | head -c {size}")), 30 * MIB),
     ("100 turns beside a queued message, bytes", queued_during_turns, 2 * MIB),
     ("queued messages", queued_messages, 100),
