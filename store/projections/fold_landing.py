@@ -30,7 +30,8 @@ def fold_landing(state: SessionState, fact: facts.Fact) -> SessionState:
         case facts.RunStarted():
             landing = replace(landing, status="open", conflicts=(), setup_failure=None)
         case facts.SetupFailed():
-            if place.latest == place.base:  # the user may well fix it in the checkout
+            may_have_changes = place.latest != place.base or state.unsynced or state.shells or state.waits
+            if not may_have_changes:  # the user may well fix it in the checkout
                 state = _without_lease(state, replace(place, closed="unused"))
             landing = replace(landing, setup_failure=fact.message)
         case facts.ApplyConflicted():

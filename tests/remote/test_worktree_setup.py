@@ -72,6 +72,19 @@ def test_a_failed_setup_costs_nothing_and_is_tried_again_with_the_users_fix(harn
     assert harness.run("--session", harness.project.name, "-p").stdout.strip() == "fine"
 
 
+def test_a_failed_setup_keeps_changes_that_are_not_synced_back(harness):
+    session = ("--session", harness.project.name)
+    lock = harness.project / f".git/refs/inspan/{harness.project.name}/tip.lock"
+    work(harness, "true")
+    lock.touch()
+    assert "could not be synced back" in harness.run(*session, "-p", "echo work > new", status=3).stderr
+    harness.configure(worktree={"setup": "false"})
+    assert "`false` failed" in harness.run(*session, "-p", status=3).stderr
+    lock.unlink()
+    harness.configure(worktree={"setup": "true"})
+    assert harness.run(*session, "-p", "cat new").stdout.strip() == "work"
+
+
 @pytest.mark.parametrize("role", ["coordinator", "executor"])
 def test_a_setup_that_is_cut_short_is_run_again_and_can_be_stopped(own_harness, role):
     harness = prepare_checkout(own_harness)
