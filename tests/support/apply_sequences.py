@@ -270,6 +270,9 @@ class Sequence:
             killed_midway(self.take, self.chance.randint(1, 3), lambda event: event == "os.rename" and any(journal()))
         if any(journal()):
             self.seen["kills within a transaction"] += 1
+            applied = self.sh(self.project, "git rev-parse refs/inspan/s/applied").decode().strip()
+            if applied == self.place.latest.commit:
+                ours = self.check_applied(ours)  # the refs change last, so it was done
             self.work()  # so that what was half applied is out of date
         self.apply(ours)
 
@@ -280,23 +283,28 @@ class Sequence:
         linked = [path for path in ours if not before_kill and os.lstat(self.project / path).st_ino in inodes]
         outcome = self.take()
         self.in_checkout.others_change(do_nothing)
-        now = read_tree(self.project)
         self.seen["merge conflicts" if isinstance(outcome, MergeConflict) else "applies"] += 1
         if isinstance(outcome, MergeConflict):
-            assert now == ours, "a refused apply changed files"
+            assert read_tree(self.project) == ours, "a refused apply changed files"
             for path in outcome.paths:
                 self.check_conflict(path, ours)
             self.give_way(outcome.paths, ours)
             return
-        for path in {*ours, *now, *self.theirs}:
-            self.check_path(path, ours, now)
+        now = self.check_applied(ours)
         for path in (path for path in linked if path in now and stat.S_ISREG(now[path][0])):
             assert (self.project / path).stat().st_ino in inodes, f"{path!r} lost its hard link"
         reported = [change.path.rstrip("/") for change in outcome.files]
         different = [_shown(path) for path in differing(ours, now)]
         assert set(reported) <= set(different), "an unchanged file was reported"
         assert before_kill or all(_touches(path, reported) for path in different), "a change was not reported"
+
+    def check_applied(self, ours):
+        """Checks the checkout after an apply, against what it had before. Returns what it has now."""
+        now = read_tree(self.project)
+        for path in {*ours, *now, *self.theirs}:
+            self.check_path(path, ours, now)
         self.applied = self.theirs
+        return now
 
     def give_way(self, conflicts, ours):
         """The user undoes their changes to the files with a merge conflict, if they are plain, and applies again."""
