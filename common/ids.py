@@ -25,6 +25,14 @@ def session_id_from(ms: int, entropy: bytes) -> str:
     return _dashed(f"{ms % (1 << 48):012x}7{digits[:3]}a{digits[3:]}")
 
 
+def derived_session_id(first: str, number: int) -> str:
+    """A UUIDv7 that depends only on another one and a number, and is `number` milliseconds later."""
+    from hashlib import blake2b  # slow to import
+
+    ms = int(first.replace("-", "")[:12], 16)
+    return session_id_from(ms + number, blake2b(f"{first} {number}".encode(), digest_size=9).digest())
+
+
 def short_id(session: str) -> str:
     """The short form of a session's id, for people to type. It is the end, as the start of a UUIDv7 is the time."""
     return session[-8:] if len(session) == 36 else session

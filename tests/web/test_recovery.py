@@ -162,6 +162,30 @@ def test_a_repeated_start_task_or_review_lands_once_even_in_another_process(harn
     harness.run("discard", aside, "--yes")
 
 
+def test_a_repeated_best_of_starts_only_the_tasks_that_are_left(harness, server):
+    def send_task(options):
+        server.kill()
+        server.start()
+        with client.tab("/sessions/origin") as tab:
+            return tab.call("send", {"text": f"/task {options} attempt"}, "same call")
+
+    make_checkout(harness.project)
+    client = Client(server.link())
+    harness.run("--session-id", "origin", "-p", "first")
+    model = harness.json("sessions", "show", "origin")["model"]
+    # These leave what a server's death would: a task without its prompt, and then a group without its last task.
+    assert "error" in send_task(f"--best-of 2 --models {model},no-such-model")
+    assert "notice" in send_task("--best-of 2")
+    assert send_task("--best-of 3")["notice"] == "Started 3 tasks."
+    tasks = [row for row in harness.json("ps") if row["cwd"] == str(harness.project) and row["group"]]
+    assert [row["group"] for row in tasks] == [tasks[0]["group"]] * 3
+    for row in tasks:
+        until(harness, row["id"], activity="")
+        harness.run("--session", row["id"], "-p", "last")
+        assert harness.model.requests[-1].texts("user") == ["attempt", "last"]
+        harness.run("discard", row["id"], "--yes")
+
+
 def test_a_repeated_slash_command_takes_effect_once_even_in_another_process(harness, server):
     def send_commands():
         with client.tab("/sessions/repeated") as tab:

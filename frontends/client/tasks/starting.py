@@ -1,22 +1,24 @@
 """Starts tasks: sessions that work on a prompt in a workspace of their own, with nobody attached."""
 
 from collections.abc import Sequence
-from itertools import cycle, islice
+from itertools import cycle
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from inspan.bus.messages.commands import AppendEntry, ConfigChange, ModelSelector, PlacementOptions
+from inspan.bus.messages.store import ReadState
 from inspan.bus.model.config import Config
 from inspan.bus.model.conversation import UserMessage
 from inspan.bus.model.entries import SessionInfoEntry
 from inspan.bus.model.placement import HERE, PinnedFolder, SharedCopy, SyncedCopy
 from inspan.bus.model.state import SessionState
 from inspan.common.errors import InspanError
+from inspan.common.ids import derived_session_id, new_session_id, short_digest
 from inspan.frontends.client.actions import model_selector
 from inspan.frontends.client.connection import Connection
 from inspan.frontends.client.locate import new_header
-from inspan.frontends.client.session import Session, new_id, prompt_action
+from inspan.frontends.client.session import Session, prompt_action
 
 MAX_BEST_OF = 32
 
@@ -28,7 +30,7 @@ class TaskOptions(Struct, frozen=True):
     change: ConfigChange = ConfigChange()  # the check, the limits, `placement.on` for another machine, and so on
     selector: ModelSelector = ModelSelector()
     name: str | None = None
-    session_id: str | None = None  # of the task, or of the first of several; for a caller that may have to ask again
+    session_id: str | None = None  # a UUIDv7 for the first task; a repeated call with it only does what is left
 
     @classmethod
     def like(cls, state: SessionState, *, check: str | None = None, name: str | None = None) -> "TaskOptions":
@@ -42,6 +44,8 @@ class TaskOptions(Struct, frozen=True):
 
 async def start_task(connection: Connection, prompt: UserMessage, options: TaskOptions) -> str:
     """Starts a task, and returns its id once the prompt is on the disk."""
+    if options.session_id and await has_started(connection, options.session_id):
+        return options.session_id
     session = await _open(connection, options, options.selector, group=None)
     await send_first_prompt(session, prompt, options.name)
     return session.id
@@ -60,15 +64,30 @@ async def start_best_of(
         raise InspanError(f"{len(models)} models need as many tasks; give --best-of {len(models)} or more.")
     shared = replace(options.selector, provider=None) if options.selector.pattern else options.selector
     selectors = [replace(shared, pattern=model) for model in models] or [options.selector]
-    group = new_id()
+    first = options.session_id or new_session_id()
+    ids = [first, *(derived_session_id(first, number) for number in range(1, count))]
+    group = short_digest(first.encode())
     sessions: list[Session] = []
-    for selector in islice(cycle(selectors), count):
-        sessions.append(await _open(connection, options, selector, group))
+    for session_id, selector in zip(ids, cycle(selectors)):
+        if await has_started(connection, session_id):
+            continue
+        sessions.append(await _open(connection, replace(options, session_id=session_id), selector, group))
         # The first one's configuration has the checkout as it was recorded.
-        options = replace(options, config=sessions[0].state.config, session_id=None)
+        options = replace(options, config=sessions[0].state.config)
     for session in sessions:
         await send_first_prompt(session, prompt, options.name)
-    return [session.id for session in sessions]
+    return ids
+
+
+async def has_started(connection: Connection, session: str) -> bool:
+    """Whether the session exists and has been sent a message."""
+    try:
+        state = await connection.store.ask(ReadState(session))
+    except InspanError as error:
+        if error.code != "missing":
+            raise
+        return False
+    return bool(state.totals.messages or state.queue)
 
 
 async def send_first_prompt(session: Session, prompt: UserMessage, name: str | None) -> None:

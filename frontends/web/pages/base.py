@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 from htpy import Renderable
 from starlette.datastructures import ImmutableMultiDict, QueryParams
 
-from inspan.bus.messages.store import ReadState
 from inspan.bus.model.conversation import Image
 from inspan.common.errors import InspanError
 from inspan.common.ids import session_id_from
@@ -149,16 +148,6 @@ class Page(ABC):
     async def act(self, handler: Callable[[Any, Form], Awaitable[Reply | None]], form: Form) -> Reply | None:
         """Runs an action that changes something."""
         return await handler(self, form)
-
-    async def has_started(self, form: Form) -> bool:
-        """Whether a call has started its session already, through a server that ended before it could reply."""
-        try:
-            state = await self.connection.store.ask(ReadState(form.new_session_id))
-        except InspanError as error:
-            if error.code != "missing":
-                raise
-            return False
-        return bool(state.totals.messages or state.queue)
 
 
 class ProblemPage(Page):

@@ -15,6 +15,7 @@ from inspan.common.text import pluralise
 from inspan.frontends.client import actions, extensions
 from inspan.frontends.client.session import Session, prompt_action, user_message
 from inspan.frontends.client.tasks.review import last_answer
+from inspan.frontends.client.tasks.starting import has_started
 from inspan.frontends.client.transfer import read_session
 from inspan.frontends.export import formats
 from inspan.frontends.shared.board.new_task import parse_new_task, start_new_task
@@ -73,7 +74,7 @@ async def _thinking(page: SessionPage, level: str, form: Form) -> Reply | None:
 
 
 async def _new(page: SessionPage, _: str, form: Form) -> Reply:
-    if not await page.has_started(form):
+    if not await has_started(page.connection, form.new_session_id):
         await actions.new_session_like(page.session, session_id=form.new_session_id)
     return Reply(go=session_address(form.new_session_id))
 
@@ -129,8 +130,6 @@ async def _trust(page: SessionPage, *_: object) -> Reply:
 async def _task(page: SessionPage, typed: str, form: Form) -> Reply:
     if not typed:
         return Reply(go=address("/new", folder=page.session.state.config.cwd))
-    if await page.has_started(form):
-        return Reply(notice="It has been started.")
     wanted = parse_new_task(typed)
     started = await start_new_task(page.connection, page.session.state, wanted, form.images(), form.new_session_id)
     return Reply(notice=f"Started {pluralise(len(started), 'task')}.")

@@ -20,6 +20,7 @@ from inspan.frontends.client.session import Session, prompt_action, user_message
 from inspan.frontends.client.tasks.starting import (
     MAX_BEST_OF,
     TaskOptions,
+    has_started,
     start_best_of,
     start_task,
 )
@@ -82,8 +83,6 @@ class NewPage(Page):
 
     @action
     async def start(self, form: Form) -> Reply:
-        if await self.has_started(form):
-            return Reply(go=session_address(form.new_session_id))
         text = form["text"].strip()
         images = form.images()
         folder = self._resolved(form["folder"].strip())
@@ -104,6 +103,8 @@ class NewPage(Page):
         )
         if is_task:
             return await self._start_tasks(user_message(text, images), options, form.number("best_of"))
+        if await has_started(self.connection, form.new_session_id):
+            return Reply(go=session_address(form.new_session_id))
         return await self._start_session(user_message(text, images) if text or images else None, options)
 
     async def _start_tasks(self, prompt: UserMessage, options: TaskOptions, best_of: int) -> Reply:
