@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from inspan.actors.executor.git.command import Git
 from inspan.actors.executor.git.config import global_ignore_rules, object_format_of
 from inspan.actors.executor.git.layout import git_branch
 from inspan.actors.executor.snapshots.checkout import Checkout
@@ -29,6 +30,14 @@ def variables(tmp_path):
 
 def opened(project, variables):
     return open_repository(str(project), Caller.of(variables), project.parent)
+
+
+@pytest.mark.parametrize("method", ["run", "attempt", "resolve"])
+def test_a_killed_git_is_an_error_and_never_an_answer(tmp_path, method):
+    (tmp_path / "git").write_text("#!/bin/sh\nkill -9 $$\n")
+    (tmp_path / "git").chmod(0o755)
+    with pytest.raises(InspanError, match="git was killed by signal 9"):
+        getattr(Git.of_user(str(tmp_path), {"PATH": str(tmp_path)}), method)("HEAD")
 
 
 def test_head_is_found_loose_packed_detached_and_in_a_worktree(project, variables):

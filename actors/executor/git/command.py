@@ -102,6 +102,7 @@ class Git(Struct, frozen=True):
         """Returns the exit status and the output, for a command whose failure is part of its answer."""
         with self.start(*arguments) as process:
             output, _ = process.communicate(feed)
+        _raise_if_killed(process.returncode)
         return process.returncode, output
 
     def resolve(self, name: str) -> str | None:
@@ -115,7 +116,7 @@ class Git(Struct, frozen=True):
     def merge_with_markers(self, ours: bytes, base: bytes, theirs: bytes, *options: str) -> bytes | None:
         """Like `merge`, but each conflict is written between markers. `options` are those of `git merge-file`."""
         conflicts, merged = self._merge_file(ours, base, theirs, *options)
-        return merged if 0 <= conflicts <= _MAX_COUNTED_CONFLICTS else None
+        return merged if conflicts <= _MAX_COUNTED_CONFLICTS else None
 
     def _merge_file(self, ours: bytes, base: bytes, theirs: bytes, *options: str) -> tuple[int, bytes]:
         with tempfile.TemporaryDirectory(prefix="inspan-merge-") as folder:
@@ -149,9 +150,16 @@ def output_of(process: subprocess.Popen[bytes], feed: bytes = b"", seconds: floa
         except subprocess.TimeoutExpired:
             process.kill()
             raise
+    _raise_if_killed(process.returncode)
     if process.returncode:
-        raise InspanError(f"git failed: {one_line(errors.decode(errors='replace'), 300)}")
+        reason = one_line(errors.decode(errors="replace"), 300) or f"exit status {process.returncode}"
+        raise InspanError(f"git failed: {reason}")
     return output
+
+
+def _raise_if_killed(status: int) -> None:
+    if status < 0:
+        raise InspanError(f"git was killed by signal {-status}; try again.")
 
 
 def create_directory(directory: Path, object_format: str = "sha1") -> None:
