@@ -125,7 +125,9 @@ class Chaos:
         role = {"supervisor": "fleet", "fleet": "", "host": "extensions"}.get(fault, self.random.choice(ROLES))
         while not (victims := self.harness.pids(f"inspan {role}")):
             await asyncio.sleep(0.01)
-        victims = victims if fault == "fleet" else [self.random.choice(victims)]
+        if fault != "fleet":
+            # Until it execs, a child such as git has its parent's title.
+            victims = [self.random.choice([pid for pid in victims if parent_of(pid) not in victims])]
         send(victims, signal.SIGSTOP)
         if fault == "pause":
             await asyncio.sleep(self.random.random() * 2)
@@ -242,6 +244,12 @@ async def read_log(connection, session):
     while len(log) < state.seq:
         log += await follower.next()
     return log[: state.seq], state  # a summary that was begun in the background may have ended since
+
+
+def parent_of(pid):
+    """The parent's pid, or None if the process has ended."""
+    listed = subprocess.run(["ps", "-o", "ppid=", "-p", str(pid)], capture_output=True).stdout.strip()
+    return int(listed) if listed else None
 
 
 def send(pids, how):

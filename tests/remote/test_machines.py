@@ -10,7 +10,7 @@ from zmq.utils import z85
 
 from inspan.bus.remote.access import Token, new_secret
 from inspan.frontends.testing.scripted_model import call, say
-from support.fleet import GATED, Lines, bash, wait_for
+from support.fleet import GATED, Lines, bash, files_named, wait_for
 from support.machines import FLEET_IP, Network, executors, git, make_checkout, obedient
 
 
@@ -30,7 +30,7 @@ def show(harness, name):
 
 
 def held_in(machine):
-    return wait_for(lambda: next(machine.folder.rglob("ran"), None), "the command to start").parent
+    return wait_for(lambda: files_named("ran", machine.folder), "the command to start")[0].parent
 
 
 def test_a_batch_of_24_is_spread_over_three_machines_and_a_stranger_is_refused(network):

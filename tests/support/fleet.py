@@ -45,6 +45,11 @@ def json_lines(output):
     return [json.loads(line) for line in output.split("\n") if line]
 
 
+def files_named(name, top):
+    """Like `Path.rglob`, which raises if a folder is removed while it looks."""
+    return [Path(folder, name) for folder, _, names in os.walk(top) if name in names]
+
+
 def is_alive(pid):
     state = subprocess.run(["ps", "-o", "state=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
     return bool(state) and not state.startswith("Z")

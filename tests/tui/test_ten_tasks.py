@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from support.board import checkout, playing
-from support.fleet import wait_for
+from support.fleet import files_named, wait_for
 from support.machines import git
 from support.tui import Tmux
 
@@ -128,4 +128,4 @@ def test_ten_tasks_with_conflicts_a_failed_check_and_a_killed_coordinator(own_ha
     assert git(project, "branch", "--format=%(refname:short)") == "main\n"
     assert len(git(project, "worktree", "list").splitlines()) == 1 and not list(project.glob(".git/**/*.lock"))
     assert harness.json("ps") == []
-    wait_for(lambda: not list(harness.agent_dir.path.rglob("notes.txt")), "the workspaces to be removed")
+    wait_for(lambda: not files_named("notes.txt", harness.agent_dir.path), "the workspaces to be removed")
